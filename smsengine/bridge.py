@@ -1,0 +1,62 @@
+"""trio as a guest on uvloop: the only place where the two meet.
+
+Both run on one thread, so asyncio libraries work natively and a callback of the loop may call trio's synchronous
+functions (`Event.set`, `CancelScope.cancel`). Code inside `aio` is asyncio code and must not await trio.
+"""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from typing import Any, TypeVar
+
+import trio
+import uvloop
+
+T = TypeVar("T")
+
+
+def run(main: Callable[..., Awaitable[T]], *args: Any, **options: Any) -> T:
+    """Use in place of `trio.run`, whose options it takes."""
+    with asyncio.Runner(loop_factory=uvloop.new_event_loop) as runner:  # on exit, ends what asyncio still has running
+        loop = runner.get_loop()
+        finished = loop.create_future()
+
+        def start() -> None:
+            try:
+                trio.lowlevel.start_guest_run(
+                    main,
+                    *args,
+                    run_sync_soon_threadsafe=loop.call_soon_threadsafe,
+                    run_sync_soon_not_threadsafe=loop.call_soon,
+                    done_callback=finished.set_result,
+                    host_uses_signal_set_wakeup_fd=True,
+                    # Otherwise Ctrl-C could be raised inside the loop's own code and skip every trio `finally`.
+                    restrict_keyboard_interrupt_to_checkpoints=True,
+                    **options,
+                )
+            except Exception as error:
+                finished.set_exception(error)
+
+        loop.call_soon(start)
+        ending = loop.run_until_complete(finished)
+    result: T = ending.unwrap()
+    return result
+
+
+async def aio(fn: Callable[..., Awaitable[T]], /, *args: Any, **kwargs: Any) -> T:
+    """Await an asyncio function from trio. A cancelled call returns only once the function has cleaned up."""
+    await trio.lowlevel.checkpoint_if_cancelled()
+
+    async def call() -> T:
+        return await fn(*args, **kwargs)
+
+    def abort(_: object) -> trio.lowlevel.Abort:
+        job.cancel()
+        return trio.lowlevel.Abort.FAILED
+
+    caller = trio.lowlevel.current_task()
+    job = asyncio.get_running_loop().create_task(call())
+    job.add_done_callback(lambda _: trio.lowlevel.reschedule(caller))
+    await trio.lowlevel.wait_task_rescheduled(abort)
+    if job.cancelled():
+        await trio.lowlevel.checkpoint()  # raises trio's own Cancelled, or KeyboardInterrupt
+    return job.result()

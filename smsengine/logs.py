@@ -1,0 +1,81 @@
+"""Structured logs on stderr. They hold no message text, no secret and no whole mobile number."""
+
+import logging
+import re
+import sys
+import traceback
+from collections.abc import Mapping
+from typing import Any
+
+import structlog
+from structlog.typing import EventDict, Processor, WrappedLogger
+
+# Not part of a longer run of digits, so that ids and timestamps stay whole.
+_MOBILE = re.compile(r"(?<![0-9])((?:0086|86)?1[3-9][0-9])[0-9]{4}([0-9]{4})(?![0-9])")
+# Terminal controls, NUL and lone surrogates: what a terminal would obey, or PostgreSQL and UTF-8 refuse.
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+# PostgreSQL's errors quote the offending row after this word, message text included.
+_ROW_DETAIL = re.compile(r"\n[ |]*DETAIL: .*", re.DOTALL)
+_MAX_DEPTH = 8
+
+
+def mask(number: str) -> str:
+    """13800138000 becomes 138****8000. A number too short to keep both ends is hidden whole."""
+    return f"{number[:-8]}****{number[-4:]}" if len(number) >= 8 else "*" * len(number)
+
+
+def scrub(value: Any, depth: int = 0) -> Any:
+    """Any value as plain JSON data that is safe to print and to store, with its mobile numbers masked."""
+    if isinstance(value, str):
+        return _MOBILE.sub(r"\1****\2", _UNPRINTABLE.sub("\ufffd", _ROW_DETAIL.sub("", value)))
+    if value is None or isinstance(value, float) or (isinstance(value, int) and not _MOBILE.search(str(value))):
+        return value
+    if depth == _MAX_DEPTH:
+        return "..."
+    if isinstance(value, Mapping):
+        return {scrub(str(key)): scrub(item, depth + 1) for key, item in value.items()}
+    if isinstance(value, list | tuple | set | frozenset):
+        return [scrub(item, depth + 1) for item in value]
+    if isinstance(value, bytes | bytearray):
+        return scrub(value.decode(errors="replace"))
+    return scrub(str(value) or type(value).__name__)
+
+
+def _scrub_line(_logger: WrappedLogger, _method: str, line: EventDict) -> EventDict:
+    return {key: value if key == "exception" else scrub(value) for key, value in line.items()}
+
+
+def _format_traceback(exc_info: Any) -> str:
+    # Piece by piece, so that cutting one error's DETAIL does not cut the errors chained to it. Locals are left out.
+    return "".join(scrub(piece).rstrip("\n") + "\n" for piece in traceback.format_exception(*exc_info)).rstrip()
+
+
+def configure(level: str = "info", format: str = "console") -> None:
+    """Send structlog's and the standard library's logs to stderr, as "json" lines or for the "console"."""
+    renderer: Processor
+    if format == "json":
+        renderer = structlog.processors.JSONRenderer(ensure_ascii=False)
+    else:
+        renderer = structlog.dev.ConsoleRenderer(
+            colors=sys.stderr.isatty(), exception_formatter=structlog.dev.plain_traceback
+        )
+    formatter = structlog.stdlib.ProcessorFormatter(
+        foreign_pre_chain=[structlog.stdlib.add_logger_name],
+        processors=[
+            structlog.stdlib.ProcessorFormatter.remove_processors_meta,
+            structlog.processors.add_log_level,
+            structlog.processors.TimeStamper(fmt="iso"),
+            structlog.processors.ExceptionRenderer(_format_traceback),
+            _scrub_line,
+            renderer,
+        ],
+    )
+    handler = logging.StreamHandler(sys.stderr)
+    handler.setFormatter(formatter)
+    logging.basicConfig(handlers=[handler], level=level.upper(), force=True)
+    logging.captureWarnings(True)
+    structlog.configure(
+        processors=[structlog.contextvars.merge_contextvars, structlog.stdlib.ProcessorFormatter.wrap_for_formatter],
+        wrapper_class=structlog.make_filtering_bound_logger(logging.getLogger().level),
+        logger_factory=structlog.stdlib.LoggerFactory(),
+    )

@@ -1,0 +1,1 @@
+"""PostgreSQL: connections, the private server, migrations, secrets and the system log."""

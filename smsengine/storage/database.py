@@ -1,0 +1,167 @@
+"""The database: opened and migrated, then a fair pool of connections, transactions and notifications."""
+
+import contextlib
+from collections.abc import AsyncIterator, Awaitable, Callable
+from typing import Any, Literal
+from urllib.parse import urlsplit
+
+import asyncpg
+import structlog
+import trio
+
+from smsengine.bridge import aio
+from smsengine.config import Config
+from smsengine.errors import UserError
+from smsengine.storage import private
+from smsengine.storage.binaries import OLDEST_VERSION
+from smsengine.storage.connection import AWAY, CONNECT_SECONDS, Connection, Db, Row, connect
+from smsengine.storage.migrate import migrate
+
+__all__ = ["AWAY", "Connection", "Database", "Db", "Row", "open_database"]
+
+log = structlog.get_logger()
+
+POOL_SIZE = 8
+_CLEANUP_SECONDS = 2
+_PING_SECONDS = 10
+_ENCODE_HINT = "In a password, write @ as %40, / as %2F, ? as %3F and # as %23."
+
+Isolation = Literal["read_committed", "repeatable_read", "serializable"]
+
+
+class Database(Db):
+    """Queries on it borrow a pooled connection, which is never reset: leave no session state behind."""
+
+    def __init__(self, url: str, size: int = POOL_SIZE) -> None:
+        self.url = url
+        self._turns = trio.Semaphore(size)  # first come, first served; asyncpg's own pool starves its waiters
+        self._idle: list[Connection] = []
+        self._closed = False
+
+    async def connect(self, **server_settings: object) -> Connection:
+        """A connection outside the pool, which the caller closes."""
+        return await connect(self.url, **server_settings)
+
+    @contextlib.asynccontextmanager
+    async def transaction(
+        self, isolation: Isolation = "read_committed", readonly: bool = False
+    ) -> AsyncIterator[Connection]:
+        """Commit when the block ends, or roll back if it raises or is cancelled."""
+        mode = "READ ONLY" if readonly else "READ WRITE"
+        async with self._borrow() as db:
+            await db.execute(f"BEGIN ISOLATION LEVEL {isolation.replace('_', ' ')} {mode}")
+            yield db
+            if await db.execute("COMMIT") != "COMMIT":
+                raise RuntimeError("the transaction was rolled back, because one of its statements had failed")
+
+    async def listen(self, channel: str, callback: Callable[[str], object]) -> None:
+        """Call `callback(payload)` for each NOTIFY, for ever.
+
+        Notifications sent while we were not connected are lost, so each connection begins with `callback("")`.
+        """
+        pause = 0.0
+        while True:
+            try:
+                with contextlib.closing(await self.connect()) as connection:
+                    pause = 0.0
+                    await _relay(connection, channel, callback)
+            except (*AWAY, asyncpg.PostgresError, asyncpg.InterfaceError) as error:
+                if not pause:
+                    log.warning("not listening to the database; reconnecting", channel=channel, error=error)
+            pause = min(pause * 2 or 0.05, 0.5)
+            await trio.sleep(pause)
+
+    def close(self) -> None:
+        self._closed = True
+        while self._idle:
+            self._idle.pop().close()
+
+    async def _call(self, method: Callable[..., Awaitable[Any]], *args: Any) -> Any:
+        async with self._borrow() as connection:
+            return await connection._call(method, *args)
+
+    @contextlib.asynccontextmanager
+    async def _borrow(self) -> AsyncIterator[Connection]:
+        async with self._turns:
+            self._idle = [connection for connection in self._idle if not connection.raw.is_closed()]
+            connection = self._idle.pop() if self._idle else await self.connect()
+            try:
+                yield connection
+            except BaseException:
+                await _roll_back(connection)
+                raise
+            finally:
+                if self._closed:
+                    connection.close()
+                else:
+                    self._idle.append(connection)
+
+
+async def _roll_back(connection: Connection) -> None:
+    """Leave the connection idle, with any cancelled statement over, or else closed."""
+    with trio.move_on_after(_CLEANUP_SECONDS, shield=True), contextlib.suppress(Exception):
+        await connection.execute("ROLLBACK")
+        return
+    connection.close()
+
+
+async def _relay(connection: Connection, channel: str, callback: Callable[[str], object]) -> None:
+    """Pass notifications on until the connection is lost."""
+    lost = trio.Event()
+    connection.raw.add_termination_listener(lambda _: lost.set())
+
+    def notified(_connection: object, _pid: int, _channel: str, payload: object) -> None:
+        callback(str(payload))
+
+    with trio.fail_after(_PING_SECONDS):
+        await aio(connection.raw.add_listener, channel, notified)
+    callback("")
+    while True:
+        with trio.move_on_after(_PING_SECONDS):
+            await lost.wait()
+        with trio.fail_after(_PING_SECONDS):  # a network that drops packets closes nothing
+            await connection.execute("SELECT")
+
+
+@contextlib.asynccontextmanager
+async def open_database(config: Config, serving: bool = False) -> AsyncIterator[Database]:
+    """Reach the configured database, or the private one, and bring its schema up to date.
+
+    `serving` marks a node, of which a data folder has one at most.
+    """
+    async with contextlib.AsyncExitStack() as stack:
+        if serving:
+            stack.enter_context(private.sole_node(config.data_dir))
+        url = config.database.url or await stack.enter_async_context(private.running(config.data_dir))
+        database = stack.enter_context(contextlib.closing(Database(url)))
+        await _prepare(database)
+        yield database
+
+
+async def _prepare(database: Database) -> None:
+    try:
+        connection = await database.connect()
+    except (ValueError, IndexError, OverflowError):  # their text may quote a piece of the password
+        raise UserError(f"database.url is not a valid PostgreSQL URL. {_ENCODE_HINT}") from None
+    except (*AWAY, asyncpg.PostgresError, asyncpg.InterfaceError) as error:
+        if database.url.partition("?")[0].count("@") > 1 or "@" in "".join(urlsplit(database.url)[2::2]):
+            raise UserError(f"Cannot connect to the database in database.url. {_ENCODE_HINT}") from None
+        cause = str(error) or f"no answer within {CONNECT_SECONDS} seconds"
+        raise UserError(f"Cannot connect to the database at {_describe(database.url)}: {cause}") from None
+    with contextlib.closing(connection):
+        where = f"The database at {_describe(database.url)}"
+        version, encoding = connection.raw.get_server_version().major, connection.raw.get_settings().server_encoding
+        if version < OLDEST_VERSION:
+            raise UserError(f"{where} is PostgreSQL {version}; smsengine needs {OLDEST_VERSION} or later.")
+        if encoding != "UTF8":
+            raise UserError(f"{where} is encoded in {encoding}. Create it with ENCODING 'UTF8' TEMPLATE template0.")
+        try:
+            await migrate(connection)
+        except (*AWAY, asyncpg.InsufficientPrivilegeError, asyncpg.ReadOnlySQLTransactionError) as error:
+            raise UserError(f"{where} could not be brought up to date: {error}") from None
+
+
+def _describe(url: str) -> str:
+    """The server and database of a URL, without the user, the password or the options."""
+    parts = urlsplit(url)
+    return (parts.netloc.rpartition("@")[2] or "a local socket, ") + parts.path

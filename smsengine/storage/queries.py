@@ -1,0 +1,53 @@
+"""Hand-written SQL, found by name: `-- name: find_user(name)` above a statement that uses `:name`."""
+
+import functools
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, cast
+
+from aiosql.adapters.asyncpg import AsyncPGAdapter
+from aiosql.query_loader import QueryLoader
+
+
+@dataclass(frozen=True, slots=True)
+class Query:
+    name: str
+    sql: str  # with $1, $2...
+    parameters: tuple[str, ...]  # their names, in that order
+
+    def arguments(self, values: Mapping[str, Any]) -> list[Any]:
+        if values.keys() != set(self.parameters):
+            raise TypeError(f"query {self.name} takes {sorted(self.parameters)}, not {sorted(values)}")
+        return [values[name] for name in self.parameters]
+
+
+class Queries:
+    """One file's queries, as attributes."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        for query in _parse(path.read_text(encoding="utf-8"), path):
+            if query.name in vars(self):
+                raise ValueError(f"{path} has two queries named {query.name}")
+            setattr(self, query.name, query)
+
+    def __getattr__(self, name: str) -> Query:
+        raise AttributeError(f"{vars(self).get('_path')} has no query named {name}")
+
+
+def load_queries(beside: str, name: str = "queries.sql") -> Queries:
+    """Load the SQL file that lies beside a module: `Q = load_queries(__file__)`."""
+    return Queries(Path(beside).with_name(name))
+
+
+@functools.lru_cache(maxsize=256)
+def inline_query(sql: str) -> Query:
+    """A query from a string with `:name` parameters."""
+    return _parse(f"-- name: inline\n{sql}\n", "a string")[0]
+
+
+def _parse(text: str, source: Path | str) -> list[Query]:
+    adapter = cast(Any, AsyncPGAdapter)()  # it has no type annotations
+    found = QueryLoader(adapter, None, mandatory_parameters=False).load_query_data_from_sql(text, [], source)
+    return [Query(query.query_name, query.sql, tuple(adapter.var_sorted[query.query_name])) for query in found]

@@ -1,0 +1,55 @@
+import contextlib
+import inspect
+import os
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from smsengine import bridge
+from smsengine.config import load
+from smsengine.storage.database import open_database
+from tests.support.machine import free_port
+from tests.support.postgres import SharedServer
+
+# A developer's own settings must never point a test at a real database.
+for name in [name for name in os.environ if name.startswith("SMSENGINE_")]:
+    del os.environ[name]
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Async tests run as the engine does, with trio as a guest on uvloop."""
+    for item in items:
+        if inspect.iscoroutinefunction(getattr(item, "obj", None)):
+            item.add_marker(pytest.mark.trio(run=bridge.run))
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with (
+        tempfile.TemporaryDirectory(prefix="smsengine-") as folder,
+        contextlib.closing(SharedServer(Path(folder))) as server,
+    ):
+        yield server
+
+
+@pytest.fixture
+def config_file(tmp_path, postgres):
+    """A config.toml with free loopback ports and a freshly migrated database of its own."""
+    with postgres.database() as url:
+        path = tmp_path / "config.toml"
+        listeners = [f'[{table}]\nlisten = "127.0.0.1:{free_port()}"\n' for table in ("web", "api", "cmpp")]
+        path.write_text("\n".join([f'[database]\nurl = "{url}"\n', *listeners]))
+        yield path
+
+
+@pytest.fixture
+def config(config_file):
+    return load(config_file)
+
+
+@pytest.fixture
+async def database(config):
+    async with open_database(config) as database:
+        yield database

@@ -1,0 +1,59 @@
+"""The PostgreSQL that a test run shares."""
+
+import contextlib
+import itertools
+import threading
+from concurrent.futures import Future, ThreadPoolExecutor
+
+import trio
+
+from smsengine import bridge
+from smsengine.storage import private
+from smsengine.storage.connection import connect
+from smsengine.storage.migrate import migrate
+
+
+class SharedServer:
+    """A private server, kept by a thread of its own since each test has its own event loop."""
+
+    def __init__(self, data_dir):
+        self._numbers = itertools.count(1)
+        self._started = Future()
+        self._thread = threading.Thread(target=bridge.run, args=(self._run, data_dir), daemon=True)
+        self._thread.start()
+        self._started.result()
+
+    async def _run(self, data_dir):
+        self._token, self._done = trio.lowlevel.current_trio_token(), trio.Event()
+        try:
+            async with private.running(data_dir) as self._url:
+                with contextlib.closing(await connect(self._url)) as self._admin:
+                    await self._admin.execute("CREATE DATABASE migrated")
+                    with contextlib.closing(await connect(self.url("migrated"))) as template:
+                        await migrate(template)
+                    self._started.set_result(None)
+                    await self._done.wait()
+        except Exception as error:
+            self._started.set_exception(error)
+
+    def url(self, name):
+        return self._url.replace("@/smsengine?", f"@/{name}?")
+
+    def execute(self, sql):
+        # From yet another thread, because the caller's may be running a test's event loop.
+        with ThreadPoolExecutor(1) as pool:
+            pool.submit(trio.from_thread.run, self._admin.execute, sql, trio_token=self._token).result()
+
+    @contextlib.contextmanager
+    def database(self, options="TEMPLATE migrated"):
+        """The URL of a new database, which is dropped afterwards."""
+        name = f"test_{next(self._numbers)}"
+        self.execute(f"CREATE DATABASE {name} {options}")
+        try:
+            yield self.url(name)
+        finally:
+            self.execute(f"DROP DATABASE {name} WITH (FORCE)")
+
+    def close(self):
+        self._token.run_sync_soon(self._done.set)
+        self._thread.join()
