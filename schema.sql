@@ -1,0 +1,1 @@
+smsengine/storage/migrations/0001_first.sql

@@ -1,0 +1,163 @@
+"""The one socket driver, for customers, carriers and the simulator alike.
+
+A connection is a protocol on the host loop, so a buffer costs one callback and no task switch.
+The trio task that opened it, or that runs its listener, owns it and closes it.
+"""
+
+import asyncio
+import contextlib
+import os
+from collections.abc import Callable, Iterator
+from functools import partial
+from time import monotonic
+from typing import TypeVar, cast
+
+import structlog
+import trio
+
+from smsengine.bridge import aio
+from smsengine.cmpp.link import Link
+from smsengine.cmpp.packets import Packet
+from smsengine.errors import UserError
+
+CHATTER_PER_SECOND = 500  # packets that do no work; past this the peer is read more slowly
+_SLICE = 16384  # bytes parsed in one go, so that a flood cannot hold the loop
+_LINGER_SECONDS = 1.0  # how long a closing peer has to take our last words
+
+log = structlog.get_logger()
+
+
+class Connection(asyncio.Protocol):
+    """Subclasses get packets in `received` and answer with `send`, which is written when the loop next turns."""
+
+    def __init__(self, version: int | None = None) -> None:
+        self.link = Link(version)
+        self.peer = ""
+        self.closed = trio.Event()
+        self.is_open = False
+        self._loop = asyncio.get_running_loop()
+        self._transport: asyncio.Transport
+        self._unread = b""
+        self._holds: set[str] = set()  # why we are not reading
+        self._chatter_since = self._beat_at = monotonic()
+
+    def opened(self) -> None:
+        """The socket is connected."""
+
+    def received(self, packets: list[Packet]) -> None:
+        raise NotImplementedError
+
+    def lost(self, reason: str) -> None:
+        """The link has ended. Called once."""
+
+    def send(self, packet: Packet) -> None:
+        link = self.link
+        if not link.outgoing:
+            self._loop.call_soon(self.flush)
+        link.outgoing.append(link.codec.encode(packet))
+
+    def flush(self) -> None:
+        link = self.link
+        if link.outgoing:
+            if self.is_open and not self._transport.is_closing():
+                self._transport.write(b"".join(link.outgoing))
+            link.outgoing.clear()
+        if link.ended and self.is_open:
+            self.is_open = False
+            self._transport.close()
+            self._loop.call_later(_LINGER_SECONDS, self._transport.abort)
+            self.lost(link.ended)
+            self.closed.set()
+
+    def close(self, reason: str, *, goodbye: bool = False) -> None:
+        if goodbye and not self.link.ended:
+            self.link.say_goodbye()
+        self.link.ended = self.link.ended or reason
+        self.flush()
+
+    def keep_alive(self, every: float, misses: int) -> None:
+        """Call often: sends a heartbeat when one is due, and drops a peer that has gone silent."""
+        if monotonic() - self._beat_at >= every:
+            self._beat_at = monotonic()
+            self.link.beat(misses)
+            self.flush()
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport = cast("asyncio.Transport", transport)
+        self.peer = (transport.get_extra_info("peername") or ("",))[0]
+        self.is_open = True
+        self.opened()
+
+    def data_received(self, data: bytes) -> None:
+        data = self._unread + data
+        self._unread = data[_SLICE:]
+        try:
+            if packets := self.link.feed(data[:_SLICE]):
+                self.received(packets)
+        except Exception:
+            log.exception("connection_failed", peer=self.peer)
+            self.close("an internal error")
+        self.flush()
+        if self.link.chatter > CHATTER_PER_SECOND:
+            rest = self._chatter_since + self.link.chatter / CHATTER_PER_SECOND - monotonic()
+            self.link.chatter, self._chatter_since = 0, monotonic() + max(rest, 0)
+            if rest > 0:
+                self._hold("chatter")
+                self._loop.call_later(rest, self._release, "chatter")
+        if self._unread:
+            self._hold("turn")
+            self._loop.call_soon(self._release, "turn")
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        while self._unread and not self.link.ended and not self._holds - {"turn"}:
+            self.data_received(b"")
+        self.close(explain(exc) if exc else "the peer closed the connection")
+
+    # A peer that does not read is not read either. That bounds our buffer, and its heartbeats then run out.
+    def pause_writing(self) -> None:
+        self._hold("full")
+
+    def resume_writing(self) -> None:
+        self._loop.call_soon(self._release, "full")
+
+    def _hold(self, why: str) -> None:
+        if not self._holds and not self._transport.is_closing():
+            self._transport.pause_reading()
+        self._holds.add(why)
+
+    def _release(self, why: str) -> None:
+        self._holds.discard(why)
+        if self._unread and not self._holds and self.is_open:
+            self.data_received(b"")
+        if not self._holds and not self._transport.is_closing():
+            self._transport.resume_reading()
+
+
+C = TypeVar("C", bound=Connection)
+
+
+def explain(error: Exception) -> str:
+    return os.strerror(error.errno) if isinstance(error, OSError) and (error.errno or 0) > 0 else str(error)
+
+
+async def dial(make: Callable[[], C], host: str, port: int) -> C:
+    """Connect, or raise OSError."""
+    _, connection = await aio(asyncio.get_running_loop().create_connection, make, host, port)
+    return connection
+
+
+async def listen(make: Callable[[], Connection], host: str, port: int) -> contextlib.AbstractContextManager[int]:
+    """Start accepting. Use as `with await listen(...) as port`; leaving the block stops it."""
+    try:
+        server = await aio(partial(asyncio.get_running_loop().create_server, make, host, port, backlog=1024))
+    except OSError as error:
+        raise UserError(f"Cannot listen for CMPP on {host}:{port}: {explain(error)}.") from None
+
+    @contextlib.contextmanager
+    def listening() -> Iterator[int]:
+        try:
+            yield server.sockets[0].getsockname()[1]
+        finally:
+            server.close()
+
+    return listening()

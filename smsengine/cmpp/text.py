@@ -1,0 +1,120 @@
+"""Message text on the wire: encodings, and the parts of a long message."""
+
+from codecs import utf_16_be_decode, utf_16_be_encode
+from collections.abc import Callable
+from typing import Final, Literal, NamedTuple
+
+ASCII: Final = 0
+UCS2: Final = 8
+GBK: Final = 15
+FLASH: Final = 0x10  # GSM's message class: shown at once and not kept
+
+_ENCODINGS = {ASCII: "ascii", FLASH: "ascii", GBK: "gb18030"}
+_UCS2_FORMATS = frozenset({UCS2, 9, *range(FLASH | UCS2, (FLASH | UCS2) + 4)})
+TEXT_FORMATS: Final = _UCS2_FORMATS.union(_ENCODINGS)
+
+_UDH_SIZE = 6
+
+
+class UnreadableError(ValueError):
+    """Content that is not the text it claims to be."""
+
+
+class Place(NamedTuple):
+    """Where a part belongs in its long message."""
+
+    reference: int
+    total: int
+    number: int
+
+
+def capacity(fmt: int) -> int:
+    """The most bytes of content in one packet."""
+    return 159 if fmt == ASCII else 140
+
+
+def decode(fmt: int, content: bytes) -> str:
+    try:
+        if fmt in _UCS2_FORMATS:
+            text = utf_16_be_decode(content, "strict", True)[0].removeprefix("\ufeff")
+        elif fmt in _ENCODINGS:
+            text = content.decode(_ENCODINGS[fmt])
+        else:
+            raise UnreadableError(f"Msg_Fmt {fmt} is not a text format")
+    except UnicodeDecodeError as error:
+        raise UnreadableError(f"the content is not valid in Msg_Fmt {fmt}: {error.reason}") from None
+    if "\0" in text:
+        raise UnreadableError("the text contains NUL")
+    return text
+
+
+def billing_units(text: str) -> int:
+    """One for up to 70 UTF-16 units, otherwise one for each 67."""
+    length = len(utf_16_be_encode(text)[0]) >> 1
+    return 1 if length <= 70 else -(-length // 67)
+
+
+def strip_header(udhi: int, content: bytes) -> tuple[Place | None, bytes]:
+    """A part's place and its bytes of text. The place is None if the message is whole."""
+    if not udhi & 0x41:
+        return None, content
+    if not content or (end := content[0] + 1) > len(content):
+        raise UnreadableError("the UDH is longer than the content")
+    place, at = None, 1
+    while at < end:
+        if at + 2 > end or (after := at + 2 + content[at + 1]) > end:
+            raise UnreadableError("an element runs past the end of the UDH")
+        if (content[at], content[at + 1]) in ((0, 3), (8, 4)):
+            place = Place(int.from_bytes(content[at + 2 : after - 2]), content[after - 2], content[after - 1])
+        at = after
+    if place and not 1 <= place.number <= place.total:
+        raise UnreadableError(f"the UDH says part {place.number} of {place.total}")
+    return (place if place and place.total > 1 else None), content[end:]
+
+
+def split(
+    text: str, fmt: int, reference: int, signature: str = "", signed_at: Literal["start", "end"] = "start"
+) -> tuple[int, list[bytes]]:
+    """The format used and each part's content, with a UDH if there are several. No character is cut.
+
+    Text that `fmt` cannot hold goes as UCS-2. Room is left for a `signature` that the carrier will add.
+    """
+    encode = _ucs2 if fmt in _UCS2_FORMATS else _gbk if fmt == GBK else _ascii
+    try:
+        whole = encode(text)
+        spare = len(encode(signature)) if signature else 0
+    except UnicodeEncodeError:
+        return split(text, UCS2, reference, signature, signed_at)
+    if len(whole) + spare <= capacity(fmt):
+        return fmt, [whole]
+
+    room = capacity(fmt) - _UDH_SIZE
+    pieces: list[bytes] = []
+    while text:
+        length = _fitting(text, encode, room - (spare if signed_at == "start" and not pieces else 0))
+        if length == len(text) > 1 and signed_at == "end" and len(encode(text)) + spare > room:
+            length -= 1
+        pieces.append(encode(text[:length]))
+        text = text[length:]
+    header = bytes((5, 0, 3, reference & 0xFF, len(pieces)))
+    return fmt, [header + bytes((number,)) + piece for number, piece in enumerate(pieces, 1)]
+
+
+def _fitting(text: str, encode: Callable[[str], bytes], room: int) -> int:
+    """How many of the first characters fit in `room` bytes."""
+    length = min(len(text), room // len(encode("a")))
+    while length > 1 and (excess := len(encode(text[:length])) - room) > 0:
+        length -= -(-excess // 4)  # no character takes more than four bytes, so this never drops too many
+    return max(length, 1)
+
+
+def _ucs2(text: str) -> bytes:
+    return utf_16_be_encode(text)[0]
+
+
+def _gbk(text: str) -> bytes:
+    return text.encode("gbk")
+
+
+def _ascii(text: str) -> bytes:
+    return text.encode("ascii")

@@ -1,0 +1,107 @@
+"""A message, where it stands, and the reasons for which it can end."""
+
+from typing import Final, Literal
+
+from msgspec import Struct
+
+MessageClass = Literal["otp", "notice", "marketing"]
+ChargeOn = Literal["acceptance", "delivery", "submission"]
+Step = Literal["new", "scheduled", "waiting", "sending", "doubt", "sent", "parked", "closed"]
+Money = Literal["none", "frozen", "charged", "released", "refunded"]
+Status = Literal[
+    "created", "scheduled", "queued", "submitted", "unknown",
+    "delivered", "undelivered", "submit_failed", "timeout", "expired", "canceled", "rejected", "filtered",
+]  # fmt: skip
+
+MAX_UNITS: Final = 30  # 2,010 characters; with room left for a signature its parts still fit a 63-bit mask
+
+
+class Stat:
+    """What a receipt says when the verdict is ours. Customers' programs depend on these: see docs/cmpp.md."""
+
+    DELIVERED: Final = "DELIVRD"
+    UNDELIVERED: Final = "UNDELIV"  # by an operator's correction
+    EXPIRED: Final = "EXPIRED"
+    CANCELED: Final = "DELETED"
+    TIMEOUT: Final = "TIMEOUT"
+    SUBMIT_FAILED: Final = "SUBFAIL"
+    NO_TEMPLATE: Final = "REJECTD"
+    SUSPENDED: Final = "SUSPEND"
+    NO_SIGNATURE: Final = "BADSIGN"
+    SENSITIVE_WORD: Final = "KEYWORD"
+    BLOCKED: Final = "BLOCKED"
+    NO_ROUTE: Final = "NOROUTE"
+    NOT_FILED: Final = "UNFILED"
+    OFFLINE: Final = "OFFLINE"
+    NO_BALANCE: Final = "BALANCE"
+    DAILY_LIMIT: Final = "DAYLIMT"
+    INCOMPLETE: Final = "PARTIAL"
+    REPEATED_NUMBER: Final = "DUPLNUM"
+    NOT_TEXT: Final = "NOTTEXT"
+    TOO_LONG: Final = "TOOLONG"
+
+
+class Refusal(Struct, frozen=True, gc=False):
+    stat: str
+    reason: str  # in words, for the trace
+    status: Literal["rejected", "filtered"] = "rejected"
+
+
+class State(Struct, frozen=True, gc=False):
+    """All that the lifecycle remembers. Up to `reason`, these are the columns of `outbox`, which explains them."""
+
+    step: Step
+    status: Status
+    channel_id: int
+    due_at: int
+    money: Money
+    attempt: int = 0
+    unanswered: int = 0
+    undelivered: int = 0
+    doubted: int = 0
+    doubted_parts: int = 0
+    tried: tuple[int, ...] | None = None
+    stat: str | None = None
+    reason: str | None = None
+    revision: int = 0
+
+
+NEW: Final = State("new", "created", 0, 0, "none")
+
+
+class Message(Struct, gc=False):
+    """One text to one recipient. Up to `part_ids`, these are the columns of `messages`, which explains them.
+
+    It refers to no container that could refer back, so the garbage collector need not track it.
+    """
+
+    id: int
+    msg_id: int | None
+    amount: int
+    send_at: int
+    expires_at: int
+    tenant_id: int
+    application_id: int
+    signature_id: int | None
+    template_id: int | None
+    connection: int | None
+    sequence: int | None
+    units: int
+    fmt: int
+    priority: bool
+    source: str
+    message_class: MessageClass
+    charge_on: ChargeOn
+    address: str
+    content: str
+    service_id: str
+    src_id: str
+    extension: str
+    carrier: str
+    province: str | None
+    receipts: int
+    part_ids: list[int] | None
+
+    state: State = NEW  # as decided, which only the journal may go by
+    stored: State = NEW  # as committed
+    checked: int = 0  # the edition of the configuration under which it last passed the checks

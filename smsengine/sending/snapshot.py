@@ -1,0 +1,129 @@
+"""The configuration as the sending path sees it: immutable, in memory, and replaced whole when anything changes."""
+
+from collections.abc import Callable, Mapping
+from ipaddress import IPv4Network, IPv6Network
+from typing import Literal
+
+from msgspec import Struct, field
+
+from smsengine.sending.message import ChargeOn, Message, MessageClass, Refusal
+
+Carrier = Literal["mobile", "unicom", "telecom"]
+
+
+class Tenant(Struct, frozen=True, kw_only=True):
+    id: int
+    name: str
+    active: bool = True
+    rate: int | None = None  # parts a second
+    daily_limit: int | None = None  # recipients
+
+
+class Channel(Struct, frozen=True, kw_only=True):
+    id: int
+    name: str
+    active: bool = True
+
+    host: str
+    port: int = 7890
+    version: Literal["2.0", "2.1", "3.0"] = "2.0"
+    account: str
+    password: str
+    pad_account: bool = True  # whether an account under six characters is padded inside the login's hash
+    connections: int = 1
+    window: int = 16
+    heartbeat_seconds: float = 30
+    heartbeat_misses: int = 3
+    connect_seconds: float = 30
+    reconnect_seconds: tuple[float, ...] = (5, 15, 30, 60, 120, 300)  # a refused password waits the last of these
+
+    src_id: str
+    msg_src: str  # the company code, usually the account
+    service_id: str = "SMS"
+    fee_type: str = "01"
+    fee_code: str = "000000"
+    encoding: Literal["ucs2", "gbk"] = "ucs2"
+    carrier_signs: Literal["no", "start", "end"] = "no"  # the carrier adds the signature itself, so ours is taken off
+
+    rate: int = 100  # parts a second
+    daily_limit: int | None = None  # parts
+    cost: int = 0
+    cost_on: Literal["acceptance", "delivery"] = "acceptance"
+    classes: frozenset[MessageClass] = frozenset({"otp", "notice", "marketing"})
+    needs_filing: bool = True
+
+    answer_seconds: float = 10  # after this a SUBMIT is in doubt
+    doubt_seconds: float = 60  # and after this more it is sent again
+    otp_doubt_seconds: float = 10
+    receipt_hours: float = 72
+    one_receipt: bool = False  # one report settles a whole long message
+    unknown_is_final: bool = False
+    final_codes: frozenset[str] = frozenset()  # Stats and SUBMIT results that no other channel would better
+
+    breaker_sample: int = 50  # the fewest parts that the breaker judges by
+    breaker_failure_percent: int = 50
+    breaker_silence_seconds: float = 300  # without any receipt; 0 for a carrier that sends none
+    breaker_rest_seconds: float = 30
+
+
+class Member(Struct, frozen=True, kw_only=True):
+    channel_id: int
+    province: str | None = None  # None for a national channel
+    priority: int = 1  # lower goes first
+    weight: int = 1
+
+
+class Group(Struct, frozen=True, kw_only=True):
+    id: int
+    name: str
+    members: tuple[Member, ...]
+    failover: bool = True
+    failover_minutes: int = 720
+    fail_when_offline: bool = False
+
+
+class Application(Struct, frozen=True, kw_only=True):
+    id: int
+    tenant: Tenant
+    name: str
+    active: bool = True
+    message_class: MessageClass
+    priority: bool = False
+    mismatch: Literal["reject", "manual_review", "direct_send"] = "reject"
+    price: int
+    charge_on: ChargeOn = "acceptance"
+    validity_seconds: int | None = None  # None goes by the message's class
+    rate: int | None = None  # parts a second
+    daily_limit: int = 100_000  # recipients
+    groups: Mapping[Carrier, Group] = field(default_factory=dict)
+
+    cmpp_enabled: bool = True
+    account: str
+    password: str
+    allowed_networks: tuple[IPv4Network | IPv6Network, ...] = ()  # empty allows any address
+    max_connections: int = 4
+    window: int = 256
+    extension: str = ""
+    padding: str = ""  # what the customer writes before the extension; it never reaches a carrier
+    allow_empty_source: bool = False  # Msg_src and Src_Id may be left empty
+    allow_full_number: bool = False  # Src_Id may be a channel's number followed by the extension
+    allow_suffix: bool = False  # further digits may follow, which are passed on
+    first_part_receipt: bool = False  # a long message is reported for its first part only
+    msg_id_run: bool = False  # each recipient of a SUBMIT is reported under its own Msg_Id
+    retry_receipts: bool = True
+    retry_uplinks: bool = True
+
+
+# A check is pure and reads no database. It may fill in what it finds (signature, template, class, extension).
+Check = Callable[[Message, Application], Refusal | None]
+
+
+class Snapshot(Struct, frozen=True, kw_only=True):
+    applications: Mapping[int, Application]
+    accounts: Mapping[str, Application]  # the same, by CMPP account
+    channels: Mapping[int, Channel]
+    filings: Mapping[int, frozenset[int]]  # a signature's id to the channels on which it is approved
+    locate: Callable[[str], tuple[Carrier, str | None]]  # a number's carrier and province
+    checks: tuple[Check, ...]  # on admission, in order
+    rechecks: tuple[Check, ...]  # before an attempt, if the configuration has changed since
+    normal_paused: bool = False
