@@ -14,8 +14,8 @@ from structlog.typing import EventDict, Processor, WrappedLogger
 _MOBILE = re.compile(r"(?<![0-9])((?:0086|86)?1[3-9][0-9])[0-9]{4}([0-9]{4})(?![0-9])")
 # Terminal controls, NUL and lone surrogates: what a terminal would obey, or PostgreSQL and UTF-8 refuse.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
-# PostgreSQL's errors quote the offending row after this word, message text included.
-_ROW_DETAIL = re.compile(r"\n[ |]*DETAIL: .*", re.DOTALL)
+# Where the errors of PostgreSQL and asyncpg go on to quote the offending row or value, message text included.
+_ROW_DETAIL = re.compile(r"(?:\n[ |]*DETAIL: |(?<=invalid input for query argument)).*", re.DOTALL)
 _MAX_DEPTH = 8
 
 
@@ -42,7 +42,7 @@ def scrub(value: Any, depth: int = 0) -> Any:
 
 
 def _scrub_line(_logger: WrappedLogger, _method: str, line: EventDict) -> EventDict:
-    return {key: value if key == "exception" else scrub(value) for key, value in line.items()}
+    return {key: value if key == "exc_info" else scrub(value) for key, value in line.items()}
 
 
 def _format_traceback(exc_info: Any) -> str:
@@ -65,8 +65,8 @@ def configure(level: str = "info", format: str = "console") -> None:
             structlog.stdlib.ProcessorFormatter.remove_processors_meta,
             structlog.processors.add_log_level,
             structlog.processors.TimeStamper(fmt="iso"),
-            structlog.processors.ExceptionRenderer(_format_traceback),
             _scrub_line,
+            structlog.processors.ExceptionRenderer(_format_traceback),
             renderer,
         ],
     )

@@ -109,8 +109,9 @@ def _override(table: Any, shape: types.Type | None, keys: list[str], text: str) 
         _override(table.setdefault(key, {}), shape, rest, text)
         return
     table[key] = text
-    if any(isinstance(option, types.IntType | types.FloatType | types.BoolType) for option in _options(shape)):
-        with contextlib.suppress(ValueError):  # left as text, it is reported as the wrong type
+    scalars = types.IntType | types.FloatType | types.BoolType
+    if text.startswith("[") or any(isinstance(option, scalars) for option in _options(shape)):
+        with contextlib.suppress(ValueError, RecursionError):  # it stays text, for the key's type to judge
             table[key] = tomllib.loads(f"value = {text}")["value"]
 
 
@@ -154,4 +155,5 @@ def _explain(error: msgspec.ValidationError) -> _Fault:
     cause, _, where = str(error).partition(" - at `$")
     cause = cause.replace(" | null`", "`").replace("Object missing required field", "missing the required key")
     cause = re.sub(r"`([^`]+)`", lambda found: _TYPE_NAMES.get(found[1], f"'{found[1]}'"), cause)
+    cause = cause.replace("in quotes of length", "of length")
     return _Fault(where.strip(".`"), re.sub("^Expected", "expected", cause))

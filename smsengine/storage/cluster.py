@@ -67,6 +67,7 @@ class Cluster:
         self._files = self.folder / "cluster"
         self._user = binaries.server_user(data_dir.stat().st_uid)
         self._child: subprocess.Popen[bytes] | None = None
+        self._pid = 0
         self.folder.mkdir(mode=0o700, exist_ok=True)
         self._fd = os.open(self.folder, os.O_RDONLY | os.O_DIRECTORY)
         # Shown in the title of each process. It follows a folder that is moved, and differs in a copy.
@@ -90,8 +91,10 @@ class Cluster:
         """The server's main process, if it lives."""
         if self._child:
             self._child.poll()  # or it would stay a zombie
-        with contextlib.suppress(OSError, ValueError, psutil.Error):
-            process = psutil.Process(int((self._files / "postmaster.pid").read_bytes().partition(b"\n")[0]))
+        with contextlib.suppress(OSError, ValueError):  # without the file, the last one seen may still be there
+            self._pid = int((self._files / "postmaster.pid").read_bytes().partition(b"\n")[0])
+        with contextlib.suppress(ValueError, psutil.Error):
+            process = psutil.Process(self._pid)
             if f"--cluster_name={self._title}" in process.cmdline():
                 return process
         return None
@@ -133,6 +136,12 @@ class Cluster:
             with contextlib.suppress(subprocess.TimeoutExpired):
                 self._child.wait(1)
 
+    def abandon(self) -> None:
+        """End a server whose folder was deleted or moved from under it."""
+        if postmaster := self.postmaster():
+            with contextlib.suppress(psutil.NoSuchProcess):
+                postmaster.send_signal(signal.SIGQUIT)
+
     def trim_log(self) -> None:
         """Keep the newest part of a log that has outgrown its limit."""
         with self._open_log() as log:
@@ -160,7 +169,7 @@ class Cluster:
         by_handle = Path(f"/proc/self/fd/{self._fd}")
         folder = by_handle if self._user and by_handle.exists() else self.folder.absolute()
         with self._open_log() as log:
-            options = binaries.spawn_options(self._user) | {
+            options: dict[str, Any] = binaries.spawn_options(self._user) | {
                 "pass_fds": (self._fd, alive.fd),
                 "stdout": log,
                 "stderr": log,
@@ -169,7 +178,7 @@ class Cluster:
                 await self._create(programs, folder, options)
             self._clear_stale_files()
             settings = [f"--{name}={value}" for name, value in ({"cluster_name": self._title} | SETTINGS).items()]
-            command = [programs / "postgres", "-D", folder / "cluster", *settings]
+            command: list[str | Path] = [programs / "postgres", "-D", folder / "cluster", *settings]
             # Not trio's process, which belongs to a task: the server may have to outlive us.
             self._child = subprocess.Popen(command, stdin=subprocess.DEVNULL, **options)  # noqa: ASYNC220
 

@@ -24,6 +24,7 @@ log = structlog.get_logger()
 POOL_SIZE = 8
 _CLEANUP_SECONDS = 2
 _PING_SECONDS = 10
+_FAILURES: tuple[type[Exception], ...] = (*AWAY, asyncpg.PostgresError, asyncpg.InterfaceError)
 _ENCODE_HINT = "In a password, write @ as %40, / as %2F, ? as %3F and # as %23."
 
 Isolation = Literal["read_committed", "repeatable_read", "serializable"]
@@ -65,7 +66,7 @@ class Database(Db):
                 with contextlib.closing(await self.connect()) as connection:
                     pause = 0.0
                     await _relay(connection, channel, callback)
-            except (*AWAY, asyncpg.PostgresError, asyncpg.InterfaceError) as error:
+            except _FAILURES as error:
                 if not pause:
                     log.warning("not listening to the database; reconnecting", channel=channel, error=error)
             pause = min(pause * 2 or 0.05, 0.5)
@@ -143,8 +144,10 @@ async def _prepare(database: Database) -> None:
         connection = await database.connect()
     except (ValueError, IndexError, OverflowError):  # their text may quote a piece of the password
         raise UserError(f"database.url is not a valid PostgreSQL URL. {_ENCODE_HINT}") from None
-    except (*AWAY, asyncpg.PostgresError, asyncpg.InterfaceError) as error:
-        if database.url.partition("?")[0].count("@") > 1 or "@" in "".join(urlsplit(database.url)[2::2]):
+    except _FAILURES as error:
+        parts = urlsplit(database.url)
+        # With a stray @, part of the password was taken for the server's name, which the message would show.
+        if parts.netloc.count("@") > 1 or "@" in parts.path + parts.query + parts.fragment:
             raise UserError(f"Cannot connect to the database in database.url. {_ENCODE_HINT}") from None
         cause = str(error) or f"no answer within {CONNECT_SECONDS} seconds"
         raise UserError(f"Cannot connect to the database at {_describe(database.url)}: {cause}") from None
@@ -157,7 +160,7 @@ async def _prepare(database: Database) -> None:
             raise UserError(f"{where} is encoded in {encoding}. Create it with ENCODING 'UTF8' TEMPLATE template0.")
         try:
             await migrate(connection)
-        except (*AWAY, asyncpg.InsufficientPrivilegeError, asyncpg.ReadOnlySQLTransactionError) as error:
+        except _FAILURES as error:
             raise UserError(f"{where} could not be brought up to date: {error}") from None
 
 

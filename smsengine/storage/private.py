@@ -65,10 +65,11 @@ async def running(data_dir: Path) -> AsyncIterator[str]:
             cluster = stack.enter_context(contextlib.closing(Cluster(data_dir)))
             with FileLock(data_dir / "control.lock") as control:
                 await control.wait()
-                users = FileLock(data_dir / "users.lock")
+                users = stack.enter_context(FileLock(data_dir / "users.lock"))
                 stack.push_async_callback(_leave, cluster, users)
                 await users.wait(shared=True)
                 await cluster.start()
+                cluster.postmaster()  # remembered, in case the folder goes
         # Shielded, since a node that has been told to stop still needs its database while it drains.
         watching = trio.CancelScope(shield=True)
         try:
@@ -120,14 +121,12 @@ async def _keep_alive(cluster: Cluster, scope: trio.CancelScope) -> None:
 
 
 async def _leave(cluster: Cluster, users: FileLock) -> None:
-    with trio.CancelScope(shield=True), contextlib.ExitStack() as stack:
-        try:
-            control = stack.enter_context(FileLock(cluster.data_dir / "control.lock"))
-        except OSError:
-            control = None  # the folder is gone, and the server ends itself when it notices
-        with users:  # given up before control is, or two who leave together could each count on the other
-            if control:
-                with trio.move_on_after(_LEAVE_SECONDS) as waiting:  # whoever keeps it this long will stay on
-                    await control.wait()
-                if not waiting.cancelled_caught and users.take():
-                    await cluster.stop()
+    try:
+        # `users` is given up before `control`, or two who leave together could each count on the other.
+        with trio.CancelScope(shield=True), FileLock(cluster.data_dir / "control.lock") as control, users:
+            with trio.move_on_after(_LEAVE_SECONDS) as waiting:  # whoever keeps it this long is staying on
+                await control.wait()
+            if not waiting.cancelled_caught and users.take():
+                await cluster.stop()
+    except FileNotFoundError:
+        cluster.abandon()
