@@ -1,0 +1,163 @@
+/* Both ends of CMPP 2.0 and 3.0, as far as one-part messages and their receipts need them. */
+#include "driver.h"
+
+enum { CONNECT = 1, TERMINATE = 2, SUBMIT = 4, DELIVER = 5, ACTIVE_TEST = 8 };
+enum { HEADER = 12, CONNECT_SIZE = 39, VERSION_AT = 34, UCS2 = 8 };
+
+/* The widths that 3.0 changed. */
+static size_t number_size(const Link *link) { return link->cmpp3 ? 32 : 21; }
+static size_t typed_number_size(const Link *link) { return link->cmpp3 ? 33 : 21; }
+static size_t result_size(const Link *link) { return link->cmpp3 ? 4 : 1; }
+static size_t tail_size(const Link *link) { return link->cmpp3 ? 20 : 8; }
+static size_t report_size(const Link *link) { return 39 + number_size(link); }
+
+static void expect_size(const char *command, size_t size, size_t expected) {
+    if (size != expected) fail("the gateway sent a %s of %zu bytes, not %zu", command, size, expected);
+}
+
+static size_t begin(Link *link, uint32_t command, uint32_t sequence) {
+    size_t start = begin_packet(link);
+    put_number(link, command, 4);
+    put_number(link, sequence, 4);
+    return start;
+}
+
+static size_t begin_response(Link *link, const uint8_t *request) {
+    return begin(link, get_number(request + 4, 4) | RESPONSE, get_number(request + 8, 4));
+}
+
+/* Answers a SUBMIT or a DELIVER with result 0. */
+static void acknowledge(Link *link, const uint8_t *request, uint64_t id) {
+    size_t start = begin_response(link, request);
+    put_number(link, id, 8);
+    put_zeros(link, result_size(link));
+    end_packet(link, start);
+}
+
+static void answer_upkeep(Link *link, const uint8_t *request, uint32_t command) {
+    if (command != ACTIVE_TEST && command != TERMINATE) return;
+    size_t start = begin_response(link, request);
+    put_zeros(link, command == ACTIVE_TEST);
+    end_packet(link, start);
+}
+
+/* The customer. Message n travels under Sequence_Id n + 2, after the login's 1. */
+
+void cmpp_submit(Link *link, int n) {
+    char number[NUMBER_SIZE + 1];
+    uint8_t text[TEXT_SIZE];
+    number_of(n, number);
+    text_of(n, text);
+    size_t start = begin(link, SUBMIT, n + 2);
+    put_zeros(link, 8);                           /* Msg_Id */
+    put(link, "\1\1\1\0", 4);                     /* part 1 of 1, with a receipt, at level 0 */
+    put_zeros(link, 10);                          /* Service_Id */
+    put_number(link, 2, 1);                       /* the SP pays */
+    put_zeros(link, typed_number_size(link) + 2); /* Fee_terminal_Id, TP_pId, TP_udhi */
+    put_number(link, UCS2, 1);
+    put_padded(link, options.account, 6);
+    put(link, "01000000", 8); /* FeeType, FeeCode */
+    put_zeros(link, 2 * 17);  /* ValId_Time, At_Time */
+    put_padded(link, options.sender, 21);
+    put_number(link, 1, 1);
+    put_padded(link, number, typed_number_size(link));
+    put_number(link, TEXT_SIZE, 1);
+    put(link, text, TEXT_SIZE);
+    put_zeros(link, tail_size(link));
+    end_packet(link, start);
+}
+
+static void take_receipt(Link *link, const uint8_t *packet, size_t size) {
+    size_t report_at = HEADER + 44 + typed_number_size(link);
+    expect_size("DELIVER", size, report_at + report_size(link) + tail_size(link));
+    const uint8_t *report = packet + report_at;
+    bool is_report = report[-2] == 1;
+    tally_receipt(is_report ? message_to(report + 35) : -1, get_number(report, 8), !memcmp(report + 8, "DELIVRD", 7));
+    acknowledge(link, packet, get_number(packet + HEADER, 8));
+}
+
+static size_t customer(Link *link, const uint8_t *packet, size_t available) {
+    size_t size = whole_packet(packet, available, HEADER);
+    if (!size) return 0;
+    uint32_t command = get_number(packet + 4, 4);
+    const uint8_t *body = packet + HEADER;
+    if (command == (CONNECT | RESPONSE)) {
+        expect_size("CONNECT_RESP", size, HEADER + result_size(link) + 17);
+        unsigned status = get_number(body, result_size(link));
+        if (status) fail("the gateway refused the customer's login with status %u", status);
+        link->logged_in = true;
+    } else if (command == (SUBMIT | RESPONSE)) {
+        expect_size("SUBMIT_RESP", size, HEADER + 8 + result_size(link));
+        link->unanswered--;
+        int64_t sequence = get_number(packet + 8, 4);
+        tally_answer(sequence - 2, !get_number(body + 8, result_size(link)), get_number(body, 8));
+    } else if (command == DELIVER) {
+        take_receipt(link, packet, size);
+    } else {
+        answer_upkeep(link, packet, command);
+    }
+    return size;
+}
+
+Link *cmpp_connect(void) {
+    uint8_t login[CONNECT_SIZE];
+    for (int i = 0; i < CONNECT_SIZE; i++)
+        if (sscanf(options.login + 2 * i, "%2hhx", &login[i]) != 1) fail("login must be a CONNECT packet in hex");
+    Link *link = dial(options.port, customer);
+    link->cmpp3 = login[VERSION_AT] >= 0x30;
+    put(link, login, CONNECT_SIZE);
+    return link;
+}
+
+/* The carrier. */
+
+static void write_receipt(Link *link, int n, uint64_t id) {
+    char number[NUMBER_SIZE + 1];
+    number_of(n, number);
+    size_t start = begin(link, DELIVER, ++link->sequence);
+    put_number(link, carrier_new_id(), 8);
+    put_padded(link, options.sender, 21);
+    put_zeros(link, 13); /* Service_Id, TP_pId, TP_udhi, Msg_Fmt */
+    put_padded(link, number, typed_number_size(link));
+    put_number(link, 1, 1); /* the content is a report */
+    put_number(link, report_size(link), 1);
+    put_number(link, id, 8);
+    put(link, "DELIVRD", 7);
+    put_padded(link, options.report_time, 10); /* Submit_time */
+    put_padded(link, options.report_time, 10); /* Done_time */
+    put_padded(link, number, number_size(link));
+    put_zeros(link, 4 + tail_size(link));
+    end_packet(link, start);
+}
+
+static void take_submit(Link *link, const uint8_t *packet, size_t size) {
+    size_t format_at = HEADER + 25 + typed_number_size(link), number_at = format_at + 71;
+    size_t text_at = number_at + typed_number_size(link) + 1;
+    size_t text_size = size >= text_at ? packet[text_at - 1] : 0;
+    expect_size("SUBMIT", size, text_at + text_size + tail_size(link));
+    int n = message_to(packet + number_at);
+    tally_arrival(n, packet + text_at, text_size, packet[format_at] == UCS2);
+    uint64_t id = carrier_new_id();
+    acknowledge(link, packet, id);
+    if (packet[HEADER + 10]) carrier_owe_receipt(link, write_receipt, n, id); /* Registered_Delivery */
+}
+
+size_t cmpp_carrier(Link *link, const uint8_t *packet, size_t available) {
+    size_t size = whole_packet(packet, available, HEADER);
+    if (!size) return 0;
+    uint32_t command = get_number(packet + 4, 4);
+    if (command == CONNECT) {
+        expect_size("CONNECT", size, CONNECT_SIZE);
+        link->cmpp3 = packet[VERSION_AT] >= 0x30;
+        size_t start = begin_response(link, packet);
+        put_zeros(link, result_size(link) + 16); /* accepted, with an empty AuthenticatorISMG */
+        put_number(link, packet[VERSION_AT], 1);
+        end_packet(link, start);
+        carrier_login(link);
+    } else if (command == SUBMIT) {
+        take_submit(link, packet, size);
+    } else {
+        answer_upkeep(link, packet, command);
+    }
+    return size;
+}

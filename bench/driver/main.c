@@ -1,0 +1,155 @@
+/* The course of a run. Standard output gets one line at each stage:
+ *   listening   the carrier is up; the driver goes on once standard input has a line or is closed
+ *   started     every link has logged in, and the first message leaves
+ *   finished    the last receipt is back, or the driver has given up
+ *   {...}       the figures
+ * The exit status is 0 if every message made the loop exactly once, 1 if not, and 2 if the run could not be made. */
+#include "driver.h"
+#include <math.h>
+#include <poll.h>
+#include <stdarg.h>
+#include <time.h>
+
+enum { MAX_CONNECTIONS = 512, MAX_COUNT = 20000000 };
+static const double LONGEST_WAIT = 0.1;
+
+struct options options;
+static Link *customers[MAX_CONNECTIONS];
+static bool http;
+static double deadline;
+
+static double read_clock(clockid_t clock) {
+    struct timespec time;
+    clock_gettime(clock, &time);
+    return time.tv_sec + time.tv_nsec / 1e9;
+}
+
+double now(void) { return read_clock(CLOCK_MONOTONIC); }
+
+void fail(const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    vfprintf(stderr, format, arguments);
+    va_end(arguments);
+    fputc('\n', stderr);
+    exit(2);
+}
+
+/* Arguments are name=value, and all are required: the defaults live in bench/load.py. */
+static const char *argument(char **arguments, const char *name) {
+    size_t size = strlen(name);
+    for (; *arguments; arguments++)
+        if (!strncmp(*arguments, name, size) && (*arguments)[size] == '=') return *arguments + size + 1;
+    fail("the argument %s=VALUE is missing", name);
+}
+
+static void read_options(char **arguments) {
+#define TEXT(name) .name = argument(arguments, #name)
+#define NUMBER(name) .name = atof(argument(arguments, #name))
+    options = (struct options){
+        TEXT(protocol), TEXT(login), TEXT(account), TEXT(password), TEXT(sender), TEXT(report_time),
+        NUMBER(port), NUMBER(carrier_port), NUMBER(callback_port), NUMBER(bridge),
+        NUMBER(connections), NUMBER(window), NUMBER(links), NUMBER(count), NUMBER(seconds), NUMBER(rate),
+        NUMBER(receipt_delay), NUMBER(idle), NUMBER(linger), NUMBER(timeout),
+    };
+    http = !strcmp(options.protocol, "http");
+    if (options.connections < 1 || options.connections > MAX_CONNECTIONS)
+        fail("connections must be from 1 to %d", MAX_CONNECTIONS);
+    if (options.count < 1 || options.count > MAX_COUNT) fail("count must be from 1 to %d", MAX_COUNT);
+    if (options.window < 1 || (http && options.window > 1)) fail("window must be at least 1, and just 1 for HTTP");
+}
+
+/* One turn of the loop, which waits for traffic until `wake` at the latest. */
+static void turn(double wake) {
+    wake = fmin(wake, carrier_send_receipts());
+    exchange(fmin(wake - now(), LONGEST_WAIT));
+}
+
+static void wait_for(bool (*condition)(void), const char *what) {
+    while (!condition()) {
+        if (now() > deadline) fail("timed out waiting for %s", what);
+        if (tally.broken_links) fail("a link was closed while waiting for %s", what);
+        turn(now() + 0.01);
+    }
+}
+
+static bool told_to_start(void) { return poll(&(struct pollfd){.fd = 0, .events = POLLIN}, 1, 0) > 0; }
+
+static bool carrier_ready(void) { return carrier_links >= options.links; }
+
+static bool customers_ready(void) {
+    for (int i = 0; i < options.connections; i++)
+        if (!customers[i]->logged_in) return false;
+    return true;
+}
+
+/* Takes the connections in turn, so that a low rate uses them all. */
+static Link *customer_with_room(void) {
+    static int last;
+    for (int tried = 0; tried < options.connections; tried++) {
+        Link *link = customers[last = (last + 1) % options.connections];
+        if (link->fd >= 0 && link->unanswered < options.window) return link;
+    }
+    return NULL;
+}
+
+/* At a fixed rate a message keeps its place in the schedule, so time spent behind a full window counts as latency. */
+static double next_due(double started) { return options.rate ? started + tally.sent / options.rate : now(); }
+
+static bool more_to_send(double started) {
+    return tally.sent < options.count && next_due(started) < started + options.seconds;
+}
+
+/* Returns when it next has something to do, unless an answer makes room first. */
+static double send_due(double started) {
+    while (more_to_send(started)) {
+        double due = next_due(started);
+        if (options.rate && due > now()) return due;
+        Link *link = customer_with_room();
+        if (!link) break;
+        link->unanswered++;
+        (http ? http_submit : cmpp_submit)(link, tally_send(due));
+    }
+    return INFINITY;
+}
+
+static bool all_settled(void) {
+    return tally.accepted + tally.refused == tally.sent && tally.receipts >= tally.accepted;
+}
+
+static void run(double started) {
+    while (more_to_send(started) || !all_settled()) {
+        if (now() > deadline || (!all_settled() && now() > tally.last_progress + options.idle)) return;
+        turn(send_due(started));
+    }
+}
+
+int main(int count, char **arguments) {
+    if (count < 2) fail("run the driver through bench/load.py");
+    setvbuf(stdout, NULL, _IOLBF, 0);
+    read_options(arguments);
+    deadline = now() + options.timeout;
+    tally_begin();
+    listen_on(options.carrier_port, http ? smpp_carrier : cmpp_carrier);
+    if (http) listen_on(options.callback_port, http_callback);
+    if (options.bridge) bridge_begin();
+    puts("listening");
+
+    wait_for(told_to_start, "the word to start");
+    wait_for(carrier_ready, "the gateway to log in to the carrier");
+    for (int i = 0; i < options.connections; i++) {
+        customers[i] = http ? http_connect() : cmpp_connect();
+        turn(now() + 0.002); /* a burst would overflow a short accept queue, and TCP then waits a second */
+    }
+    wait_for(customers_ready, "the gateway to accept the customer's login");
+
+    puts("started");
+    double started = now(), cpu = read_clock(CLOCK_PROCESS_CPUTIME_ID);
+    run(started);
+    cpu = read_clock(CLOCK_PROCESS_CPUTIME_ID) - cpu;
+    puts("finished");
+
+    /* A repeat may come after the last receipt. */
+    for (double end = now() + options.linger; now() < end;) turn(end);
+    return tally_report(started, cpu) ? 0 : 1;
+}
