@@ -5,6 +5,7 @@ import difflib
 import math
 import re
 import tomllib
+import unicodedata
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
@@ -76,14 +77,25 @@ def _parse(path: Path) -> dict[str, Any]:
     if len(content) > MAX_BYTES:
         raise UserError(f"{path}: larger than the limit of {MAX_BYTES >> 20} MB")
     try:
-        return tomllib.loads(content.decode("utf-8-sig"))
+        text = content.decode("utf-8-sig")
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise UserError(f"{path}: line {line} is not UTF-8, which TOML requires; save the file as UTF-8") from None
+    try:
+        return tomllib.loads(text)
     except RecursionError:
         raise UserError(f"{path}: nested more than {MAX_DEPTH} levels deep") from None
     except ValueError as error:
-        raise UserError(f"{path}: not valid TOML: {error}") from None
+        raise UserError(f"{path}: not valid TOML: {error}{_lookalike(text, str(error))}") from None
+
+
+def _lookalike(text: str, message: str) -> str:
+    """Name the character at fault if it only looks like TOML's, as a Chinese keyboard's quotes and commas do."""
+    where = re.search(r"line (\d+), column (\d+)\)$", message)
+    character = text.split("\n")[int(where[1]) - 1][int(where[2]) - 1 :][:1] if where else ""
+    if character.isascii() or character.isalnum():
+        return ""
+    return f"; that character is {unicodedata.name(character, 'unknown')}, so retype it in ASCII"
 
 
 def _options(shape: types.Type | None) -> list[types.Type]:

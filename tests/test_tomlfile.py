@@ -49,6 +49,8 @@ def test_a_file_saved_on_windows_reads_the_same(tmp_path):
         (GOOD + 'password = "hunter2"', r"apps\[1\].password: expected text .*length <= 6"),
         (GOOD + "password = 123456", r"apps\[1\].password: expected text in quotes, got a whole number"),
         (GOOD + "password = hunter2", "not valid TOML: .*line 7"),
+        (GOOD + "password = “hunter2”", "not valid TOML: .*line 7.*LEFT DOUBLE QUOTATION MARK"),
+        (GOOD + "window =\xa01", "not valid TOML: .*line 7.*NO-BREAK SPACE"),
         (GOOD + 'password = "b"', r"apps\[1\]: the password must differ"),
         (GOOD + 'password = "a\\u0000"', r"apps\[1\].password: contains a NUL"),
         (GOOD + 'password = "\\ud800"', "not valid TOML: .*line 7"),

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 from urllib.parse import quote
 
+import asyncpg
 import psutil
 import trio
 
@@ -154,6 +155,8 @@ class Cluster:
     async def _answers(self) -> bool:
         try:
             (await connect(self.url)).close()
+        except (asyncpg.ConnectionRejectionError, asyncpg.InsufficientResourcesError):
+            pass  # it is up, and whoever connects next is told the same reason
         except AWAY:
             return False
         return True

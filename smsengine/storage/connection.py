@@ -86,7 +86,12 @@ class Connection(Db):
 
 async def connect(url: str, **server_settings: object) -> Connection:
     settings = _SETTINGS | {name: str(value) for name, value in server_settings.items()}
-    return Connection(await aio(_connect, url, settings))
+    try:
+        return Connection(await aio(_connect, url, settings))
+    except AWAY:
+        raise
+    except asyncpg.PostgresError as error:  # whatever the reason: on a full disk it calls it an internal error
+        raise asyncpg.ConnectionRejectionError(str(error)) from None
 
 
 async def _connect(url: str, settings: dict[str, str]) -> "asyncpg.Connection[Any]":

@@ -167,4 +167,4 @@ async def _prepare(database: Database) -> None:
 def _describe(url: str) -> str:
     """The server and database of a URL, without the user, the password or the options."""
     parts = urlsplit(url)
-    return (parts.netloc.rpartition("@")[2] or "a local socket, ") + parts.path
+    return f"{server}{parts.path}" if (server := parts.netloc.rpartition("@")[2]) else "a local socket"

@@ -100,6 +100,11 @@ async def test_a_lost_connection_counts_as_away_and_the_pool_heals(database):
     assert await database.fetchval("SELECT 1") == 1
 
 
+async def test_a_server_that_turns_connections_down_counts_as_away(config):
+    with pytest.raises(AWAY, match="does not exist"):
+        await Database(config.database.url.replace("/test_", "/absent_")).execute("SELECT")
+
+
 async def test_a_bad_value_does_not_count_as_away(database):
     for value in ("hunter2\0", "hunter2\ud800", b"hunter2"):
         with pytest.raises(asyncpg.DataError) as caught:
