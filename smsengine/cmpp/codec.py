@@ -53,7 +53,7 @@ class Codec:
     def __init__(self, *, modern: bool) -> None:
         self._width = width = 32 if modern else 21
         self._flag = flag = 1 if modern else 0  # the size of a *_terminal_type
-        self._trailer = 20 if modern else 8
+        self.trailer = 20 if modern else 8  # the size of LinkID or Reserve
         self._report = _REPORTS[39 + width]
         self._fixed = {kind: _framed(kind.command, both[modern]) for kind, both in _BODIES.items()}
         self._submit_head = f"QBBBB10sB{width}s{flag}sBBB6s2s6s17s17s21s"
@@ -72,9 +72,9 @@ class Codec:
 
     def encode(self, packet: Packet) -> bytes:
         if type(packet) is Submit:
-            prefix, layout = self._submit(packet.count, len(packet.content), self._trailer)
+            prefix, layout = self._submit(packet.count, len(packet.content), self.trailer)
         elif type(packet) is Deliver:
-            prefix, layout = self._deliver(len(packet.content), self._trailer)
+            prefix, layout = self._deliver(len(packet.content), self.trailer)
         else:
             prefix, layout = self._fixed[type(packet)]
         return prefix + layout.pack(*astuple(packet))
@@ -87,9 +87,9 @@ class Codec:
             if size > self._count_at:
                 count = data[at + self._count_at]
                 length_at = self._count_at + 1 + count * self._width + self._flag
-                if size > length_at and size - length_at - 1 - (length := data[at + length_at]) == self._trailer:
+                if size > length_at and size - length_at - 1 - (length := data[at + length_at]) == self.trailer:
                     if 0 < count <= p.MAX_RECIPIENTS:
-                        return Submit(*self._submit(count, length, self._trailer)[1].unpack_from(data, at + 8))
+                        return Submit(*self._submit(count, length, self.trailer)[1].unpack_from(data, at + 8))
                     return _malformed(data, at, command, Result.BAD_NUMBER, f"{count} recipients; 1 to 99 are allowed")
         elif command == _DELIVER:
             if size > self._length_at:

@@ -56,6 +56,11 @@ class Connection(asyncio.Protocol):
             self._loop.call_soon(self.flush)
         link.outgoing.append(link.codec.encode(packet))
 
+    def send_bytes(self, data: bytes) -> None:
+        if not self.link.outgoing:
+            self._loop.call_soon(self.flush)
+        self.link.outgoing.append(data)
+
     def flush(self) -> None:
         link = self.link
         if link.outgoing:
@@ -77,7 +82,7 @@ class Connection(asyncio.Protocol):
 
     def keep_alive(self, every: float, misses: int) -> None:
         """Call often: sends a heartbeat when one is due, and drops a peer that has gone silent."""
-        if monotonic() - self._beat_at >= every:
+        if self.is_open and monotonic() - self._beat_at >= every:
             self._beat_at = monotonic()
             self.link.beat(misses)
             self.flush()
@@ -137,20 +142,24 @@ C = TypeVar("C", bound=Connection)
 
 
 def explain(error: Exception) -> str:
-    return os.strerror(error.errno) if isinstance(error, OSError) and (error.errno or 0) > 0 else str(error)
+    code = error.errno if isinstance(error, OSError) else None
+    return os.strerror(code) if code and code > 0 else str(error)
 
 
 async def dial(make: Callable[[], C], host: str, port: int) -> C:
     """Connect, or raise OSError."""
-    _, connection = await aio(asyncio.get_running_loop().create_connection, make, host, port)
-    return connection
+    try:
+        _, connection = await aio(asyncio.get_running_loop().create_connection, make, host, port)
+    except UnicodeError:
+        raise OSError(f"{host!r} is not a host name") from None
+    return cast("C", connection)
 
 
 async def listen(make: Callable[[], Connection], host: str, port: int) -> contextlib.AbstractContextManager[int]:
     """Start accepting. Use as `with await listen(...) as port`; leaving the block stops it."""
     try:
         server = await aio(partial(asyncio.get_running_loop().create_server, make, host, port, backlog=1024))
-    except OSError as error:
+    except (OSError, UnicodeError) as error:
         raise UserError(f"Cannot listen for CMPP on {host}:{port}: {explain(error)}.") from None
 
     @contextlib.contextmanager

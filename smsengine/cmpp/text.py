@@ -13,6 +13,7 @@ _ENCODINGS = {ASCII: "ascii", FLASH: "ascii", GBK: "gb18030"}
 _UCS2_FORMATS = frozenset({UCS2, 9, *range(FLASH | UCS2, (FLASH | UCS2) + 4)})
 TEXT_FORMATS: Final = _UCS2_FORMATS.union(_ENCODINGS)
 
+MAX_PARTS: Final = 255
 _UDH_SIZE = 6
 
 
@@ -84,6 +85,8 @@ def split(
         whole = encode(text)
         spare = len(encode(signature)) if signature else 0
     except UnicodeEncodeError:
+        if encode is _ucs2:
+            raise UnreadableError("the text contains a lone surrogate") from None
         return split(text, UCS2, reference, signature, signed_at)
     if len(whole) + spare <= capacity(fmt):
         return fmt, [whole]
@@ -96,6 +99,8 @@ def split(
             length -= 1
         pieces.append(encode(text[:length]))
         text = text[length:]
+    if len(pieces) > MAX_PARTS:
+        raise UnreadableError(f"the text needs {len(pieces)} parts, and the limit is {MAX_PARTS}")
     header = bytes((5, 0, 3, reference & 0xFF, len(pieces)))
     return fmt, [header + bytes((number,)) + piece for number, piece in enumerate(pieces, 1)]
 
