@@ -1,0 +1,62 @@
+"""The audit log: a row for every change, written in the change's own transaction."""
+
+import json
+from collections.abc import Mapping
+from typing import Any, Literal, NamedTuple
+
+from msgspec import Struct
+
+from smsengine.storage.connection import Connection
+from smsengine.storage.queries import load_queries
+
+Q = load_queries(__file__)
+HIDDEN = "(hidden)"
+_SHOWN_LENGTH = 120
+
+
+class Change(NamedTuple):
+    action: Literal["created", "changed", "added", "removed", "recharged"]
+    kind: str
+    subject_id: int | None
+    subject: str
+    detail: Mapping[str, Any]  # for "changed", each key's [before, after]
+
+    def __str__(self) -> str:
+        if self.action == "changed":
+            facts = [
+                key if new == HIDDEN else f"{key} {quote(old)} -> {quote(new)}"
+                for key, (old, new) in self.detail.items()
+            ]
+        else:
+            shown = ("account", "key") if self.action == "created" else self.detail
+            facts = [f"{key} {quote(self.detail[key])}" for key in shown if key in self.detail]
+        return f"{self.action} {self.kind} {self.subject}".rstrip() + (": " if facts else "") + ", ".join(facts)
+
+
+class Actor(Struct):
+    """Whoever is making changes, and those that they have made."""
+
+    name: str
+    changes: list[Change] = []  # noqa: RUF012 (msgspec copies it)
+
+
+def quote(value: object) -> str:
+    """A value on one line, short and safe for a terminal."""
+    text = json.dumps(value, ensure_ascii=False)
+    text = text if len(text) <= _SHOWN_LENGTH else text[:_SHOWN_LENGTH] + "..."
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+
+
+async def record(db: Connection, actor: Actor, *changes: Change) -> None:
+    if changes:
+        await db.execute(Q.record_changes, actor=actor.name, changes=[change._asdict() for change in changes])
+        actor.changes += changes
+
+
+async def record_count(
+    db: Connection, actor: Actor, action: Literal["added", "removed"], kind: str, count: int, **detail: object
+) -> int:
+    """Record that `count` entries of a list were added or removed, if any were. Returns the count."""
+    if count:
+        await record(db, actor, Change(action, kind, None, "", {"count": count, **detail}))
+    return count

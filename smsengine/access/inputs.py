@@ -1,0 +1,75 @@
+"""What the services' typed inputs share: common limits, and the error that names a field."""
+
+import re
+from typing import Annotated, Any, Literal, TypeVar
+
+import msgspec
+from msgspec import Meta, Struct
+
+from smsengine.billing.money import Yuan
+from smsengine.config import Networks
+from smsengine.errors import UserError
+
+Name = Annotated[str, Meta(min_length=1, max_length=100)]
+Switch = Literal["active", "disabled"]
+Rate = Annotated[int, Meta(ge=1, le=1_000_000)]
+DailyLimit = Annotated[int, Meta(ge=0, le=2_000_000_000)]
+Window = Annotated[int, Meta(ge=1, le=4096)]
+AllowList = Annotated[list[str], Meta(max_length=256)]
+
+MAX_PRICE = Yuan.parse(100)
+_UNSTORABLE = re.compile("[\0\ud800-\udfff]")
+T = TypeVar("T", bound=Struct)
+
+
+class Invalid(UserError):
+    """An input that breaks a rule. The caller's transaction must be rolled back."""
+
+    def __init__(self, key: str, cause: str) -> None:
+        super().__init__(f"{key}: {cause}" if key else cause)
+        self.key, self.cause = key, cause
+
+
+def require(holds: object, key: str, cause: str) -> None:
+    if not holds:
+        raise Invalid(key, cause)
+
+
+def require_form(text: str | None, pattern: str, key: str, expected: str) -> None:
+    require(text is None or re.fullmatch(pattern, text), key, f"expected {expected}")
+
+
+def require_price(amount: int, key: str) -> None:
+    require(0 <= amount <= MAX_PRICE, key, f"expected 0 to {MAX_PRICE} yuan")
+
+
+def networks(written: list[str]) -> list[str]:
+    try:
+        return list(dict.fromkeys(map(str, Networks.parse(written))))
+    except ValueError as error:
+        raise Invalid("allowed_networks", f'{error}; write an address, or a network such as "10.0.0.0/8"') from None
+
+
+def plain(value: object) -> Any:
+    """As JSON data, with money in yuan."""
+    return msgspec.to_builtins(value, enc_hook=str)
+
+
+def decode_custom(_kind: type, written: object) -> Yuan:
+    """The `dec_hook` for inputs, whose only custom type is money."""
+    return Yuan.parse(written)
+
+
+def checked(entry: Struct, shape: type[T]) -> T:
+    """The entry as a `shape`, held to its annotations, which msgspec enforces only when it decodes."""
+    values = plain(entry)
+    for key, value in values.items():
+        if isinstance(value, str):
+            require(not _UNSTORABLE.search(value), key, "contains NUL or half of a character")
+    name = values.get("name", "")
+    require(name.isprintable() and name == name.strip(), "name", "has an invisible character, or a space at one end")
+    try:
+        return msgspec.convert(values, shape, dec_hook=decode_custom)
+    except msgspec.ValidationError as error:
+        cause, _, where = str(error).partition(" - at `$")
+        raise Invalid(where.strip(".`"), cause) from None

@@ -1,0 +1,1 @@
+"""Money outside a message's life: amounts in yuan, recharges and credit."""

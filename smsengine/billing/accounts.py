@@ -1,0 +1,66 @@
+"""A tenant's cash and credit. A change holds the account's row, and so the journal, until it commits: commit soon."""
+
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from smsengine.access import audit
+from smsengine.access.audit import Actor, Change
+from smsengine.access.inputs import checked, require
+from smsengine.billing.money import Yuan
+from smsengine.storage.connection import Connection, Row
+from smsengine.storage.queries import load_queries
+
+Q = load_queries(__file__)
+MAX_CASH = Yuan.parse("99999999999.9999")
+
+
+class RechargeInput(Struct, kw_only=True):
+    amount: Yuan  # negative for a reversal
+    note: Annotated[str, Meta(max_length=200)] = ""
+    idempotency_key: Annotated[str, Meta(min_length=8, max_length=128)] | None = None
+
+
+class CreditInput(Struct, kw_only=True):
+    credit: Yuan = Yuan(0)  # negative to keep a reserve
+
+
+async def recharge(db: Connection, actor: Actor, entry: RechargeInput, tenant_id: int) -> int:
+    """Returns the recharge's id. The same request under the same key returns the first one's, and pays nothing."""
+    entry = checked(entry, RechargeInput)
+    require(entry.amount, "amount", "cannot be zero")
+    account = await _lock(db, tenant_id)
+    cash = Yuan(account["cash"] + entry.amount)
+    recharge_id = await db.fetchval(
+        Q.recharge,
+        tenant_id=tenant_id,
+        amount=entry.amount,
+        cash=cash,
+        actor=actor.name,
+        note=entry.note,
+        key=entry.idempotency_key,
+    )
+    if recharge_id is None:
+        first = await db.fetchrow(Q.find_recharge, key=entry.idempotency_key)
+        same = (first["tenant_id"], first["amount"], first["note"]) == (tenant_id, entry.amount, entry.note)
+        require(same, "idempotency_key", "was already used for a different recharge")
+        return int(first["id"])
+    require(abs(cash) <= MAX_CASH, "amount", f"would take the balance beyond {MAX_CASH} yuan")
+    detail = {"amount": str(entry.amount), "balance": str(cash), "note": entry.note, "recharge": recharge_id}
+    await audit.record(db, actor, Change("recharged", "tenant", tenant_id, account["name"], detail))
+    return int(recharge_id)
+
+
+async def set_credit(db: Connection, actor: Actor, entry: CreditInput, tenant_id: int) -> None:
+    entry = checked(entry, CreditInput)
+    account = await _lock(db, tenant_id)
+    if account["credit"] != entry.credit:
+        await db.execute(Q.set_credit, tenant_id=tenant_id, credit=entry.credit)
+        detail = {"credit": [str(Yuan(account["credit"])), str(entry.credit)]}
+        await audit.record(db, actor, Change("changed", "tenant", tenant_id, account["name"], detail))
+
+
+async def _lock(db: Connection, tenant_id: int) -> Row:
+    account = await db.fetchrow(Q.lock_account, tenant_id=tenant_id)
+    require(account, "", f"there is no tenant with the id {tenant_id}")
+    return account

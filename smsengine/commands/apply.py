@@ -1,0 +1,29 @@
+"""smsengine apply"""
+
+from pathlib import Path
+
+import click
+
+from smsengine.commands import config_option, run_with_database
+from smsengine.config import Config
+from smsengine.setup.apply import apply_file
+from smsengine.storage.database import Database
+from smsengine.storage.secrets import Vault
+
+
+@click.command()
+@click.argument("setup", type=click.Path(path_type=Path))
+@config_option
+@click.option("--dry-run", is_flag=True, help="Print what would change, and change nothing.")
+def apply(setup: Path, config: Config, dry_run: bool) -> None:
+    """Create or update what the file SETUP lists. Nothing is deleted, and it is safe to repeat."""
+
+    async def run(database: Database, vault: Vault) -> None:
+        lines = await apply_file(setup, database, vault, dry_run)
+        if dry_run:
+            lines.append("Dry run: nothing was changed.")
+        elif all(line.startswith("kept ") for line in lines):
+            lines.append("Nothing to change.")
+        click.echo("\n".join(lines))
+
+    run_with_database(config, run)

@@ -1,0 +1,1 @@
+"""Signatures and templates: what an application may say."""

@@ -1,0 +1,46 @@
+"""Signatures: the 【name】 with which each of an application's texts begins."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from smsengine.access.audit import Actor
+from smsengine.access.inputs import checked, require, require_form
+from smsengine.access.records import Table
+from smsengine.routing import senders
+from smsengine.storage.connection import Connection
+from smsengine.storage.queries import load_queries
+from smsengine.tenants.applications import APPLICATIONS
+
+Q = load_queries(__file__)
+Verdict = Literal["draft", "pending", "approved", "rejected", "disabled"]
+SIGNATURE = r"【(?!\s)[^【】]{1,20}(?<!\s)】"
+
+
+class SignatureInput(Struct, kw_only=True):
+    name: str
+    status: Verdict = "approved"
+    extension: str = ""
+
+
+SIGNATURES = Table("signatures", "signature", SignatureInput, Q.read_signatures)
+
+
+async def save_signature(
+    db: Connection, actor: Actor, entry: SignatureInput, application_id: int, signature_id: int | None = None
+) -> int:
+    entry = checked(entry, SignatureInput)
+    require_form(entry.name, SIGNATURE, "name", "1 to 20 characters in one pair of 【】, as in 【某某科技】")
+    require_form(entry.extension, "[0-9]{0,19}", "extension", "up to 19 digits")
+    row = await SIGNATURES.for_change(db, signature_id, application_id=application_id)
+    require(not row or row["name"] == entry.name, "name", "cannot change, since templates and filings hold it")
+    application = await APPLICATIONS.row(db, application_id)
+    follows = "follows the application's extension, so the application needs one first"
+    require(application["extension"] or not entry.extension, "extension", follows)
+
+    label = f"{application['label']}/{entry.name}"
+    saved = await SIGNATURES.save(db, actor, None, entry, row, label, application_id=application_id)
+    if entry.extension and "extension" in saved.changed:
+        await senders.claim_extension(db, entry.extension, application_id, saved.id)
+        await senders.check_lengths(db, "extension", application_id=application_id)
+    return saved.id

@@ -1,0 +1,73 @@
+"""Blocklists: numbers that get nothing from the platform, or nothing from one application."""
+
+from bisect import bisect_left
+from collections.abc import Iterable, Sequence
+
+from smsengine.access import audit
+from smsengine.access.audit import Actor
+from smsengine.access.inputs import require
+from smsengine.access.records import lock_configuration
+from smsengine.logs import mask
+from smsengine.routing import numberlists
+from smsengine.routing.numbering import ROWS_AT_ONCE
+from smsengine.routing.numberlists import SHARDS, TAG_BITS, NumberList, in_shard_order, slices
+from smsengine.sending.message import Message, Refusal, Stat
+from smsengine.sending.snapshot import Application, Check
+from smsengine.storage.connection import Connection, Db
+from smsengine.storage.queries import load_queries
+from smsengine.tenants.applications import APPLICATIONS
+
+Q = load_queries(__file__)
+_BY_PLATFORM = Refusal(Stat.BLOCKED, "The number is on the platform's blocklist.", "filtered")
+_BY_APPLICATION = Refusal(Stat.BLOCKED, "The number is on the application's blocklist.", "filtered")
+
+
+async def block(
+    db: Connection, actor: Actor, numbers: Iterable[int], application_id: int | None = None, reason: str = ""
+) -> int:
+    """Takes numbers from `numberlists.number`, and returns how many were new."""
+    require(len(reason) <= 200 and reason.isprintable(), "reason", "expected up to 200 visible characters")
+    listed, count = in_shard_order(numbers), 0
+    detail = await _begin(db, listed, application_id)
+    for some in slices(listed, ROWS_AT_ONCE):
+        count += await db.fetchval(Q.block, numbers=some, application_id=application_id, reason=reason)
+    return await audit.record_count(db, actor, "added", "blocked numbers", count, **detail)
+
+
+async def unblock(db: Connection, actor: Actor, numbers: Iterable[int], application_id: int | None = None) -> int:
+    listed, count = in_shard_order(numbers), 0
+    detail = await _begin(db, listed, application_id)
+    for some in slices(listed, ROWS_AT_ONCE):
+        count += await db.fetchval(Q.unblock, numbers=some, application_id=application_id)
+    return await audit.record_count(db, actor, "removed", "blocked numbers", count, **detail)
+
+
+async def _begin(db: Connection, numbers: list[int], application_id: int | None) -> dict[str, str]:
+    """Take the lock, and return what the audit row should say."""
+    detail = {"number": mask(str(numbers[0]))} if len(numbers) == 1 else {}
+    await lock_configuration(db)
+    if application_id is not None:
+        detail["application"] = (await APPLICATIONS.row(db, application_id))["label"]
+    return detail
+
+
+async def reload_blocked(db: Db, old: NumberList, changed: Sequence[int]) -> NumberList:
+    return await numberlists.reload(db, Q.blocked_shards, old, changed)
+
+
+def blocklist_check(blocked: NumberList) -> Check:
+    """An entry's tag is its application, or 0 for the platform, so one search clears a number of every list."""
+
+    def check_blocklists(message: Message, application: Application) -> Refusal | None:
+        number = int(message.address)
+        shard = blocked[number % SHARDS]
+        entry = number << TAG_BITS
+        first = shard[bisect_left(shard, entry)]
+        if first >> TAG_BITS != number:
+            return None
+        if first == entry:
+            return _BY_PLATFORM
+        entry |= application.id
+        return _BY_APPLICATION if shard[bisect_left(shard, entry)] == entry else None
+
+    return check_blocklists

@@ -1,0 +1,64 @@
+"""Sensitive words: the list, and the check that finds one in a text."""
+
+from collections.abc import Iterable
+
+import trio
+from ahocorasick_rs import AhoCorasick
+
+from smsengine.access import audit
+from smsengine.access.audit import Actor
+from smsengine.access.inputs import require
+from smsengine.access.records import lock_configuration
+from smsengine.sending.message import Message, Refusal, Stat
+from smsengine.sending.snapshot import Application
+from smsengine.storage.connection import Connection, Db
+from smsengine.storage.queries import load_queries
+
+Q = load_queries(__file__)
+MAX_WORDS = 200_000
+_FULL_WIDTH = {code: code + 0xFEE0 for code in range(0x21, 0x7F)}
+_HALF_WIDTH = {full: half for half, full in _FULL_WIDTH.items()} | {0x3000: 0x20}
+
+
+class WordFilter:
+    """Finds a word in any case, and with its letters and digits all in half or all in full width."""
+
+    def __init__(self, words: list[str]) -> None:
+        self._words = words + [wide for word in words if (wide := word.translate(_FULL_WIDTH)) != word]
+        self._cased = any(word != word.upper() for word in words)
+        self._search = AhoCorasick(self._words, store_patterns=False).find_matches_as_indexes if words else None
+
+    def find(self, text: str) -> str | None:
+        if self._search and (found := self._search(text.lower() if self._cased else text)):
+            return self._words[found[0][0]]
+        return None
+
+    def check(self, message: Message, _application: Application) -> Refusal | None:
+        if found := self.find(message.content):
+            return Refusal(Stat.SENSITIVE_WORD, f'The text contains the sensitive word "{found}".', "filtered")
+        return None
+
+
+async def load_filter(db: Db) -> WordFilter:
+    return await trio.to_thread.run_sync(WordFilter, await db.fetchval(Q.all_words))
+
+
+def word(written: str, key: str = "") -> str:
+    """A word as it is stored."""
+    text = written.strip().translate(_HALF_WIDTH).lower()
+    require(0 < len(text) <= 100 and text.isprintable(), key, f"{written[:40]!r} is not 1 to 100 visible characters")
+    return text
+
+
+async def add_words(db: Connection, actor: Actor, words: Iterable[str]) -> int:
+    """Returns how many were new."""
+    await lock_configuration(db)
+    added = await db.fetchval(Q.add_words, words=[word(each) for each in words])
+    require(await db.fetchval(Q.count_words) <= MAX_WORDS, "", f"there may be at most {MAX_WORDS:,} sensitive words")
+    return await audit.record_count(db, actor, "added", "sensitive words", len(added), first=added[:5])
+
+
+async def remove_words(db: Connection, actor: Actor, words: Iterable[str]) -> int:
+    await lock_configuration(db)
+    removed = await db.fetchval(Q.remove_words, words=[word(each) for each in words])
+    return await audit.record_count(db, actor, "removed", "sensitive words", len(removed), first=removed[:5])

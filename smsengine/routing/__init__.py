@@ -1,0 +1,1 @@
+"""Channels, their groups and filings, and where a number belongs."""

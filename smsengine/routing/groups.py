@@ -1,0 +1,73 @@
+"""Channel groups: the channels that may carry one carrier's numbers, in order."""
+
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from smsengine.access.audit import Actor
+from smsengine.access.inputs import Invalid, Name, checked, plain, require
+from smsengine.access.records import Table
+from smsengine.routing import senders
+from smsengine.sending.snapshot import Carrier
+from smsengine.storage.connection import Connection
+from smsengine.storage.queries import load_queries
+
+Q = load_queries(__file__)
+Rank = Annotated[int, Meta(ge=1, le=1000)]
+
+
+class MemberInput(Struct, kw_only=True):
+    name: Name
+    priority: Rank | None = None  # None for its place in the list
+    weight: Rank = 1
+
+
+class GroupInput(Struct, kw_only=True):
+    name: Name
+    carrier: Carrier
+    channels: Annotated[list[Name | MemberInput], Meta(min_length=1, max_length=200)]
+    failover: bool = True
+    failover_minutes: Annotated[int, Meta(ge=1, le=72 * 60)] = 720
+    fail_when_offline: bool = False
+
+
+GROUPS = Table("channel_groups", "group", GroupInput, Q.read_groups, elsewhere={"channels"})
+
+
+async def save_group(db: Connection, actor: Actor, entry: GroupInput, group_id: int | None = None) -> int:
+    entry = checked(entry, GroupInput)
+    row = await GROUPS.for_change(db, group_id)
+    if row and row["carrier"] != entry.carrier:
+        require(not await db.fetchval(Q.is_bound, id=group_id), "carrier", "cannot change while applications use it")
+    members: dict[str, MemberInput] = {}
+    for place, member in enumerate(entry.channels, 1):
+        member = MemberInput(name=member) if isinstance(member, str) else member
+        require(member.name not in members, "channels", f"{member.name!r} is listed twice")
+        await find_channel(db, member.name, "channels")
+        member.priority = member.priority or place
+        members[member.name] = member
+    entry.channels = [*sorted(members.values(), key=lambda member: (member.priority, member.name))]
+
+    saved = await GROUPS.save(db, actor, None, entry, row, entry.name)
+    if "channels" in saved.changed or "carrier" in saved.changed:
+        await db.execute(Q.set_members, id=saved.id, members=plain(entry.channels))
+        await check_members(db, "channels", "channels")
+        if row:
+            await senders.check_lengths(db, "channels")
+    return saved.id
+
+
+async def find_channel(db: Connection, name: str, key: str) -> int:
+    channel_id: int = name.isprintable() and await db.fetchval(Q.find_channel, name=name)
+    require(channel_id, key, f"there is no channel named {name!r}")
+    return channel_id
+
+
+async def check_members(db: Connection, carrier_key: str, region_key: str) -> None:
+    """Refuse a change, already written, that leaves a group with a channel that does not fit it."""
+    if row := await db.fetchrow(Q.member_of_other_carrier):
+        raise Invalid(
+            carrier_key, "the {wanted} group {name} cannot hold the {carrier} channel {channel}".format(**row)
+        )
+    if row := await db.fetchrow(Q.province_served_twice):
+        raise Invalid(region_key, "the group {name} may have one channel for {region}, not {channels}".format(**row))

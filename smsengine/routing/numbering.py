@@ -1,0 +1,95 @@
+"""The tables that say where a number belongs: prefixes, ported numbers and segments."""
+
+import re
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from smsengine.access import audit
+from smsengine.access.audit import Actor, Change
+from smsengine.access.inputs import Invalid, require
+from smsengine.access.records import lock_configuration
+from smsengine.routing.numberlists import in_shard_order, slices
+from smsengine.routing.provinces import province
+from smsengine.sending.snapshot import Carrier
+from smsengine.storage.connection import Connection
+from smsengine.storage.queries import load_queries
+
+Q = load_queries(__file__)
+ROWS_AT_ONCE = 50_000
+
+_CARRIERS: dict[str, Carrier] = {
+    "mobile": "mobile", "cmcc": "mobile", "移动": "mobile", "broadnet": "mobile", "cbn": "mobile", "广电": "mobile",
+    "unicom": "unicom", "cucc": "unicom", "联通": "unicom", "telecom": "telecom", "ctcc": "telecom", "电信": "telecom",
+}  # fmt: skip
+
+
+class Place(NamedTuple):
+    province: str
+    city: str
+
+
+def carrier(written: str) -> Carrier:
+    found = _CARRIERS.get(written.lower().removeprefix("中国").removeprefix("china").strip())
+    if not found:
+        raise Invalid("", f"{written[:40]!r} is not a carrier; expected mobile, unicom or telecom (移动, 联通, 电信)")
+    return found
+
+
+def segment(written: str) -> int:
+    require(re.fullmatch("1[0-9]{6}", written), "", f"{written[:40]!r} is not a segment: a number's first 7 digits")
+    return int(written)
+
+
+def place(province_name: str, city: str) -> Place:
+    found = province(province_name)
+    if not found:
+        raise Invalid("", f"{province_name[:40]!r} is not one of the 34 provinces")
+    require(len(city) <= 50 and city.isprintable(), "", "expected a city of up to 50 visible characters")
+    return Place(found, city)
+
+
+async def set_prefix(db: Connection, actor: Actor, prefix: str, owner: Carrier | None) -> None:
+    """None removes the prefix."""
+    require(re.fullmatch("1[0-9]{2,6}", prefix), "", f"{prefix[:40]!r} is not a prefix: 3 to 7 digits, the first a 1")
+    await lock_configuration(db)
+    before = await db.fetchval(Q.find_prefix, prefix=prefix)
+    if before == owner:
+        return
+    if owner:
+        await db.execute(Q.set_prefix, prefix=prefix, carrier=owner)
+    else:
+        await db.execute(Q.remove_prefix, prefix=prefix)
+    await audit.record(db, actor, Change("changed", "prefix", None, prefix, {"carrier": [before, owner]}))
+
+
+async def add_ported(db: Connection, actor: Actor, carriers: Mapping[int, Carrier]) -> int:
+    """Returns how many were new or different."""
+    await lock_configuration(db)
+    count = 0
+    for some in slices(in_shard_order(carriers), ROWS_AT_ONCE):
+        count += await db.fetchval(Q.add_ported, numbers=some, carriers=[carriers[number] for number in some])
+    return await audit.record_count(db, actor, "added", "ported numbers", count)
+
+
+async def remove_ported(db: Connection, actor: Actor, numbers: Iterable[int]) -> int:
+    await lock_configuration(db)
+    count = 0
+    for some in slices(in_shard_order(numbers), ROWS_AT_ONCE):
+        count += await db.fetchval(Q.remove_ported, numbers=some)
+    return await audit.record_count(db, actor, "removed", "ported numbers", count)
+
+
+async def add_segments(db: Connection, actor: Actor, places: Mapping[int, Place]) -> int:
+    """Returns how many were new or different."""
+    await lock_configuration(db)
+    count = 0
+    for some in slices(sorted(places), ROWS_AT_ONCE):
+        provinces, cities = zip(*(places[each] for each in some), strict=True)
+        count += await db.fetchval(Q.add_segments, segments=some, provinces=provinces, cities=cities)
+    return await audit.record_count(db, actor, "added", "segments", count)
+
+
+async def remove_segments(db: Connection, actor: Actor, segments: Iterable[int]) -> int:
+    await lock_configuration(db)
+    count = await db.fetchval(Q.remove_segments, segments=list(segments))
+    return await audit.record_count(db, actor, "removed", "segments", count)

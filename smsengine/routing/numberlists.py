@@ -1,0 +1,59 @@
+"""Lists of millions of numbers, at eight bytes each.
+
+A list is SHARDS sorted arrays, and a number lies in array `number % SHARDS` as `number << TAG_BITS | tag`. The
+schema's `list_shard` and `list_entry` say the same.
+"""
+
+import sys
+from array import array
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Final, TypeAlias, TypeVar
+
+from smsengine import numbers
+from smsengine.access.inputs import Invalid
+from smsengine.storage.connection import Db
+from smsengine.storage.queries import Query
+
+SHARDS: Final = 1021  # a prime, since people favour some last digits
+TAG_BITS: Final = 22
+TAG_MASK: Final = (1 << TAG_BITS) - 1
+_END: Final = (1 << 63) - 1  # closes each array, so that a search never falls off its end
+
+NumberList: TypeAlias = tuple[Sequence[int], ...]
+EMPTY: Final[NumberList] = (array("q", [_END]),) * SHARDS
+T = TypeVar("T")
+
+
+def number(written: str, key: str = "") -> int:
+    """A mobile number as people write it: with a country code, spaces, dashes or brackets."""
+    found = numbers.normalise(written) or numbers.normalise("".join(written.split()).translate(_PUNCTUATION))
+    if not found:
+        raise Invalid(key, f"{written[:40]!r} is not a mainland mobile number")
+    return int(found)
+
+
+_PUNCTUATION = str.maketrans("０１２３４５６７８９＋", "0123456789+", "-－()（）\u200b\u200e\u202a\u202c\u202d")
+
+
+def slices(items: Sequence[T], size: int) -> Iterator[Sequence[T]]:
+    return (items[start : start + size] for start in range(0, len(items), size))
+
+
+def in_shard_order(listed: Iterable[int]) -> list[int]:
+    """Without repeats, and as the index has them, so that writing touches each of its pages once."""
+    shards: list[list[int]] = [[] for _ in range(SHARDS)]
+    for each in listed:
+        shards[each % SHARDS].append(each)
+    return [each for shard in shards for each in sorted(set(shard))]
+
+
+async def reload(db: Db, query: Query, old: NumberList, changed: Sequence[int]) -> NumberList:
+    """The list with those shards read again. `query(shards)` gives each one's entries in order, as bytes."""
+    shards = list(old)
+    for some in slices(changed, 16):
+        for shard, packed in await db.fetch(query, shards=some):
+            entries = array("q", (packed or b"") + _END.to_bytes(8))
+            if sys.byteorder == "little":
+                entries.byteswap()
+            shards[shard] = entries[:]  # a copy has no spare room
+    return tuple(shards)

@@ -1,0 +1,122 @@
+-- name: read_channels(id)
+SELECT *, name AS label FROM channels WHERE id BETWEEN coalesce(:id, 0) AND coalesce(:id, 2147483647);
+
+-- name: find_channel(name)
+SELECT id FROM channels WHERE name = :name;
+
+-- name: read_groups(id)
+SELECT g.*, g.name AS label,
+       ARRAY(SELECT jsonb_build_object('name', c.name, 'priority', m.priority, 'weight', m.weight)
+             FROM group_members m JOIN channels c ON c.id = m.channel_id
+             WHERE m.group_id = g.id ORDER BY m.priority, c.name COLLATE "C") AS channels
+FROM channel_groups g WHERE g.id BETWEEN coalesce(:id, 0) AND coalesce(:id, 2147483647);
+
+-- name: is_bound(id)
+SELECT EXISTS (SELECT FROM application_groups WHERE group_id = :id);
+
+-- name: set_members(id, members)
+WITH chosen AS (
+    SELECT c.id, m.priority, m.weight
+    FROM jsonb_to_recordset(:members) AS m (name text, priority integer, weight integer) JOIN channels c USING (name)
+), dropped AS (DELETE FROM group_members WHERE group_id = :id AND channel_id NOT IN (SELECT id FROM chosen))
+INSERT INTO group_members SELECT :id, * FROM chosen
+ON CONFLICT (group_id, channel_id) DO UPDATE SET priority = excluded.priority, weight = excluded.weight;
+
+-- name: member_of_other_carrier()
+SELECT g.name, g.carrier AS wanted, c.name AS channel, c.carrier
+FROM group_members m JOIN channel_groups g ON g.id = m.group_id JOIN channels c ON c.id = m.channel_id
+WHERE c.carrier NOT IN ('all', g.carrier) LIMIT 1;
+
+-- name: province_served_twice()
+SELECT g.name, c.region, string_agg(c.name, ' and ' ORDER BY c.name) AS channels
+FROM group_members m JOIN channel_groups g ON g.id = m.group_id JOIN channels c ON c.id = m.channel_id
+WHERE c.region <> 'national' GROUP BY g.name, c.region HAVING count(*) > 1 LIMIT 1;
+
+-- name: rival_application(code, application_id)
+SELECT e.code, 'the application ' || t.name || '/' || a.name AS holder
+FROM extensions e JOIN applications a ON a.id = e.application_id JOIN tenants t ON t.id = a.tenant_id
+WHERE e.signature_id IS NULL AND e.application_id <> :application_id
+  AND (starts_with(e.code, :code) OR starts_with(:code, e.code)) LIMIT 1;
+
+-- name: rival_signature(code, application_id, signature_id)
+SELECT e.code, 'the signature ' || s.name AS holder FROM extensions e JOIN signatures s ON s.id = e.signature_id
+WHERE e.application_id = :application_id AND e.signature_id <> :signature_id
+  AND (starts_with(e.code, :code) OR starts_with(:code, e.code)) LIMIT 1;
+
+-- name: claim_extension(code, application_id, signature_id)
+INSERT INTO extensions VALUES (:code, :application_id, :signature_id) ON CONFLICT DO NOTHING;
+
+-- name: long_sender(application_id, limit)
+SELECT (SELECT name FROM tenants WHERE id = a.tenant_id) || '/' || a.name AS application, longest.*
+FROM applications a, LATERAL (
+    SELECT c.name AS channel, c.src_id || a.extension || coalesce(
+        (SELECT extension FROM signatures WHERE application_id = a.id ORDER BY length(extension) DESC LIMIT 1), ''
+    ) AS sender
+    FROM application_groups b JOIN group_members m USING (group_id) JOIN channels c ON c.id = m.channel_id
+    WHERE b.application_id = a.id ORDER BY length(c.src_id) DESC LIMIT 1
+) longest
+WHERE a.id BETWEEN coalesce(:application_id, 0) AND coalesce(:application_id, 2147483647) AND length(sender) > :limit
+LIMIT 1;
+
+-- name: find_filing(signature_id, channel_id)
+-- The status is null if the signature has no filing there.
+SELECT t.name || '/' || a.name || '/' || s.name AS label,
+       (SELECT status FROM filings WHERE signature_id = s.id AND channel_id = :channel_id)
+FROM signatures s JOIN applications a ON a.id = s.application_id JOIN tenants t ON t.id = a.tenant_id
+WHERE s.id = :signature_id;
+
+-- name: set_filing(signature_id, channel_id, status)
+INSERT INTO filings (signature_id, channel_id, status) VALUES (:signature_id, :channel_id, :status)
+ON CONFLICT (signature_id, channel_id) DO UPDATE SET status = excluded.status, changed_at = now();
+
+-- name: normal_paused()
+SELECT normal_paused FROM switches;
+
+-- name: set_normal_paused(paused)
+UPDATE switches SET normal_paused = :paused;
+
+-- name: find_prefix(prefix)
+SELECT carrier FROM carrier_prefixes WHERE prefix = :prefix;
+
+-- name: set_prefix(prefix, carrier)
+INSERT INTO carrier_prefixes VALUES (:prefix, :carrier) ON CONFLICT (prefix) DO UPDATE SET carrier = excluded.carrier;
+
+-- name: remove_prefix(prefix)
+DELETE FROM carrier_prefixes WHERE prefix = :prefix;
+
+-- name: prefixes_by_length()
+SELECT prefix, carrier FROM carrier_prefixes ORDER BY length(prefix);
+
+-- name: add_ported(numbers, carriers)
+WITH added AS (
+    INSERT INTO ported_numbers AS p SELECT * FROM unnest(:numbers::bigint[], :carriers::text[])
+    ON CONFLICT (list_shard(number), number) DO UPDATE SET carrier = excluded.carrier WHERE p.carrier <> excluded.carrier
+    RETURNING 1
+) SELECT count(*) FROM added;
+
+-- name: remove_ported(numbers)
+WITH removed AS (
+    DELETE FROM ported_numbers USING unnest(:numbers::bigint[]) n WHERE list_shard(number) = list_shard(n) AND number = n
+    RETURNING 1
+) SELECT count(*) FROM removed;
+
+-- name: ported_shards(shards)
+SELECT shard, (
+    SELECT string_agg(list_entry(number, CASE carrier WHEN 'mobile' THEN 0 WHEN 'unicom' THEN 1 ELSE 2 END), '')
+    FROM (SELECT number, carrier FROM ported_numbers WHERE list_shard(number) = shard ORDER BY number) sorted
+) FROM unnest(:shards::integer[]) shard;
+
+-- name: add_segments(segments, provinces, cities)
+WITH added AS (
+    INSERT INTO segments AS s SELECT * FROM unnest(:segments::integer[], :provinces::text[], :cities::text[])
+    ON CONFLICT (segment) DO UPDATE SET province = excluded.province, city = excluded.city
+    WHERE (s.province, s.city) <> (excluded.province, excluded.city)
+    RETURNING 1
+) SELECT count(*) FROM added;
+
+-- name: remove_segments(segments)
+WITH removed AS (DELETE FROM segments USING unnest(:segments::integer[]) n WHERE segment = n RETURNING 1)
+SELECT count(*) FROM removed;
+
+-- name: segments_by_province(provinces)
+SELECT province, array_agg(segment) FROM segments WHERE province = ANY (:provinces) GROUP BY province;

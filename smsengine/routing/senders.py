@@ -1,0 +1,32 @@
+"""Sender numbers: a channel's number, then the application's extension, then the signature's."""
+
+from smsengine.access.inputs import Invalid
+from smsengine.storage.connection import Connection
+from smsengine.storage.queries import load_queries
+
+Q = load_queries(__file__)
+MAX_DIGITS = 21
+
+
+async def claim_extension(db: Connection, code: str, application_id: int, signature_id: int | None = None) -> None:
+    """Keep the code for this holder for good, unless a reply to it could be taken for another's."""
+    if signature_id is None:
+        rival = await db.fetchrow(Q.rival_application, code=code, application_id=application_id)
+    else:
+        rival = await db.fetchrow(
+            Q.rival_signature, code=code, application_id=application_id, signature_id=signature_id
+        )
+    if rival:
+        rule = "an extension is never given out twice" if rival["code"] == code else "neither may begin with the other"
+        raise Invalid("extension", f"{rival['holder']} has or had the extension {rival['code']}, and {rule}")
+    await db.execute(Q.claim_extension, code=code, application_id=application_id, signature_id=signature_id)
+
+
+async def check_lengths(db: Connection, key: str, *, application_id: int | None = None) -> None:
+    """Refuse a change, already written, that makes a sender too long: of this application, or of any."""
+    if long := await db.fetchrow(Q.long_sender, application_id=application_id, limit=MAX_DIGITS):
+        raise Invalid(
+            key,
+            f"the application {long['application']} would send from {long['sender']} on the channel "
+            f"{long['channel']}, which is {len(long['sender'])} digits; the limit is {MAX_DIGITS}",
+        )

@@ -1,0 +1,1 @@
+"""Configuration from files: setup files and lists."""

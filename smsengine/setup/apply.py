@@ -1,0 +1,264 @@
+"""Applies a setup file through the features' services, in one transaction."""
+
+import contextlib
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+from smsengine.access import users
+from smsengine.access.audit import Actor, quote
+from smsengine.access.inputs import Invalid, require
+from smsengine.access.records import Table, lock_configuration
+from smsengine.billing.accounts import CreditInput, RechargeInput, recharge, set_credit
+from smsengine.billing.money import Yuan
+from smsengine.content.signatures import SIGNATURES, save_signature
+from smsengine.content.templates import TEMPLATES, TemplateInput, add_templates, change_template
+from smsengine.errors import UserError
+from smsengine.risk import blocklists, words
+from smsengine.routing import numbering, numberlists, switches
+from smsengine.routing.channels import CHANNELS, save_channel
+from smsengine.routing.filings import FilingInput, save_filing
+from smsengine.routing.groups import GROUPS, save_group
+from smsengine.setup import file
+from smsengine.setup.merging import Merger
+from smsengine.storage.connection import Connection, Row
+from smsengine.storage.database import Database
+from smsengine.storage.queries import load_queries
+from smsengine.storage.secrets import Vault
+from smsengine.tenants.applications import APPLICATIONS, save_application
+from smsengine.tenants.http import CREDENTIALS, HTTP_SETTINGS, CredentialInput, save_credential, save_http
+from smsengine.tenants.tenants import TENANTS, save_tenant
+
+Q = load_queries(__file__)
+T = TypeVar("T", bound=Any)
+_CREDENTIAL = "setup"  # the name of the HTTP key that belongs to the file
+_OWNERS: dict[Table[Any], str | None] = {
+    CHANNELS: None,
+    GROUPS: None,
+    TENANTS: None,
+    users.USERS: None,
+    APPLICATIONS: "tenant_id",
+    SIGNATURES: "application_id",
+    TEMPLATES: "application_id",
+    HTTP_SETTINGS: "application_id",
+    CREDENTIALS: "application_id",
+}
+
+
+class _DryRun(Exception):
+    """Rolls the transaction back."""
+
+
+async def apply_file(path: Path | str, database: Database, vault: Vault, dry_run: bool = False) -> list[str]:
+    """Returns a line for each change, then one beginning "kept" for each change by someone else that stands."""
+    setup = file.read(path)
+    try:
+        async with database.transaction() as db:
+            lines = await _Run(db, vault).apply(setup)
+            if dry_run:
+                raise _DryRun
+    except _DryRun:
+        pass
+    except Invalid as error:
+        raise UserError(f"{path}: {error}") from None
+    return lines
+
+
+@contextlib.contextmanager
+def _at(key: str) -> Iterator[None]:
+    """Place a fault under this key of the file."""
+    try:
+        yield
+    except Invalid as error:
+        raise Invalid(f"{key}.{error.key}".rstrip("."), error.cause) from None
+
+
+def _each(key: str, entries: Sequence[T]) -> Iterator[tuple[str, T]]:
+    """Each entry with its key in the file."""
+    places: dict[str, int] = {}
+    for index, entry in enumerate(entries):
+        if (first := places.setdefault(entry.name, index)) != index:
+            raise Invalid(f"{key}[{index}].name", f"{quote(entry.name)} is already the name of {key}[{first}]")
+        yield f"{key}[{index}]", entry
+
+
+class _Run:
+    def __init__(self, db: Connection, vault: Vault) -> None:
+        self.db, self.vault, self.actor, self.merger = db, vault, Actor("apply"), Merger(db, vault)
+        self.rows: dict[tuple[Table[Any], int | None, str | None], Row] = {}  # by table, owner and name
+        self.filings: dict[int, dict[str, str]] = defaultdict(dict)  # each signature's status by channel
+        self.credits: dict[int, Yuan] = {}
+
+    async def apply(self, setup: file.Setup) -> list[str]:
+        db, actor, vault, save = self.db, self.actor, self.vault, self.merger.save
+        await self._read_present()
+        await self._platform(setup)
+        self.words = await words.load_filter(db)
+        for key, channel in _each("channels", setup.channels):
+            with _at(key):
+                row = self._row(CHANNELS, channel.name)
+                await save(CHANNELS, row, channel, lambda e, i: save_channel(db, actor, vault, e, i))
+        for key, group in _each("groups", setup.groups):
+            with _at(key):
+                await save(GROUPS, self._row(GROUPS, group.name), group, lambda e, i: save_group(db, actor, e, i))
+        for key, tenant in _each("tenants", setup.tenants):
+            with _at(key):
+                await self._tenant(tenant)
+        # Admins first, so that one file can appoint a new admin and retire the last one.
+        for key, user in sorted(_each("users", setup.users), key=lambda each: not _is_admin(each[1])):
+            with _at(key):
+                await self._user(user)
+        await self.merger.store()
+        # The journal waits for an account that we hold, and locks them in this order: so these come last.
+        for tenant_id, credit in await db.fetch(Q.read_credits):
+            if self.credits.get(tenant_id) == credit:
+                del self.credits[tenant_id]
+        for tenant_id in sorted(self.credits):
+            await set_credit(db, actor, CreditInput(credit=self.credits[tenant_id]), tenant_id)
+        return [*map(str, actor.changes), *self.merger.kept]
+
+    async def _read_present(self) -> None:
+        await lock_configuration(self.db)
+        await self.merger.load()
+        for table, owner in _OWNERS.items():
+            for row in await table.rows(self.db):
+                self.rows[table, row[owner] if owner else None, row.get("name")] = row
+        for signature_id, channel, status in await self.db.fetch(Q.read_filings):
+            self.filings[signature_id][channel] = status
+
+    def _row(self, table: Table[Any], name: str | None, owner: int | None = None) -> Row:
+        return self.rows.get((table, owner, name))
+
+    async def _platform(self, setup: file.Setup) -> None:
+        db, actor = self.db, self.actor
+        if setup.sensitive_words:
+            listed = [words.word(each, f"sensitive_words[{i}]") for i, each in enumerate(setup.sensitive_words)]
+            with _at("sensitive_words"):
+                await words.add_words(db, actor, listed)
+        await self._block(setup.blocked_numbers, None)
+        with _at("prefixes"):
+            for prefix, carrier in setup.prefixes.items():
+                await numbering.set_prefix(db, actor, prefix, carrier)
+        ported = {numberlists.number(each, "ported_numbers"): to for each, to in setup.ported_numbers.items()}
+        await numbering.add_ported(db, actor, ported)
+
+        if setup.normal_paused is None:
+            return
+        if setup.normal_paused != self.merger.recall("normal_paused", 0):
+            await switches.set_normal_paused(db, actor, setup.normal_paused)
+        elif (paused := await switches.is_normal_paused(db)) != setup.normal_paused:
+            self.merger.keep("platform", "", f"normal_paused was set to {quote(paused)} elsewhere")
+        self.merger.remember("normal_paused", 0, setup.normal_paused)
+
+    async def _block(self, written: list[str | int], application_id: int | None) -> None:
+        if written:
+            numbers = [numberlists.number(str(each), f"blocked_numbers[{i}]") for i, each in enumerate(written)]
+            await blocklists.block(self.db, self.actor, numbers, application_id)
+
+    async def _tenant(self, entry: file.TenantEntry) -> None:
+        db, actor, row = self.db, self.actor, self._row(TENANTS, entry.name)
+        require(entry.opening_balance >= 0, "opening_balance", "cannot be negative")
+        tenant_id = await self.merger.save(TENANTS, row, entry, lambda e, i: save_tenant(db, actor, e, i))
+        if row is None:
+            self.merger.remember("opening_balance", tenant_id, str(entry.opening_balance))
+            if entry.opening_balance:
+                await recharge(
+                    db, actor, RechargeInput(amount=entry.opening_balance, note="opening balance"), tenant_id
+                )
+        elif entry.opening_balance and str(entry.opening_balance) != self.merger.recall("opening_balance", tenant_id):
+            self.merger.keep("tenant", entry.name, "opening_balance is credited only when a tenant is created")
+        if entry.credit is not None:
+            self.credits[tenant_id] = entry.credit
+        for key, application in _each("applications", entry.applications):
+            with _at(key):
+                await self._application(application, tenant_id)
+
+    async def _application(self, entry: file.ApplicationEntry, tenant_id: int) -> None:
+        application_id = await self.merger.save(
+            APPLICATIONS,
+            self._row(APPLICATIONS, entry.name, tenant_id),
+            entry,
+            lambda e, i: save_application(self.db, self.actor, self.vault, e, tenant_id, i),
+        )
+        for key, signature in _each("signatures", entry.signatures):
+            with _at(key):
+                await self._signature(signature, application_id)
+        await self._templates(entry.templates, application_id)
+        await self._block(entry.blocked_numbers, application_id)
+        if entry.http:
+            with _at("http"):
+                await self._http(entry.http, application_id)
+
+    async def _signature(self, entry: file.SignatureEntry, application_id: int) -> None:
+        row = self._row(SIGNATURES, entry.name, application_id)
+        signature_id = await self.merger.save(
+            SIGNATURES, row, entry, lambda e, i: save_signature(self.db, self.actor, e, application_id, i)
+        )
+        said, present = self.merger.recall("filed_on", signature_id), self.filings[signature_id]
+        for channel in dict.fromkeys(entry.filed_on):
+            status = present.get(channel, "removed")
+            if status == "approved":
+                continue
+            if status == "rejected" if said is None else channel in said:
+                self.merger.keep(
+                    "filing", f"{row['label']} on {channel}", f"status was set to {quote(status)} elsewhere"
+                )
+                continue
+            try:
+                await save_filing(self.db, self.actor, FilingInput(channel=channel), signature_id)
+            except Invalid as error:
+                raise Invalid("filed_on", error.cause) from None
+        for channel in said or ():
+            if channel not in entry.filed_on and present.get(channel) == "approved":
+                self.merger.keep("filing", f"{row['label']} on {channel}", "no longer listed, but nothing is deleted")
+        self.merger.remember("filed_on", signature_id, entry.filed_on)
+
+    async def _templates(self, entries: list[TemplateInput], application_id: int) -> None:
+        db, actor = self.db, self.actor
+        new = {}
+        for key, entry in _each("templates", entries):
+            if row := self._row(TEMPLATES, entry.name, application_id):
+                with _at(key):
+                    await self.merger.save(
+                        TEMPLATES, row, entry, lambda e, i: change_template(db, actor, self.words, e, application_id, i)
+                    )
+            else:
+                new[key] = entry
+        if not new:
+            return
+        try:
+            ids = await add_templates(db, actor, self.words, list(new.values()), application_id)
+        except Invalid as error:
+            index, _, key = error.key[1:].partition("]")
+            raise Invalid(list(new)[int(index)] + key, error.cause) from None
+        for template_id, entry in zip(ids, new.values(), strict=True):
+            self.merger.remember_entry(TEMPLATES, template_id, entry)
+
+    async def _http(self, entry: file.HttpEntry, application_id: int) -> None:
+        db, actor, vault, save = self.db, self.actor, self.vault, self.merger.save
+        row = self._row(HTTP_SETTINGS, None, application_id)
+        await save(HTTP_SETTINGS, row, entry, lambda e, i: save_http(db, actor, vault, e, application_id, i))
+        if entry.key is None and entry.secret is None:
+            return
+        if entry.key is None or entry.secret is None:
+            raise Invalid("key" if entry.key is None else "secret", "is missing; key and secret go together")
+        credential = CredentialInput(name=_CREDENTIAL, key=entry.key, secret=entry.secret)
+        row = self._row(CREDENTIALS, _CREDENTIAL, application_id)
+        await save(CREDENTIALS, row, credential, lambda e, i: save_credential(db, actor, vault, e, application_id, i))
+
+    async def _user(self, entry: file.UserEntry) -> None:
+        async def service(user: users.UserInput, user_id: int | None) -> int:
+            if user_id is not None:
+                return await users.change_user(self.db, self.actor, user, user_id)
+            require(entry.password is not None, "password", "a new user needs one")
+            return await users.create_user(self.db, self.actor, user, entry.password or "")
+
+        row = self._row(users.USERS, entry.name)
+        user_id = await self.merger.save(users.USERS, row, entry, service)
+        if row and entry.password is not None and not await users.has_password(self.db, user_id, entry.password):
+            self.merger.keep("user", entry.name, "password differs from the file's, which is only for a new user")
+
+
+def _is_admin(user: users.UserInput) -> bool:
+    return user.role.endswith("_admin") and user.status == "active"

@@ -1,0 +1,150 @@
+"""Builds the sending path's snapshot from the features' tables, and follows their changes."""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
+
+import structlog
+import trio
+from msgspec import Struct
+
+from smsengine.content import matching
+from smsengine.risk import blocklists, words
+from smsengine.routing import locating, numberlists, switches
+from smsengine.sending.snapshot import Application, Channel, Group, Member, Snapshot, Tenant
+from smsengine.storage.connection import AWAY, Db, Row
+from smsengine.storage.database import Database
+from smsengine.storage.queries import load_queries
+from smsengine.storage.secrets import Vault
+
+log = structlog.get_logger()
+Q = load_queries(__file__, "snapshots.sql")
+T = TypeVar("T", bound=Struct)
+_PARTS = ("channels", "applications", "filings", "switches", "words", "prefixes", "segments")  # those in one piece
+_RETRY_SECONDS = 0.25
+_LOAD_SECONDS = 300  # a network that drops packets closes nothing
+
+
+class Snapshots:
+    def __init__(self, database: Database, vault: Vault) -> None:
+        self._database, self._vault = database, vault
+        self._loading = trio.Lock()
+        self._snapshot: Snapshot | None = None
+        self._stamps: dict[tuple[str, int], str] = {}  # those that the snapshot reflects
+        self._content: matching.Content = {}
+        self._blocked = self._ported = numberlists.EMPTY
+
+    async def load(self) -> Snapshot:
+        """The configuration as committed now. The same object as last time, if nothing has changed."""
+        async with self._loading, self._database.transaction("repeatable_read", readonly=True) as db:
+            stamps = {(part, piece): stamp for part, piece, stamp in await db.fetch(Q.versions)}
+            if self._snapshot is None or stamps != self._stamps:
+                changed = defaultdict(list, {} if self._snapshot else {part: [] for part in _PARTS})
+                for part, piece in sorted({key for key, _ in stamps.items() ^ self._stamps.items()}):
+                    changed[part].append(piece)
+                await self._reload(db, changed)
+                self._snapshot, self._stamps = self._assemble(), stamps
+            return self._snapshot
+
+    async def follow(self, on_change: Callable[[Snapshot], object]) -> None:
+        """Call `on_change` after every committed change since the last `load`, for ever."""
+        told, wake = self._snapshot, trio.Event()
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(self._database.listen, "configuration", lambda _: wake.set())
+            while True:
+                await wake.wait()
+                wake = trio.Event()
+                snapshot = await self._load_at_last()
+                if snapshot is not told:
+                    told = snapshot
+                    on_change(snapshot)
+
+    async def _load_at_last(self) -> Snapshot:
+        """The old configuration stays in force for as long as the new one cannot be read."""
+        logged = None
+        while True:
+            try:
+                with trio.fail_after(_LOAD_SECONDS):
+                    return await self.load()
+            except Exception as error:
+                away = isinstance(error, AWAY)
+                if logged != away:
+                    log.warning("cannot read the configuration; retrying", error=error, exc_info=not away)
+                    logged = away
+            await trio.sleep(_RETRY_SECONDS)
+
+    async def _reload(self, db: Db, changed: Mapping[str, list[int]]) -> None:
+        """If this fails half way, the stamps stay as they were, and so all of it is done again."""
+        if "channels" in changed:
+            self._channels = {row["id"]: _channel(row, self._vault) for row in await db.fetch(Q.channels)}
+        if "applications" in changed or "channels" in changed:  # a channel's region is its members' province
+            self._applications = await _applications(db, self._vault)
+        if "filings" in changed:
+            self._filings = {signature_id: frozenset(ids) for signature_id, ids in await db.fetch(Q.filings)}
+        if "switches" in changed:
+            self._normal_paused = await switches.is_normal_paused(db)
+        if "words" in changed:
+            self._words = await words.load_filter(db)
+        if "prefixes" in changed:
+            self._carriers = await locating.load_carriers(db)
+        if "segments" in changed:
+            self._provinces = await locating.load_provinces(db)
+        if "prefixes" in changed or "segments" in changed:
+            self._segments = locating.combine(self._carriers, self._provinces)
+        self._content = await matching.reload_content(db, self._content, changed.get("content", ()))
+        self._blocked = await blocklists.reload_blocked(db, self._blocked, changed.get("blocked", ()))
+        self._ported = await locating.reload_ported(db, self._ported, changed.get("ported", ()))
+
+    def _assemble(self) -> Snapshot:
+        risk = self._words.check, blocklists.blocklist_check(self._blocked)
+        return Snapshot(
+            applications=self._applications,
+            accounts={application.account: application for application in self._applications.values()},
+            channels=self._channels,
+            filings=self._filings,
+            locate=locating.locator(self._segments, self._ported),
+            checks=(matching.content_check(self._content), *risk),
+            rechecks=(matching.signature_recheck(self._content), *risk),
+            normal_paused=self._normal_paused,
+        )
+
+
+def _from_row(shape: type[T], row: Row, **given: Any) -> T:
+    """Fields that are not given come from the columns of the same name."""
+    return shape(**{name: row[name] for name in shape.__struct_fields__ if name not in given}, **given)
+
+
+def _channel(row: Row, vault: Vault) -> Channel:
+    return _from_row(
+        Channel,
+        row,
+        active=row["status"] == "active",
+        password=vault.open(row["password"]),
+        msg_src=row["account"] if row["msg_src"] is None else row["msg_src"],
+        reconnect_seconds=tuple(row["reconnect_seconds"]),
+        classes=frozenset(row["classes"]),
+        final_codes=frozenset(row["final_codes"]),
+    )
+
+
+async def _applications(db: Db, vault: Vault) -> dict[int, Application]:
+    tenants = {row["id"]: _from_row(Tenant, row, active=row["status"] == "active") for row in await db.fetch(Q.tenants)}
+    groups = {}
+    for row in await db.fetch(Q.groups):
+        members = (Member(channel_id=c, province=p, priority=rank, weight=w) for c, p, rank, w in row["members"])
+        groups[row["id"]] = _from_row(Group, row, members=tuple(members))
+    applications = {}
+    for some in numberlists.slices(await db.fetch(Q.applications), 100):
+        for row in some:
+            applications[row["id"]] = _from_row(
+                Application,
+                row,
+                tenant=tenants[row["tenant_id"]],
+                active=row["status"] == "active",
+                priority=row["queue"] == "priority",
+                groups={carrier: groups[group_id] for carrier, group_id in row["groups"]},
+                password=vault.open(row["password"]),
+                allowed_networks=tuple(row["allowed_networks"]),
+            )
+        await trio.lowlevel.checkpoint()
+    return applications

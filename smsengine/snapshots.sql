@@ -1,0 +1,22 @@
+-- name: versions()
+SELECT part, piece, stamp FROM configuration_versions;
+
+-- name: channels()
+SELECT * FROM channels;
+
+-- name: tenants()
+SELECT * FROM tenants;
+
+-- name: groups()
+SELECT g.*, ARRAY(
+    SELECT (m.channel_id, nullif(c.region, 'national'), m.priority, m.weight)
+    FROM group_members m JOIN channels c ON c.id = m.channel_id WHERE m.group_id = g.id ORDER BY m.priority, c.id
+) AS members
+FROM channel_groups g;
+
+-- name: applications()
+SELECT a.*, ARRAY(SELECT (carrier::text, group_id) FROM application_groups WHERE application_id = a.id) AS groups
+FROM applications a;
+
+-- name: filings()
+SELECT signature_id, array_agg(channel_id) FROM filings WHERE status = 'approved' GROUP BY signature_id;

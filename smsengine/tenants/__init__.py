@@ -1,0 +1,1 @@
+"""Tenants, their applications and the HTTP access of those."""

@@ -1,0 +1,135 @@
+"""Applications: a tenant's logins, each with its own price, limits and routes."""
+
+import secrets
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct, field
+
+from smsengine.access.audit import Actor
+from smsengine.access.inputs import (
+    AllowList,
+    DailyLimit,
+    Invalid,
+    Name,
+    Rate,
+    Switch,
+    Window,
+    checked,
+    networks,
+    require,
+    require_form,
+    require_price,
+)
+from smsengine.access.records import Table
+from smsengine.billing.money import Yuan
+from smsengine.routing import senders
+from smsengine.sending.message import ChargeOn, MessageClass
+from smsengine.storage.connection import Connection
+from smsengine.storage.queries import load_queries
+from smsengine.storage.secrets import Vault
+from smsengine.tenants.tenants import TENANTS
+
+Q = load_queries(__file__)
+
+
+class ApplicationInput(Struct, kw_only=True):
+    name: Name
+    status: Switch = "active"
+    message_class: MessageClass = field(name="class")
+    queue: Literal["normal", "priority"] = "normal"
+    mismatch: Literal["reject", "manual_review", "direct_send"] = "reject"
+    price: Yuan
+    charge_on: ChargeOn = "acceptance"
+    validity_seconds: Annotated[int, Meta(ge=1, le=72 * 3600)] | None = None
+    rate: Rate | None = None
+    daily_limit: DailyLimit = 100_000
+    groups: Annotated[list[Name], Meta(min_length=1, max_length=3)]
+
+    cmpp_enabled: bool = True
+    account: str | None = None  # None keeps the present one, or makes one up
+    password: str | None = None  # likewise
+    allowed_networks: AllowList = field(default_factory=list)
+    max_connections: Annotated[int, Meta(ge=1, le=1000)] = 4
+    window: Window = 256
+    extension: str = ""
+    padding: str = ""
+    allow_empty_source: bool = False
+    allow_full_number: bool = False
+    allow_suffix: bool = False
+    first_part_receipt: bool = False
+    msg_id_run: bool = False
+    retry_receipts: bool = True
+    retry_uplinks: bool = True
+
+
+APPLICATIONS = Table(
+    "applications", "application", ApplicationInput, Q.read_applications, sealed={"password"}, elsewhere={"groups"}
+)
+
+
+async def save_application(
+    db: Connection,
+    actor: Actor,
+    vault: Vault,
+    entry: ApplicationInput,
+    tenant_id: int,
+    application_id: int | None = None,
+) -> int:
+    entry = _validated(entry)
+    row = await APPLICATIONS.for_change(db, application_id, tenant_id=tenant_id)
+    label = f"{(await TENANTS.row(db, tenant_id))['name']}/{entry.name}"
+    entry.account = entry.account or (row["account"] if row else await _free_account(db))
+    entry.password = entry.password or (vault.open(row["password"]) if row else secrets.token_hex(8))
+    if entry.extension:
+        source = entry.padding + entry.extension
+        if rival := await db.fetchval(Q.find_source, source=source, id=application_id):
+            raise Invalid("extension", f"the application {rival} already writes the Src_Id {source}")
+    elif row:
+        extended = await db.fetchval(Q.find_extended_signature, id=application_id)
+        require(not extended, "extension", f"cannot be empty while the signature {extended} has an extension")
+
+    saved = await APPLICATIONS.save(db, actor, vault, entry, row, label, tenant_id=tenant_id)
+    if "groups" in saved.changed:
+        await _bind_groups(db, saved.id, entry.groups)
+    if entry.extension and ("extension" in saved.changed or "groups" in saved.changed):
+        await senders.claim_extension(db, entry.extension, saved.id)
+        await senders.check_lengths(db, "extension", application_id=saved.id)
+    return saved.id
+
+
+def _validated(entry: ApplicationInput) -> ApplicationInput:
+    entry = checked(entry, ApplicationInput)
+    no_review = 'there is no manual review yet, so such messages would wait for ever; use "reject" or "direct_send"'
+    require(entry.mismatch != "manual_review", "mismatch", no_review)
+    require_price(entry.price, "price")
+    require_form(entry.account, "[0-9]{6}", "account", "6 digits")
+    require_form(entry.password, "[!-~]{6,64}", "password", "6 to 64 ASCII characters, without spaces")
+    require_form(entry.extension, "[0-9]{0,20}", "extension", "up to 20 digits")
+    require_form(entry.padding, "[0-9]{0,20}", "padding", "up to 20 digits")
+    require(entry.extension or not entry.padding, "padding", "needs an extension to stand before")
+    require(
+        len(entry.padding + entry.extension) <= senders.MAX_DIGITS, "padding", "exceeds 21 digits with the extension"
+    )
+    own_digits = "needs an extension, or the customer could write another application's"
+    require(entry.extension or not entry.allow_suffix, "allow_suffix", own_digits)
+    entry.allowed_networks = networks(entry.allowed_networks)
+    entry.groups = sorted(set(entry.groups))
+    return entry
+
+
+async def _free_account(db: Connection) -> str:
+    candidates = [str(100_000 + secrets.randbelow(900_000)) for _ in range(32)]
+    account: str = await db.fetchval(Q.free_account, candidates=candidates)
+    require(account, "account", "no free account was found; choose one")
+    return account
+
+
+async def _bind_groups(db: Connection, application_id: int, names: list[str]) -> None:
+    found = {group["name"]: group for group in await db.fetch(Q.find_groups, names=names)}
+    carriers: dict[str, str] = {}
+    for name in names:
+        require(name in found, "groups", f"there is no group named {name!r}")
+        carrier = found[name]["carrier"]
+        first = carriers.setdefault(carrier, name)
+        require(first == name, "groups", f"{first} and {name} both serve {carrier}; choose one for each carrier")
+    await db.execute(Q.bind_groups, id=application_id, names=names)
