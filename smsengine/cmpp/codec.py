@@ -47,6 +47,13 @@ def _framed(command: int, body: str) -> tuple[bytes, Struct]:
     return PREFIX.pack(PREFIX.size + layout.size, command), layout
 
 
+def _content(length: int) -> str:
+    """The format `p` is a length byte and the bytes it counts, which is Msg_Length and Msg_Content."""
+    if length > 255:  # `struct` would write them all under a wrong length
+        raise ValueError(f"{length} bytes of content do not fit Msg_Length")
+    return f"{length + 1}p"
+
+
 class Codec:
     """The layouts of one generation of the protocol. `codec_for` picks one."""
 
@@ -63,12 +70,11 @@ class Codec:
         self._submit = lru_cache(1024)(self._submit_layout)
         self._deliver = lru_cache(1024)(self._deliver_layout)
 
-    # The format `p` is a length byte and the bytes it counts, which is Msg_Length and Msg_Content.
     def _submit_layout(self, count: int, length: int, trailer: int) -> tuple[bytes, Struct]:
-        return _framed(_SUBMIT, f"{self._submit_head}B{count * self._width}s{self._flag}s{length + 1}p{trailer}s")
+        return _framed(_SUBMIT, f"{self._submit_head}B{count * self._width}s{self._flag}s{_content(length)}{trailer}s")
 
     def _deliver_layout(self, length: int, trailer: int) -> tuple[bytes, Struct]:
-        return _framed(_DELIVER, f"{self._deliver_head}{length + 1}p{trailer}s")
+        return _framed(_DELIVER, f"{self._deliver_head}{_content(length)}{trailer}s")
 
     def encode(self, packet: Packet) -> bytes:
         if type(packet) is Submit:
@@ -105,7 +111,10 @@ class Codec:
         return self._report.pack(*astuple(report))
 
     def pack_numbers(self, numbers: Sequence[str]) -> bytes:
-        return b"".join(number.encode().ljust(self._width, b"\0") for number in numbers)
+        packed = b"".join([number.encode().ljust(self._width, b"\0") for number in numbers])
+        if len(packed) > len(numbers) * self._width:  # it would run into the next recipient
+            raise ValueError(f"a number is longer than {self._width} bytes")
+        return packed
 
 
 def _malformed(data: bytes, at: int, command: int, result: int, reason: str) -> Malformed:

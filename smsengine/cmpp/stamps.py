@@ -41,14 +41,16 @@ def _stamp(second: int) -> int:
 def issued_at(msg_id: int, now: int) -> int | None:
     """When `MsgIds` made this id, taking the latest year that is not in the future. None if it made no such id."""
     fields = msg_id >> 60, msg_id >> 55 & 31, msg_id >> 50 & 31, msg_id >> 44 & 63, msg_id >> 38 & 63
+    if (millisecond := msg_id >> 16 & 1023) >= clock.SECOND:
+        return None
     year = clock.in_beijing(now).year
-    for candidate in (year, year - 1):
+    for candidate in (year + 1, year, year - 1):
         try:
             second = int(datetime(candidate, *fields, tzinfo=clock.BEIJING).timestamp())
         except ValueError:
             continue
         if second * clock.SECOND <= now + clock.DAY:
-            return second * clock.SECOND + (msg_id >> 16 & 1023)
+            return second * clock.SECOND + millisecond
     return None
 
 

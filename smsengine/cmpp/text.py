@@ -87,7 +87,7 @@ def split(
     except UnicodeEncodeError:
         if encode is _ucs2:
             raise UnreadableError("the text contains a lone surrogate") from None
-        return split(text, UCS2, reference, signature, signed_at)
+        return split(text, UCS2 | fmt & FLASH, reference, signature, signed_at)
     if len(whole) + spare <= capacity(fmt):
         return fmt, [whole]
 
