@@ -1,6 +1,5 @@
 """Builds the sending path's snapshot from the features' tables, and follows their changes."""
 
-from collections import defaultdict
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
@@ -39,9 +38,9 @@ class Snapshots:
         async with self._loading, self._database.transaction("repeatable_read", readonly=True) as db:
             stamps = {(part, piece): stamp for part, piece, stamp in await db.fetch(Q.versions)}
             if self._snapshot is None or stamps != self._stamps:
-                changed = defaultdict(list, {} if self._snapshot else {part: [] for part in _PARTS})
+                changed: dict[str, list[int]] = {} if self._snapshot else {part: [] for part in _PARTS}
                 for part, piece in sorted({key for key, _ in stamps.items() ^ self._stamps.items()}):
-                    changed[part].append(piece)
+                    changed.setdefault(part, []).append(piece)
                 await self._reload(db, changed)
                 self._snapshot, self._stamps = self._assemble(), stamps
             return self._snapshot

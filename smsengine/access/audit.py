@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from smsengine.storage.connection import Connection
 from smsengine.storage.queries import load_queries
@@ -37,7 +37,7 @@ class Actor(Struct):
     """Whoever is making changes, and those that they have made."""
 
     name: str
-    changes: list[Change] = []  # noqa: RUF012 (msgspec copies it)
+    changes: list[Change] = field(default_factory=list)
 
 
 def quote(value: object) -> str:

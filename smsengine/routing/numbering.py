@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from typing import NamedTuple
 
 from smsengine.access import audit
 from smsengine.access.audit import Actor, Change
@@ -23,11 +22,6 @@ _CARRIERS: dict[str, Carrier] = {
 }  # fmt: skip
 
 
-class Place(NamedTuple):
-    province: str
-    city: str
-
-
 def carrier(written: str) -> Carrier:
     found = _CARRIERS.get(written.lower().removeprefix("中国").removeprefix("china").strip())
     if not found:
@@ -40,12 +34,16 @@ def segment(written: str) -> int:
     return int(written)
 
 
-def place(province_name: str, city: str) -> Place:
-    found = province(province_name)
+def province_name(written: str) -> str:
+    found = province(written)
     if not found:
-        raise Invalid("", f"{province_name[:40]!r} is not one of the 34 provinces")
-    require(len(city) <= 50 and city.isprintable(), "", "expected a city of up to 50 visible characters")
-    return Place(found, city)
+        raise Invalid("", f"{written[:40]!r} is not one of the 34 provinces")
+    return found
+
+
+def city_name(written: str) -> str:
+    require(len(written) <= 50 and written.isprintable(), "", "expected a city of up to 50 visible characters")
+    return written
 
 
 async def set_prefix(db: Connection, actor: Actor, prefix: str, owner: Carrier | None) -> None:
@@ -79,8 +77,8 @@ async def remove_ported(db: Connection, actor: Actor, numbers: Iterable[int]) ->
     return await audit.record_count(db, actor, "removed", "ported numbers", count)
 
 
-async def add_segments(db: Connection, actor: Actor, places: Mapping[int, Place]) -> int:
-    """Returns how many were new or different."""
+async def add_segments(db: Connection, actor: Actor, places: Mapping[int, tuple[str, str]]) -> int:
+    """Takes each segment's `province_name` and `city_name`. Returns how many were new or different."""
     await lock_configuration(db)
     count = 0
     for some in slices(sorted(places), ROWS_AT_ONCE):

@@ -9,8 +9,8 @@ _SPELLINGS = {
     "上海": "shanghai", "江苏": "jiangsu", "浙江": "zhejiang", "安徽": "anhui", "福建": "fujian", "江西": "jiangxi",
     "山东": "shandong", "河南": "henan", "湖北": "hubei", "湖南": "hunan", "广东": "guangdong", "广西": "guangxi",
     "海南": "hainan", "重庆": "chongqing", "四川": "sichuan", "贵州": "guizhou", "云南": "yunnan",
-    "西藏": "xizang tibet", "陕西": "shaanxi", "甘肃": "gansu", "青海": "qinghai", "宁夏": "ningxia", "新疆": "xinjiang",
-    "台湾": "taiwan", "香港": "xianggang hongkong", "澳门": "aomen macao macau",
+    "西藏": "xizang tibet", "陕西": "shaanxi", "甘肃": "gansu", "青海": "qinghai", "宁夏": "ningxia",
+    "新疆": "xinjiang", "台湾": "taiwan", "香港": "xianggang hongkong", "澳门": "aomen macao macau",
 }  # fmt: skip
 PROVINCES = tuple(_SPELLINGS)
 _BY_SPELLING = {spelling: name for name, others in _SPELLINGS.items() for spelling in (name, *others.split())}

@@ -308,7 +308,7 @@ BEGIN
     PERFORM lock_configuration();
     IF TG_OP = 'TRUNCATE' THEN
         pieces := pieces || ARRAY(SELECT piece FROM configuration_versions WHERE part = TG_ARGV[0] AND piece <> 0);
-    ELSIF TG_ARGV[1] <> '0' THEN
+    ELSE
         EXECUTE format('SELECT ARRAY(SELECT DISTINCT %s FROM (%s) changed)', TG_ARGV[1], CASE TG_OP
             WHEN 'INSERT' THEN 'TABLE new_rows' WHEN 'DELETE' THEN 'TABLE old_rows'
             ELSE 'TABLE new_rows UNION ALL TABLE old_rows' END) INTO pieces;

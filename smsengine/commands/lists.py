@@ -1,0 +1,26 @@
+"""smsengine import"""
+
+from pathlib import Path
+
+import click
+
+from smsengine.commands import config_option, run_with_database
+from smsengine.config import Config
+from smsengine.setup.lists import KINDS, import_list
+from smsengine.storage.database import Database
+from smsengine.storage.secrets import Vault
+
+
+@click.command("import")
+@click.argument("kind", type=click.Choice(list(KINDS)))
+@click.argument("file", type=click.Path(path_type=Path))
+@config_option
+@click.option("--application", metavar="ACCOUNT|TENANT/NAME", help="Use this application's blocklist.")
+@click.option("--remove", is_flag=True, help="Take the file's entries off the list.")
+def import_(kind: str, file: Path, config: Config, application: str | None, remove: bool) -> None:
+    """Add a CSV or text FILE to a list: number segments, blocked numbers, ported numbers or sensitive words."""
+
+    async def run(database: Database, _vault: Vault) -> None:
+        click.echo("\n".join(await import_list(file, kind, database, application, remove)))
+
+    run_with_database(config, run)

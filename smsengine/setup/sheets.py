@@ -1,0 +1,179 @@
+"""Rows from a CSV or text file as people save it: any common encoding and separator, with or without a header."""
+
+import contextlib
+import csv
+import io
+import itertools
+import re
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple, TypeAlias
+
+import charset_normalizer
+
+from smsengine.access.inputs import Invalid, require
+
+MAX_BYTES = 256 * 1024 * 1024
+_SAMPLE = 50  # the rows from which the layout is judged
+_SEPARATORS = ",\t;|，；、 "
+_ROUNDED = re.compile(r"[0-9]([.,][0-9]+)?[Ee]\+?[0-9]{1,2}")
+_WRAPPED = re.compile(r"""(?:'|=")?([+0-9]+)(?:[.,]0+)?"?""")  # how spreadsheets keep digits, or dress them
+_NUMERIC = re.compile(r"(?!20[0-9]{2}[-/.]?[01])[+(']*([0-9][-*() ]*){6,}\w{0,8}")  # many digits, but not a date
+
+Line: TypeAlias = tuple[int, list[str]]
+
+
+class Column(NamedTuple):
+    name: str
+    headings: str  # a pattern for its heading, in lower case and without spaces or punctuation
+    parse: Callable[[str], Any]  # raises Invalid
+    free: bool = False  # any text will do, so only a heading or its place can point to it
+    required: bool = True
+    leftmost: bool = False  # a later column may hold the same values, as a city may bear its province's name
+
+    def read(self, cell: str) -> Any:
+        try:
+            return self.parse(cell)
+        except Invalid:
+            if found := _WRAPPED.fullmatch(cell):
+                return self.parse(found[1])
+            rounded = f"{cell} is a number that a spreadsheet has rounded; format the column as text and save it again"
+            require(not _ROUNDED.fullmatch(cell), "", rounded)
+            require(cell, "", f"the {self.name} is missing")
+            raise
+
+    def fits(self, cell: str) -> bool:
+        with contextlib.suppress(Invalid):
+            return not self.free and self.read(cell) is not None
+        return False
+
+    def is_heading(self, cell: str) -> bool:
+        return bool(re.fullmatch(self.headings, re.sub(r"[(（].*[)）]|[\W_]", "", cell[:100].lower())))
+
+
+class Sheet:
+    """The first column is the key, whose heading or first value marks where the titles end.
+
+    A fault is an Invalid whose key is the line.
+    """
+
+    def __init__(self, path: Path, columns: Sequence[Column]) -> None:
+        self._columns, self._key = columns, columns[0]
+        self._text = _read_text(path)
+        self._separator = max(_SEPARATORS.rstrip(" " if self._key.free else ""), key=self._merit)
+        sample = list(itertools.islice(self._lines(self._separator), _SAMPLE))
+        self._start = start = next((i for i, (_, cells) in enumerate(sample) if self._begins(cells)), 0)
+        self._header = None
+        if sample and any(map(self._key.is_heading, sample[start][1])):
+            self._header = sample[start][1]
+            self._start += 1
+        require(sample[self._start :], "", f"holds no {self._key.name}s")
+        self.titles = [number for number, _ in sample[:start]]  # the lines that were passed over
+        self._layout(sample[self._start :])
+
+    def __iter__(self) -> Iterator[tuple[int, list[Any]]]:
+        """Each entry's line, and its value for each column."""
+        key, places = self._key, list(zip(self._columns, self._places, strict=True))
+        for number, cells in itertools.islice(self._lines(self._separator), self._start, None):
+            if cells == self._header:  # files that were joined
+                continue
+            try:
+                if self._loose:
+                    yield from [(number, [key.read(cell)]) for cell in cells if cell]
+                    continue
+                if len(cells) > self._width:
+                    self._check_surplus(cells[self._width :])
+                yield number, [column.read(cells[place] if 0 <= place < len(cells) else "") for column, place in places]
+            except Invalid as error:
+                raise Invalid(f"line {number}", error.cause) from None
+
+    def _check_surplus(self, cells: list[str]) -> None:
+        """Cells beyond the table are remarks, unless they may be entries."""
+        if self._key.free or any(map(self._key.fits, cells)):
+            raise Invalid(
+                "", f'has more cells than the first row; put one {self._key.name} on a line, or it in "quotes"'
+            )
+
+    def _lines(self, separator: str) -> Iterator[Line]:
+        """The rows that hold something, without their empty last cells."""
+        self._text.seek(0)
+        reader = csv.reader(self._text, delimiter=separator, skipinitialspace=True, strict=True)
+        number = 1
+        try:
+            for row in reader:
+                cells = [cell.strip().lstrip("\ufeff") for cell in row]
+                while cells and not cells[-1]:
+                    cells.pop()
+                if cells and not (number == 1 and cells[0].startswith("sep=")):
+                    yield number, cells
+                number = reader.line_num + 1
+        except csv.Error as error:
+            raise Invalid(f"line {number}", f"has a quotation mark out of place, or a huge cell ({error})") from None
+
+    def _merit(self, separator: str) -> tuple[int, ...]:
+        """How well the separator explains the sample: by its headings, then its values, then by splitting rows."""
+        rows = []
+        with contextlib.suppress(Invalid):
+            for _, cells in itertools.islice(self._lines(separator), _SAMPLE):
+                rows.append(cells)
+        values = sum(any(map(column.fits, cells)) for column in self._columns for cells in rows)
+        header = next((cells for cells in rows if any(map(self._key.is_heading, cells))), [])
+        split = 0 if header or separator == " " else sum(len(cells) > 1 for cells in rows)
+        return values, bool(header), separator != " ", len(header), split
+
+    def _begins(self, cells: list[str]) -> bool:
+        """A mistyped first entry must be refused like any other, not passed over as a title."""
+        key = self._key
+        return any(map(key.is_heading, cells)) or (
+            not key.free
+            and any(key.fits(cell) or _ROUNDED.fullmatch(cell) or _NUMERIC.fullmatch(cell) for cell in cells)
+        )
+
+    def _layout(self, sample: list[Line]) -> None:
+        rows = [cells for _, cells in sample]
+        self._width = len(self._header) if self._header else max(map(len, rows))
+        self._places: list[int] = []
+        filled = [[cell for cell in cells if cell] for cells in rows]
+        # A bare list may have several entries on a line. Words on several lines could as well be words with remarks.
+        self._loose = (
+            len(self._columns) == 1
+            and not self._header
+            and (len(rows) == 1 if self._key.free else all(map(self._key.fits, filled[0])) and len(filled[0]) > 1)
+        )
+        for column in self._columns:
+            self._places.append(0 if self._loose else self._place(column, rows, sample[0][0]))
+
+    def _place(self, column: Column, rows: list[list[str]], line: int) -> int:
+        """The index of a column: by its heading, else by its values. -1 for an absent one that may be so."""
+        unused = [place for place in range(self._width) if place not in self._places]
+        found = [place for place in unused if self._header and column.is_heading(self._header[place])]
+        if len(found) != 1 and not column.free:
+            counts = {p: sum(column.fits(cells[p]) for cells in rows if p < len(cells)) for p in found or unused}
+            found = [place for place, count in counts.items() if count] or found
+            found = found[:1] if column.leftmost else found
+        elif not found and not self._header:
+            found = [p for p in unused if any(cells[p] for cells in rows if p < len(cells))]
+            if self._places:
+                found = [place for place in found if place == self._places[-1] + 1]
+        if len(found) > 1:
+            raise Invalid(
+                f"line {line}",
+                f"columns {found[0] + 1} and {found[1] + 1} could each be the {column.name}; put one entry on each "
+                f'line, or add a header in which one column alone is called "{column.name}"',
+            )
+        if found or not column.required:
+            return found[0] if found else -1
+        # Reading the likeliest cell gives the error that says what is wrong with it.
+        return max(unused, key=lambda place: len("".join(rows[0][place : place + 1])), default=-1)
+
+
+def _read_text(path: Path) -> io.StringIO:
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise Invalid("", f"cannot be read: {error.strerror}") from None
+    require(len(content) <= MAX_BYTES, "", f"larger than the limit of {MAX_BYTES >> 20} MB; split it")
+    text = charset_normalizer.from_bytes(content, cp_isolation=["utf_8", "gb18030", "utf_16"]).best()
+    require(text is not None, "", "is not text in UTF-8, GBK or UTF-16; save it as CSV in UTF-8")
+    return io.StringIO(str(text), newline=None)
