@@ -64,8 +64,9 @@ def checked(entry: Struct, shape: type[T]) -> T:
     """The entry as a `shape`, held to its annotations, which msgspec enforces only when it decodes."""
     values = plain(entry)
     for key, value in values.items():
-        if isinstance(value, str):
-            require(not _UNSTORABLE.search(value), key, "contains NUL or half of a character")
+        for item in value if isinstance(value, list) else (value,):
+            if isinstance(item, str) and _UNSTORABLE.search(item):
+                raise Invalid(key, "contains NUL or half of a character")
     name = values.get("name", "")
     require(name.isprintable() and name == name.strip(), "name", "has an invisible character, or a space at one end")
     try:

@@ -21,7 +21,8 @@ WITH added AS (
 -- name: unblock(numbers, application_id)
 WITH removed AS (
     DELETE FROM blocked_numbers USING unnest(:numbers::bigint[]) n
-    WHERE list_shard(number) = list_shard(n) AND number = n AND coalesce(application_id, 0) = coalesce(:application_id, 0)
+    WHERE list_shard(number) = list_shard(n) AND number = n
+      AND coalesce(application_id, 0) = coalesce(:application_id, 0)
     RETURNING 1
 ) SELECT count(*) FROM removed;
 

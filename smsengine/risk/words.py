@@ -1,5 +1,6 @@
 """Sensitive words: the list, and the check that finds one in a text."""
 
+import string
 from collections.abc import Iterable
 
 import trio
@@ -16,6 +17,7 @@ from smsengine.storage.queries import load_queries
 
 Q = load_queries(__file__)
 MAX_WORDS = 200_000
+_PUNCTUATION = string.punctuation + " 。、【】《》“”‘’—…·"
 _FULL_WIDTH = {code: code + 0xFEE0 for code in range(0x21, 0x7F)}
 _HALF_WIDTH = {full: half for half, full in _FULL_WIDTH.items()} | {0x3000: 0x20}
 
@@ -47,6 +49,7 @@ def word(written: str, key: str = "") -> str:
     """A word as it is stored."""
     text = written.strip().translate(_HALF_WIDTH).lower()
     require(0 < len(text) <= 100 and text.isprintable(), key, f"{written[:40]!r} is not 1 to 100 visible characters")
+    require(text.strip(_PUNCTUATION), key, f"{written[:40]!r} is only punctuation, which would stop ordinary texts")
     return text
 
 

@@ -8,7 +8,7 @@ from smsengine.access.audit import Actor
 from smsengine.access.inputs import Invalid, Name, checked, plain, require
 from smsengine.access.records import Table
 from smsengine.routing import senders
-from smsengine.sending.snapshot import Carrier
+from smsengine.sending.message import Carrier
 from smsengine.storage.connection import Connection
 from smsengine.storage.queries import load_queries
 

@@ -8,7 +8,7 @@ import trio
 from smsengine.routing import numberlists
 from smsengine.routing.numberlists import SHARDS, TAG_BITS, TAG_MASK, NumberList
 from smsengine.routing.provinces import PROVINCES
-from smsengine.sending.snapshot import Carrier
+from smsengine.sending.message import Carrier
 from smsengine.storage.connection import Db
 from smsengine.storage.queries import load_queries
 

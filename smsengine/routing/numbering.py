@@ -7,14 +7,15 @@ from smsengine.access import audit
 from smsengine.access.audit import Actor, Change
 from smsengine.access.inputs import Invalid, require
 from smsengine.access.records import lock_configuration
-from smsengine.routing.numberlists import in_shard_order, slices
+from smsengine.routing.numberlists import bare, in_shard_order, slices
 from smsengine.routing.provinces import province
-from smsengine.sending.snapshot import Carrier
+from smsengine.sending.message import Carrier
 from smsengine.storage.connection import Connection
 from smsengine.storage.queries import load_queries
 
 Q = load_queries(__file__)
 ROWS_AT_ONCE = 50_000
+_SEGMENT = re.compile("1[0-9]{6}")
 
 _CARRIERS: dict[str, Carrier] = {
     "mobile": "mobile", "cmcc": "mobile", "移动": "mobile", "broadnet": "mobile", "cbn": "mobile", "广电": "mobile",
@@ -30,8 +31,10 @@ def carrier(written: str) -> Carrier:
 
 
 def segment(written: str) -> int:
-    require(re.fullmatch("1[0-9]{6}", written), "", f"{written[:40]!r} is not a segment: a number's first 7 digits")
-    return int(written)
+    found = _SEGMENT.fullmatch(written) or _SEGMENT.fullmatch(bare(written))
+    if not found:
+        raise Invalid("", f"{written[:40]!r} is not a segment: a number's first 7 digits")
+    return int(found[0])
 
 
 def province_name(written: str) -> str:

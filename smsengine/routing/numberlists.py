@@ -4,6 +4,7 @@ A list is SHARDS sorted arrays, and a number lies in array `number % SHARDS` as 
 schema's `list_shard` and `list_entry` say the same.
 """
 
+import re
 import sys
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
@@ -12,8 +13,9 @@ from typing import Final, TypeAlias, TypeVar
 from smsengine import numbers
 from smsengine.access.inputs import Invalid
 from smsengine.storage.connection import Db
-from smsengine.storage.queries import Query
+from smsengine.storage.queries import Query, load_queries
 
+Q = load_queries(__file__)
 SHARDS: Final = 1021  # a prime, since people favour some last digits
 TAG_BITS: Final = 22
 TAG_MASK: Final = (1 << TAG_BITS) - 1
@@ -22,17 +24,22 @@ _END: Final = (1 << 63) - 1  # closes each array, so that a search never falls o
 NumberList: TypeAlias = tuple[Sequence[int], ...]
 EMPTY: Final[NumberList] = (array("q", [_END]),) * SHARDS
 T = TypeVar("T")
+_PUNCTUATION = str.maketrans("０１２３４５６７８９＋", "0123456789+", "-－()（）\u200b\u200e\u202a\u202c\u202d")
+_THOUSANDS = re.compile(r"[0-9]{1,3}([.,][0-9]{3})+")
+
+
+def bare(written: str) -> str:
+    """Digits without the spaces and marks that make them easier to read."""
+    text = "".join(written.split()).translate(_PUNCTUATION)
+    return re.sub("[.,]", "", text) if _THOUSANDS.fullmatch(text) else text
 
 
 def number(written: str, key: str = "") -> int:
     """A mobile number as people write it: with a country code, spaces, dashes or brackets."""
-    found = numbers.normalise(written) or numbers.normalise("".join(written.split()).translate(_PUNCTUATION))
+    found = numbers.normalise(written) or numbers.normalise(bare(written))
     if not found:
         raise Invalid(key, f"{written[:40]!r} is not a mainland mobile number")
     return int(found)
-
-
-_PUNCTUATION = str.maketrans("０１２３４５６７８９＋", "0123456789+", "-－()（）\u200b\u200e\u202a\u202c\u202d")
 
 
 def slices(items: Sequence[T], size: int) -> Iterator[Sequence[T]]:
@@ -48,7 +55,10 @@ def in_shard_order(listed: Iterable[int]) -> list[int]:
 
 
 async def reload(db: Db, query: Query, old: NumberList, changed: Sequence[int]) -> NumberList:
-    """The list with those shards read again. `query(shards)` gives each one's entries in order, as bytes."""
+    """The list with those shards read again, in a transaction. `query(shards)` gives each one's sorted entries."""
+    if not changed:
+        return old
+    await db.execute(Q.prefer_indexes)
     shards = list(old)
     for some in slices(changed, 16):
         for shard, packed in await db.fetch(query, shards=some):

@@ -90,15 +90,21 @@ SELECT prefix, carrier FROM carrier_prefixes ORDER BY length(prefix);
 -- name: add_ported(numbers, carriers)
 WITH added AS (
     INSERT INTO ported_numbers AS p SELECT * FROM unnest(:numbers::bigint[], :carriers::text[])
-    ON CONFLICT (list_shard(number), number) DO UPDATE SET carrier = excluded.carrier WHERE p.carrier <> excluded.carrier
+    ON CONFLICT (list_shard(number), number) DO UPDATE SET carrier = excluded.carrier
+    WHERE p.carrier <> excluded.carrier
     RETURNING 1
 ) SELECT count(*) FROM added;
 
 -- name: remove_ported(numbers)
 WITH removed AS (
-    DELETE FROM ported_numbers USING unnest(:numbers::bigint[]) n WHERE list_shard(number) = list_shard(n) AND number = n
+    DELETE FROM ported_numbers USING unnest(:numbers::bigint[]) n
+    WHERE list_shard(number) = list_shard(n) AND number = n
     RETURNING 1
 ) SELECT count(*) FROM removed;
+
+-- name: prefer_indexes()
+-- Just after an import the statistics still show a tiny table, which would be scanned whole for every shard.
+SET LOCAL enable_seqscan = off;
 
 -- name: ported_shards(shards)
 SELECT shard, (

@@ -93,6 +93,7 @@ class _Run:
     async def apply(self, setup: file.Setup) -> list[str]:
         db, actor, vault, save = self.db, self.actor, self.vault, self.merger.save
         await self._read_present()
+        await db.execute(Q.plan_for_growth)
         await self._platform(setup)
         self.words = await words.load_filter(db)
         for key, channel in _each("channels", setup.channels):

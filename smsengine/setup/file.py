@@ -12,7 +12,7 @@ from smsengine.content.signatures import SignatureInput
 from smsengine.content.templates import TemplateInput
 from smsengine.routing.channels import ChannelInput
 from smsengine.routing.groups import GroupInput
-from smsengine.sending.snapshot import Carrier
+from smsengine.sending.message import Carrier
 from smsengine.tenants.applications import ApplicationInput
 from smsengine.tenants.http import HttpInput
 from smsengine.tenants.tenants import TenantInput

@@ -1,3 +1,8 @@
+-- name: plan_for_growth()
+-- Tables may grow from nothing in this transaction, and the same few statements run thousands of times.
+SET LOCAL enable_seqscan = off;
+SET LOCAL plan_cache_mode = force_generic_plan;
+
 -- name: read_applied()
 SELECT kind, id, said FROM applied;
 

@@ -26,7 +26,8 @@ SELECT name, carrier FROM channel_groups WHERE name = ANY (:names);
 
 -- name: bind_groups(id, names)
 WITH chosen AS (SELECT id, carrier FROM channel_groups WHERE name = ANY (:names)),
-     dropped AS (DELETE FROM application_groups WHERE application_id = :id AND carrier NOT IN (SELECT carrier FROM chosen))
+     dropped AS (DELETE FROM application_groups
+                 WHERE application_id = :id AND carrier NOT IN (SELECT carrier FROM chosen))
 INSERT INTO application_groups SELECT :id, carrier, id FROM chosen
 ON CONFLICT (application_id, carrier) DO UPDATE SET group_id = excluded.group_id;
 

@@ -21,6 +21,7 @@ def read(tmp_path, kind, content):
         f"{A},{B}",
         f"{A} {B}",
         f"{A}、{B}",
+        f'"{A:,}"\n"{B:,}"\n',
         "+86 138 0013 8000\n0086-186-1234-5678\n",
         f"'{A}\n{B}.0\n",
         f'="{A}"\n１８６１２３４５６７８\n',
@@ -58,7 +59,7 @@ def test_words_keep_their_spaces(tmp_path, content):
 @pytest.mark.parametrize(
     ("kind", "content", "cause"),
     [
-        ("blocked", f"{A}\n\n1.38E+10\n", "line 3: 1.38E+10 is a number that a spreadsheet has rounded"),
+        ("blocked", f"{A}\n\n1.38E+10\n", "line 3: 1.38E+10 is a number that a spreadsheet may have rounded"),
         ("blocked", f"1.38E+10\n{A}\n", "line 1: 1.38E+10"),
         ("blocked", f"1380013800\n{A}\n", "line 1: '1380013800' is not"),
         ("blocked", f"号码,原因\n{A},x\n,y\n", "line 3: the number is missing"),
@@ -71,6 +72,7 @@ def test_words_keep_their_spaces(tmp_path, content):
         ("ported", f"{A},移动\n{A},联通\n", f"line 2: {A} is listed earlier as mobile"),
         ("ported", f"{A}\n", "line 1: the carrier is missing"),
         ("segments", "1380013,北京\n1380014,火星\n", "line 2: '火星' is not one of the 34"),
+        ("words", "赌博\n。\n", "line 2: '。' is only punctuation"),
         ("words", "赌博,违法\n发票,广告\n", "columns 1 and 2"),
     ],
 )
