@@ -37,9 +37,7 @@ class Column(NamedTuple):
         except Invalid:
             if found := _WRAPPED.fullmatch(cell):
                 return self.parse(found[1])
-            rounded = (
-                f"{cell} is a number that a spreadsheet may have rounded; save the column as text"
-            )
+            rounded = f"{cell} is a number that a spreadsheet may have rounded; save the column as text"
             require(not _ROUNDED.fullmatch(cell), "", rounded)
             require(cell, "", f"the {self.name} is missing")
             raise
