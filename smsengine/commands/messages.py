@@ -1,0 +1,159 @@
+"""smsengine messages"""
+
+from collections.abc import Awaitable, Callable
+from typing import Literal
+
+import click
+
+from smsengine import clock
+from smsengine.commands import config_option, run_with_database
+from smsengine.commands.showing import ID, operator, say, say_resent, table
+from smsengine.config import Config
+from smsengine.messages import actions, deliveries
+from smsengine.messages.facts import application_name, channel_name
+from smsengine.messages.wording import counted, span, when
+from smsengine.snapshots import Snapshots
+from smsengine.storage.database import Database, Row
+from smsengine.storage.secrets import Vault
+
+_WHY = "Why, for the trace and the audit log."
+
+
+@click.group()
+def messages() -> None:
+    """Cancel, correct, requeue and resend messages."""
+
+
+@messages.command()
+@click.argument("message_id", type=ID)
+@config_option
+@click.option("--reason", default="an operator asked for it", help=_WHY)
+def cancel(message_id: int, config: Config, reason: str) -> None:
+    """Cancel a message that has not gone to a carrier."""
+    if after := _request(config, message_id, lambda database: actions.cancel(database, operator(), message_id, reason)):
+        _report(after, after["status"] == "canceled", "is cancelled")
+
+
+@messages.command()
+@click.argument("message_id", type=ID)
+@click.argument("status", type=click.Choice(["delivered", "undelivered"]))
+@config_option
+@click.option("--reason", required=True, help=_WHY)
+def correct(message_id: int, status: Literal["delivered", "undelivered"], config: Config, reason: str) -> None:
+    """Change a message's final status. Its money follows."""
+    if after := _request(config, message_id, lambda db: actions.correct(db, operator(), message_id, status, reason)):
+        _report(after, after["status"] == status, f"now stands as {status}")
+
+
+@messages.command()
+@click.argument("message_id", type=ID, required=False)
+@click.option("--all", "everything", is_flag=True, help="Every parked message.")
+@config_option
+@click.option("--reason", default="an operator asked for it", help=_WHY)
+def requeue(message_id: int | None, everything: bool, config: Config, reason: str) -> None:
+    """Put a parked message back in its queue."""
+    if everything == (message_id is not None):
+        raise click.UsageError("Give either a MESSAGE_ID or --all.")
+
+    async def run(database: Database, _: Vault) -> None:
+        count, last = await actions.requeue_all(database, operator(), reason)
+        if await _waited(database, last):
+            left, _page = await actions.parked(database, limit=0)
+            say(f"Requeued {counted(count, 'message')}. Parked now: {left:,}.")
+
+    if message_id is None:
+        run_with_database(config, run)
+    elif after := _request(config, message_id, lambda db: actions.requeue(db, operator(), message_id, reason)):
+        _report(after, after["step"] != "parked", f"is requeued, and now {after['status']}")
+
+
+@messages.command()
+@config_option
+@click.option("--after", type=ID, help="Begin after this message.")
+@click.option("--limit", type=click.IntRange(1, 10_000), default=100, show_default=True, help="The most to list.")
+def parked(config: Config, after: int | None, limit: int) -> None:
+    """List the messages that could not be processed, with the reasons."""
+
+    async def run(database: Database, vault: Vault) -> None:
+        snapshot = await Snapshots(database, vault).load()
+        count, page = await actions.parked(database, after or 0, limit)
+        rows = [
+            (
+                each.id,
+                application_name(snapshot, each.application_id),
+                each.address,
+                channel_name(snapshot, each.channel_id),
+                when(each.expires_at),
+                each.reason,
+            )
+            for each in page
+        ]
+        if rows:
+            table(("Message", "Application", "To", "For", "Expires", "Reason"), rows)
+        say(f"{counted(count, 'message')} parked." if count else "No message is parked.")
+
+    run_with_database(config, run)
+
+
+@messages.command()
+@click.argument("message_id", type=ID)
+@config_option
+def resend(message_id: int, config: Config) -> None:
+    """Send a message's receipts to its customer again."""
+
+    async def run(database: Database, vault: Vault) -> None:
+        snapshot = await Snapshots(database, vault).load()
+        await say_resent(database, await deliveries.resend(database, snapshot, operator(), message_id))
+
+    run_with_database(config, run)
+
+
+@messages.command()
+@config_option
+def owed(config: Config) -> None:
+    """Show which customers are owed receipts and uplinks, and since when."""
+
+    async def run(database: Database, vault: Vault) -> None:
+        snapshot = await Snapshots(database, vault).load()
+        rows = [
+            (
+                application_name(snapshot, each.application_id),
+                each.receipts,
+                each.uplinks,
+                each.retrying,
+                f"{when(each.since)} ({span(clock.now() - each.since)})",
+            )
+            for each in await deliveries.owed(database)
+        ]
+        if rows:
+            table(("Application", "Receipts", "Uplink packets", "Being retried", "Since"), rows)
+        else:
+            say("Nobody is owed anything.")
+
+    run_with_database(config, run)
+
+
+def _request(config: Config, message_id: int, ask: Callable[[Database], Awaitable[int]]) -> Row:
+    """How the message stands once its owner has acted, or None if it has not yet."""
+
+    async def run(database: Database, _: Vault) -> Row:
+        return await actions.standing(database, message_id) if await _waited(database, await ask(database)) else None
+
+    return run_with_database(config, run)
+
+
+async def _waited(database: Database, request_id: int) -> bool:
+    if await actions.acted_on(database, request_id):
+        return True
+    if await actions.node_running(database):
+        say("The request is stored, but the node has not got to it yet. `smsengine trace` shows when it has.")
+    else:
+        say("The request is stored. No node is running: it takes effect when `smsengine serve` starts.")
+    return False
+
+
+def _report(after: Row, succeeded: bool, words: str) -> None:
+    if not succeeded:
+        stands = {"parked": "parked", "sending": "with the carrier"}.get(after["step"], after["status"])
+        raise click.ClickException(f"Message {after['id']} is {stands}. To see why: smsengine trace {after['id']}")
+    say(f"Message {after['id']} {words}.")

@@ -1,0 +1,49 @@
+"""What the commands about stored messages share."""
+
+import getpass
+import unicodedata
+from collections.abc import Sequence
+
+import click
+
+from smsengine.access.audit import Actor
+from smsengine.messages.actions import node_running
+from smsengine.messages.deliveries import Resent
+from smsengine.messages.outlook import NO_NODE
+from smsengine.messages.wording import counted, printable
+from smsengine.storage.database import Db
+
+ID = click.IntRange(1, 2**63 - 1)
+
+
+def operator() -> Actor:
+    try:
+        return Actor(f"command line ({getpass.getuser()})")
+    except (KeyError, OSError):  # a container's user may have no name
+        return Actor("command line")
+
+
+def say(line: str = "") -> None:
+    click.echo(printable(line))
+
+
+def table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+    lines = [[printable(str(cell)) for cell in row] for row in (header, *rows)]
+    widths = [max(map(_width, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        say("  ".join(cell + " " * (width - _width(cell)) for cell, width in zip(line, widths, strict=True)).rstrip())
+
+
+def _width(text: str) -> int:
+    return sum(2 if unicodedata.east_asian_width(character) in "WF" else 1 for character in text)
+
+
+async def say_resent(db: Db, resent: Resent) -> None:
+    if resent.added:
+        say(f"Queued {counted(resent.added, 'packet')}. A customer who had it before will see it twice.")
+    if resent.hurried:
+        say(f"Brought the next try of {counted(resent.hurried, 'packet')} forward to now.")
+    if resent.unchanged:
+        say(f"Left {counted(resent.unchanged, 'packet')} alone: already waiting for the customer, or on the way.")
+    if not await node_running(db):
+        say(NO_NODE)

@@ -1,0 +1,61 @@
+"""smsengine trace"""
+
+import click
+
+from smsengine.commands import config_option, run_with_database
+from smsengine.commands.showing import operator, say
+from smsengine.config import Config
+from smsengine.messages import trace as tracing
+from smsengine.messages.wording import when
+from smsengine.snapshots import Snapshots
+from smsengine.storage.database import Database
+from smsengine.storage.secrets import Vault
+
+
+@click.command(context_settings={"ignore_unknown_options": True})  # a Msg_Id from a Java log may be negative
+@click.argument("wanted", metavar="ID_OR_NUMBER")
+@config_option
+@click.option(
+    "--limit",
+    type=click.IntRange(1, tracing.MAX_LIMIT),
+    default=tracing.LIMIT,
+    show_default=True,
+    help="The most messages to show.",
+)
+@click.option("--reveal", is_flag=True, help="Show numbers and one-time codes in full. This is audited.")
+def trace(wanted: str, config: Config, limit: int, reveal: bool) -> None:
+    """Tell a message's story. Give its id, a Msg_Id or the mobile number."""
+
+    async def run(database: Database, vault: Vault) -> tracing.Trace:
+        snapshot = await Snapshots(database, vault).load()
+        return await tracing.trace(database, snapshot, wanted, limit=limit, reveal_to=operator() if reveal else None)
+
+    found = run_with_database(config, run)
+    for each in found.unfinished:
+        say(f"A long message from {each.application} to {', '.join(each.addresses)} began at {when(each.at)}.")
+        say(f"Of its {each.total} parts the customer has sent only {', '.join(map(str, each.numbers))}.")
+        say("It waits for the rest. If they do not come, it is refused and costs nothing.")
+        say()
+    for story in found.stories:
+        _tell(story)
+    say("Times are Beijing's." + (" Older messages match too: see --limit." if found.more else ""))
+
+
+def _tell(story: tracing.Story) -> None:
+    say(f"Message {story.id}: {story.status}")
+    say(f"  From  {story.application}")
+    say(f"  To    {story.address}")
+    say(f"  Text  {story.content}")
+    day = None
+    for event in story.events:
+        date, time = when(event.at).split()
+        if date != day:
+            day = date
+            say()
+            say(f"  {date}")
+        say(f"  {time}.{event.at % 1000:03}  {event.text}")
+    if story.outlook:
+        say()
+    for line in story.outlook:
+        say(f"  {line}")
+    say()

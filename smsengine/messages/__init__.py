@@ -1,0 +1,1 @@
+"""Stored messages, as an operator meets them: checked, traced, corrected and resent."""

@@ -1,0 +1,81 @@
+-- name: prepare()
+-- Everything is read once and joined by hash, so give the hashes room.
+SET LOCAL work_mem = '128MB';
+SET LOCAL enable_nestloop = off;
+
+-- name: judge_messages()
+-- Each message against its own facts, summed by what daily_totals sums by, its status and its fault, if any.
+WITH ledger AS (
+    SELECT message_id, sum(cash)::bigint AS cash, sum(frozen)::bigint AS frozen,
+           count(*) FILTER (WHERE move = 'charge') AS charges, count(*) FILTER (WHERE move = 'refund') AS refunds,
+           min(greatest(abs(cash), abs(frozen))) AS least_moved, max(greatest(abs(cash), abs(frozen))) AS most_moved
+    FROM message_ledger GROUP BY message_id
+), verdicts AS (
+    SELECT DISTINCT ON (message_id) message_id, status, money, revision, amount, tenant_id, application_id,
+           count(*) OVER (PARTITION BY message_id) AS revisions
+    FROM outcomes ORDER BY message_id, revision DESC
+), told AS (
+    SELECT subject_id, count(*) AS receipts
+    FROM (SELECT subject_id, msg_id FROM deliveries UNION SELECT subject_id, msg_id FROM delivery_attempts WHERE last) d
+    GROUP BY subject_id
+), judged AS (
+    SELECT m.id, m.tenant_id, m.application_id, day_of(id_millis(m.id)) AS day, m.service_id,
+           coalesce(v.status, o.status, 'lost') AS status, v.message_id IS NOT NULL AS closed,
+           coalesce(l.cash, 0) AS cash, coalesce(l.frozen, 0) AS frozen,
+           CASE WHEN o.money = 'frozen' THEN m.amount ELSE 0 END AS held,
+           CASE
+               WHEN o.message_id IS NULL AND v.message_id IS NULL THEN 'lost'
+               WHEN o.message_id IS NOT NULL AND v.message_id IS NOT NULL THEN 'open_and_closed'
+               WHEN v.revisions <> v.revision THEN 'revisions'
+               WHEN v.tenant_id <> m.tenant_id OR coalesce(v.application_id, o.application_id) <> m.application_id
+                   THEN 'owner'
+               WHEN l.charges > 1 THEN 'charged_twice'
+               WHEN l.refunds > 1 THEN 'refunded_twice'
+               WHEN v.amount <> m.amount OR l.least_moved <> m.amount OR l.most_moved <> m.amount THEN 'amount'
+               WHEN coalesce(l.cash, 0) <> CASE WHEN s.money = 'charged' THEN -m.amount ELSE 0 END
+                 OR coalesce(l.frozen, 0) <> CASE WHEN s.money = 'frozen' THEN m.amount ELSE 0 END THEN 'movements'
+               WHEN m.amount <> 0 AND NOT CASE
+                   WHEN v.message_id IS NULL
+                       THEN s.money = 'frozen' OR (s.money = 'charged' AND m.charge_on <> 'delivery')
+                   WHEN v.status = 'delivered' THEN s.money = 'charged'
+                   WHEN m.charge_on = 'submission' THEN s.money IN ('released', 'charged')
+                   WHEN m.charge_on = 'delivery' THEN s.money = 'released' OR (s.money = 'refunded' AND v.revision > 1)
+                   ELSE s.money IN ('released', 'refunded')
+               END THEN 'money_state'
+               WHEN v.message_id IS NOT NULL AND coalesce(t.receipts, 0) < m.receipts THEN 'untold'
+           END AS fault
+    FROM messages m
+    LEFT JOIN outbox o ON o.message_id = m.id
+    LEFT JOIN verdicts v ON v.message_id = m.id
+    LEFT JOIN ledger l ON l.message_id = m.id
+    LEFT JOIN told t ON t.subject_id = m.id
+    CROSS JOIN LATERAL (SELECT coalesce(v.money, o.money) AS money) s
+)
+SELECT tenant_id, application_id, day, service_id, status, closed, fault, count(*) AS count, min(id) AS example,
+       sum(cash)::bigint AS cash, sum(frozen)::bigint AS frozen, sum(held)::bigint AS held
+FROM judged GROUP BY 1, 2, 3, 4, 5, 6, 7;
+
+-- name: orphans()
+-- Facts and open work about a message or an uplink that is not stored.
+SELECT source, count(*) AS count, min(id) AS example
+FROM (
+    SELECT 'attempts' AS source, message_id AS id FROM attempts
+    UNION ALL SELECT 'answers', message_id FROM answers
+    UNION ALL SELECT 'receipts', message_id FROM receipts
+    UNION ALL SELECT 'outcomes', message_id FROM outcomes
+    UNION ALL SELECT 'remarks', message_id FROM remarks
+    UNION ALL SELECT 'outbox', message_id FROM outbox
+    UNION ALL SELECT 'deliveries', subject_id FROM deliveries
+    UNION ALL SELECT 'delivery_attempts', subject_id FROM delivery_attempts
+) f
+WHERE NOT EXISTS (SELECT FROM messages WHERE id = f.id)
+  AND (source NOT LIKE 'deliver%' OR NOT EXISTS (SELECT FROM uplinks WHERE id = f.id))
+GROUP BY source ORDER BY source;
+
+-- name: accounts()
+SELECT t.id, t.name, a.cash, a.frozen,
+       (SELECT coalesce(sum(amount), 0)::bigint FROM recharges WHERE tenant_id = t.id) AS recharged
+FROM tenants t LEFT JOIN accounts a ON a.tenant_id = t.id ORDER BY t.id;
+
+-- name: daily_totals()
+SELECT * FROM daily_totals;

@@ -1,0 +1,132 @@
+"""Finds messages by whatever an operator has in hand, and tells their stories."""
+
+import re
+from typing import Final
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from smsengine import clock
+from smsengine.access.audit import Actor
+from smsengine.cmpp import stamps
+from smsengine.errors import UserError
+from smsengine.logs import mask
+from smsengine.messages.actions import audit, node_running
+from smsengine.messages.facts import Q, application_name, load_facts
+from smsengine.messages.outlook import outlook
+from smsengine.messages.timeline import Event, timeline
+from smsengine.messages.wording import conceal
+from smsengine.numbers import normalise
+from smsengine.sending.snapshot import Snapshot
+from smsengine.storage.database import Database, Db
+
+LIMIT: Final = 5
+MAX_LIMIT: Final = 100
+# A message's id is made at about the millisecond of its Msg_Id. The wider look is for one that waited to be stored.
+_LEEWAYS: Final = (5 * clock.SECOND, 2 * clock.MINUTE)
+
+
+class Story(Struct, frozen=True):
+    """Its texts hold what peers wrote: escape them for wherever they are shown."""
+
+    id: int
+    status: str
+    application: str
+    address: str
+    content: str
+    events: list[Event]
+    outlook: list[str]
+
+
+class Unfinished(Struct, frozen=True):
+    """A customer's long message that is no message yet."""
+
+    at: int
+    application: str
+    addresses: list[str]
+    numbers: list[int]  # the parts that have come
+    total: int
+
+
+class Trace(Struct, frozen=True):
+    stories: list[Story]  # newest first
+    unfinished: list[Unfinished]
+    more: bool  # older messages match too
+
+
+async def trace(
+    database: Database, snapshot: Snapshot, wanted: str, *, limit: int = LIMIT, reveal_to: Actor | None = None
+) -> Trace:
+    """`wanted` is a message's id, a Msg_Id or a mobile number. Naming an actor in `reveal_to` unmasks, and audits."""
+    if not 1 <= limit <= MAX_LIMIT:
+        raise UserError(f"The limit must be from 1 to {MAX_LIMIT}.")
+    number, given_id = _read(wanted)
+    async with database.transaction("repeatable_read", readonly=True) as db:
+        if given_id is None:
+            ids = [row[0] for row in await db.fetch(Q.by_number, number=number, limit=limit + 1)]
+        else:
+            ids = await _find(db, given_id, limit + 1)
+        running = await node_running(db)
+        stories = [await _story(db, snapshot, message_id, running, reveal_to is not None) for message_id in ids[:limit]]
+        unfinished = [
+            Unfinished(
+                row["at"],
+                application_name(snapshot, row["application_id"]),
+                [address if reveal_to else mask(address) for address in row["addresses"]],
+                row["numbers"],
+                row["total"],
+            )
+            for row in await db.fetch(Q.unfinished, msg_id=given_id, number=number, limit=limit)
+        ]
+    if not stories and not unfinished:
+        raise UserError(f"No message was sent to {mask(number)}." if number else "No message has this id or Msg_Id.")
+    if reveal_to:
+        async with database.transaction() as db:
+            for subject in [f"message {story.id}" for story in stories] + ["an unfinished message"] * len(unfinished):
+                await audit(db, reveal_to, "reveal", subject)
+    return Trace(stories, unfinished, len(ids) > limit)
+
+
+def _read(wanted: str) -> tuple[str | None, int | None]:
+    """A mobile number, or else an id. Customers' logs show a Msg_Id signed, unsigned or in hex."""
+    wanted = wanted.strip()
+    if number := normalise(re.sub("[ -]", "", wanted)):
+        return number, None
+    if re.fullmatch("-?[0-9]{1,20}|0[xX][0-9a-fA-F]{1,16}", wanted):
+        value = int(wanted, 16 if "x" in wanted.lower() else 10)
+        if -(2**63) <= value < 2**64:
+            return None, stamps.signed(value)
+    raise UserError(f"{wanted[:40]!r} is not a message id, a Msg_Id or a mobile number.")
+
+
+async def _find(db: Db, given_id: int, limit: int) -> list[int]:
+    if await db.fetchval(Q.by_id, id=given_id):
+        return [given_id]
+    if issued := stamps.issued_at(stamps.unsigned(given_id), clock.now()):
+        for leeway in _LEEWAYS:
+            rows = await db.fetch(
+                Q.by_msg_id, msg_id=given_id, since=issued - leeway, until=issued + leeway, limit=limit
+            )
+            if rows:
+                return [row[0] for row in rows]
+    return [row[0] for row in await db.fetch(Q.by_carrier_id, carrier_id=given_id, limit=limit)]
+
+
+async def _story(db: Db, snapshot: Snapshot, message_id: int, running: bool, reveal: bool) -> Story:
+    facts = await load_facts(db, message_id)
+    message = facts.message
+
+    def shown(text: str) -> str:  # a reason may quote the number
+        return (
+            text if reveal else re.sub(f"(?<![0-9]){re.escape(message.address)}(?![0-9])", mask(message.address), text)
+        )
+
+    return Story(
+        id=message_id,
+        status=facts.status,
+        application=application_name(snapshot, message.application_id),
+        address=shown(message.address),
+        content=message.content if reveal else conceal(message.content, message.message_class == "otp"),
+        events=[replace(event, text=shown(event.text)) for event in timeline(facts, snapshot)],
+        outlook=[shown(line) for line in await outlook(db, facts, snapshot, running)],
+    )

@@ -1,0 +1,1 @@
+"""What handsets write back: joined, matched to an application and handed to it."""

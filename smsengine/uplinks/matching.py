@@ -1,0 +1,97 @@
+"""Whose an uplink is. No I/O. When the evidence points at two applications, neither gets it."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Final
+
+from msgspec import Struct
+
+from smsengine.sending.snapshot import Application, Snapshot
+from smsengine.uplinks.uplink import Uplink
+
+MAX_HINTS: Final = 10
+
+
+class Sent(Struct, frozen=True):
+    """The newest message that an application sent to a handset from one number on one channel."""
+
+    message_id: int
+    application_id: int
+    channel_id: int
+    sender: str
+    src_id: str
+    service_id: str
+
+
+class Directory:
+    """Which application answers to which number, under one edition of the configuration."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self.snapshot = snapshot
+        self._extensions = tuple(a.extension for a in snapshot.applications.values() if a.extension)
+        # By gateway and the whole number: a channel's own followed by the application's extension, if it has one.
+        self._numbers: dict[tuple[object, str], dict[int, Application]] = defaultdict(dict)
+        for application in snapshot.applications.values():
+            for channel_id in {member.channel_id for group in application.groups.values() for member in group.members}:
+                if channel := snapshot.channels.get(channel_id):
+                    number = channel.src_id + application.extension
+                    self._numbers[self.gateway(channel_id), number][application.id] = application
+
+    def gateway(self, channel_id: int) -> object:
+        """The same for sibling channels, between which a carrier does not distinguish."""
+        channel = self.snapshot.channels.get(channel_id)
+        return (channel.host, channel.port, channel.account, channel.version) if channel else channel_id
+
+    def match(self, uplink: Uplink, traffic: Sequence[Sent]) -> None:
+        """Fill in the uplink's owner, or its candidates and hints. `traffic` is the handset's, newest first."""
+        owners, sharers = self._listed(uplink)
+        senders = {sent.application_id for sent in traffic if sent.sender == uplink.dest_id}
+        if senders and (senders <= owners or not owners):
+            candidates = senders
+        elif owners:
+            candidates = owners | senders
+        else:  # some carriers cut the extension off
+            gateway = self.gateway(uplink.channel_id)
+            candidates = sharers | {
+                sent.application_id
+                for sent in traffic
+                if sent.sender.startswith(uplink.dest_id) and self.gateway(sent.channel_id) == gateway
+            }
+        if len(candidates) == 1 and (application := self.snapshot.applications.get(min(candidates))):
+            self.give(uplink, application, traffic)
+            uplink.status = "matched"
+        else:
+            uplink.status = "ambiguous" if len(candidates) > 1 else "unmatched"
+            uplink.candidates = sorted(candidates) if len(candidates) > 1 else []
+            uplink.hints = list(dict.fromkeys(sent.message_id for sent in traffic))[:MAX_HINTS]
+
+    def give(self, uplink: Uplink, application: Application, traffic: Sequence[Sent]) -> None:
+        """Make the uplink this application's, addressed to the number that it knows itself by."""
+        own = [sent for sent in traffic if sent.application_id == application.id]
+        exact = next((sent for sent in own if sent.sender == uplink.dest_id), None)
+        answered = exact or next(iter(own), None)
+        uplink.tenant_id, uplink.application_id = application.tenant.id, application.id
+        uplink.message_id = answered.message_id if answered else None
+        uplink.customer_service_id = answered.service_id if answered else uplink.service_id
+        uplink.customer_src_id = (exact and exact.src_id) or self._known_as(uplink, application)
+
+    def _listed(self, uplink: Uplink) -> tuple[set[int], set[int]]:
+        """The applications whose extension was written to, and those that have none and share the bare number."""
+        gateway, number = self.gateway(uplink.channel_id), uplink.dest_id
+        owners, sharers = set(), set()
+        for length in range(len(number) + 1):
+            further = number[length:]
+            for application in self._numbers.get((gateway, number[:length]), {}).values():
+                if application.extension:
+                    owners.add(application.id)
+                elif not further or (application.allow_suffix and not further.startswith(self._extensions)):
+                    sharers.add(application.id)
+        return owners, sharers
+
+    def _known_as(self, uplink: Uplink, application: Application) -> str:
+        gateway = self.gateway(uplink.channel_id)
+        numbers = [c.src_id + application.extension for c in self.snapshot.channels.values()
+                   if self.gateway(c.id) == gateway]  # fmt: skip
+        number = max((number for number in numbers if uplink.dest_id.startswith(number)), key=len, default=None)
+        further = uplink.dest_id[len(number) :] if number else ""
+        return (application.padding + application.extension + further)[:21] or uplink.dest_id

@@ -1,0 +1,98 @@
+-- name: work(limit)
+-- The packets that have arrived, and when the oldest part that waits for its fellows came.
+SELECT ARRAY(SELECT id FROM uplink_parts ORDER BY id LIMIT :limit), (SELECT id_millis(min(id)) FROM uplink_fragments);
+
+-- name: overdue(before, limit)
+SELECT ARRAY(SELECT id FROM uplink_fragments WHERE id < first_id(:before::bigint + 1) ORDER BY id LIMIT :limit);
+
+-- name: take_turn()
+-- One node at a time, or two could each hold half of a long message.
+SELECT pg_advisory_xact_lock(hashtext('uplinks'));
+
+-- name: take_parts(ids)
+DELETE FROM uplink_parts WHERE id = ANY (:ids) RETURNING *;
+
+-- name: take_fragments(wholes, ids)
+DELETE FROM uplink_fragments
+WHERE whole = ANY (:wholes::uuid[] || ARRAY(SELECT whole FROM uplink_fragments WHERE id = ANY (:ids)))
+RETURNING *;
+
+-- name: remember(ids, fingerprints, before)
+-- The ids of the packets that are no repeats. Old fingerprints go a few at a time, faster than new ones come.
+WITH forgotten AS (
+    DELETE FROM uplink_fingerprints WHERE fingerprint = ANY (ARRAY(
+        SELECT fingerprint FROM uplink_fingerprints WHERE id < first_id(:before) ORDER BY id LIMIT 1000))
+), fresh AS (
+    INSERT INTO uplink_fingerprints SELECT * FROM unnest(:fingerprints::uuid[], :ids::bigint[]) ORDER BY 2
+    ON CONFLICT DO NOTHING RETURNING id
+)
+SELECT ARRAY(SELECT id FROM fresh);
+
+-- name: set_aside(ids, fault)
+-- Keeps a packet as it came, for an operator to look at and claim.
+WITH part AS (DELETE FROM uplink_parts WHERE id = ANY (:ids) RETURNING *),
+fragment AS (
+    DELETE FROM uplink_fragments WHERE id = ANY (:ids)
+    RETURNING id, carrier_id, channel_id, fmt, udhi, address, dest_id, service_id, content
+)
+INSERT INTO uplinks (id, carrier_id, channel_id, address, dest_id, service_id, fmt, udhi, content, parts, missing,
+                     fault, status, candidates, hints)
+SELECT id, carrier_id, channel_id, address, dest_id, service_id, fmt, udhi & 65 <> 0, content, 1, 0,
+       :fault, 'unmatched', '{}', '{}'
+FROM (TABLE part UNION ALL TABLE fragment) p;
+
+-- name: recent_traffic(ids, addresses, window, earliest)
+-- For each uplink, the newest message from each application and number that may have reached its handset shortly
+-- before. Nothing is capped, since a sender left out could turn an ambiguous reply into a wrong match.
+WITH asked AS (
+    SELECT address, id_millis(id) / 1000 * 1000 + 1000 AS until, array_agg(id) AS ids
+    FROM unnest(:ids::bigint[], :addresses::text[]) u (id, address) GROUP BY 1, 2
+)
+SELECT asked.ids, s.id, s.application_id, s.channel_id, s.sender, s.src_id, s.service_id
+FROM asked, LATERAL (
+    SELECT DISTINCT ON (m.application_id, a.sender, a.channel_id)
+           m.id, m.application_id, a.channel_id, a.sender, m.src_id, m.service_id, a.at
+    FROM messages m, LATERAL (SELECT * FROM attempts WHERE message_id = m.id OFFSET 0) a
+    WHERE m.address = asked.address COLLATE "C" AND m.id >= first_id(asked.until - :earliest::bigint)
+      AND a.at BETWEEN asked.until - :window::bigint AND asked.until
+      AND (SELECT coalesce(bool_or(kind IN ('accepted', 'inferred', 'lost')), true) FROM answers
+           WHERE message_id = m.id AND attempt = a.attempt AND kind <> 'throttled')
+    ORDER BY m.application_id, a.sender, a.channel_id, a.at DESC, m.id DESC
+) s
+ORDER BY s.at DESC, s.id DESC;
+
+-- name: lock_uplink(id)
+SELECT * FROM uplinks WHERE id = :id FOR UPDATE;
+
+-- name: save_owner(id, status, tenant_id, application_id, message_id, src_id, service_id, msg_ids)
+UPDATE uplinks SET status = :status, tenant_id = :tenant_id, application_id = :application_id, message_id = :message_id,
+    customer_src_id = :src_id, customer_service_id = :service_id, msg_ids = :msg_ids
+WHERE id = :id;
+
+-- name: find(before, unclaimed, tenant_id, application_id, address, limit)
+SELECT * FROM uplinks
+WHERE id < :before
+  AND (NOT :unclaimed OR application_id IS NULL)
+  AND (:tenant_id::integer IS NULL OR tenant_id = :tenant_id)
+  AND (:application_id::integer IS NULL OR application_id = :application_id)
+  AND (:address::text IS NULL OR address = :address)
+ORDER BY id DESC LIMIT :limit;
+
+-- name: counts(application_id, day, service_id)
+-- An uplink is delivered once each of its packets has been confirmed.
+WITH queued AS MATERIALIZED (
+    SELECT DISTINCT subject_id FROM deliveries
+    WHERE application_id = :application_id AND id >= first_id(day_start(:day)) AND stat IS NULL
+), judged AS (
+    SELECT u.msg_ids <@ ARRAY(SELECT msg_id FROM delivery_attempts WHERE subject_id = u.id AND kind = 'confirmed')
+               AS delivered,
+           q.subject_id IS NOT NULL AS waiting
+    FROM uplinks u LEFT JOIN queued q ON q.subject_id = u.id
+    WHERE u.application_id = :application_id AND u.msg_ids IS NOT NULL
+      AND u.id >= first_id(day_start(:day)) AND u.id < first_id(day_start(:day + 1))
+      AND (:service_id::text IS NULL OR u.customer_service_id = :service_id)
+    OFFSET 0
+)
+SELECT count(*) FILTER (WHERE delivered), count(*) FILTER (WHERE waiting AND NOT delivered),
+       count(*) FILTER (WHERE NOT waiting AND NOT delivered)
+FROM judged;

@@ -1,0 +1,117 @@
+"""What operators and customers ask about uplinks, and do with them."""
+
+from collections import defaultdict
+from typing import Final
+
+from smsengine import clock
+from smsengine.access.audit import Actor
+from smsengine.errors import UserError
+from smsengine.messages.actions import audit
+from smsengine.messages.deliveries import Resent, owe, owe_again, reachable
+from smsengine.sending.snapshot import Snapshot
+from smsengine.storage.database import Database, Db
+from smsengine.storage.queries import load_queries
+from smsengine.uplinks.matching import Directory, Sent
+from smsengine.uplinks.uplink import Uplink, packets
+
+Q = load_queries(__file__)
+
+RECENT: Final = 72 * clock.HOUR
+_EARLIEST: Final = RECENT + 31 * clock.DAY  # a message may be sent long after it came, if it was scheduled
+
+
+async def recent_traffic(db: Db, uplinks: list[Uplink]) -> list[list[Sent]]:
+    """For each uplink, what its handset had lately been sent, newest first."""
+    ids, addresses = [uplink.id for uplink in uplinks], [uplink.address for uplink in uplinks]
+    traffic = defaultdict(list)
+    for asked, *sent in await db.fetch(
+        Q.recent_traffic, ids=ids, addresses=addresses, window=RECENT, earliest=_EARLIEST
+    ):
+        for uplink_id in asked:
+            traffic[uplink_id].append(Sent(*sent))
+    return [traffic[uplink_id] for uplink_id in ids]
+
+
+async def find(
+    db: Db,
+    *,
+    unclaimed: bool = False,
+    tenant_id: int | None = None,
+    application_id: int | None = None,
+    address: str | None = None,
+    before: int = 2**63 - 1,
+    limit: int = 100,
+) -> list[Uplink]:
+    """A page, newest first and unmasked. An uplink that is nobody's yet has no tenant, so no tenant's page has it."""
+    rows = await db.fetch(
+        Q.find,
+        unclaimed=unclaimed,
+        tenant_id=tenant_id,
+        application_id=application_id,
+        address=address,
+        before=before,
+        limit=limit,
+    )
+    return [Uplink(*row) for row in rows]
+
+
+async def reveal(database: Database, actor: Actor, uplinks: list[Uplink]) -> None:
+    """Call before showing an operator these uplinks unmasked."""
+    async with database.transaction() as db:
+        await audit(db, actor, "reveal", "uplinks", ids=[str(uplink.id) for uplink in uplinks])
+
+
+async def claim(database: Database, snapshot: Snapshot, actor: Actor, uplink_id: int, application_id: int) -> Uplink:
+    """Give an ambiguous or unmatched uplink to an application, which need not be among its candidates."""
+    if not (application := snapshot.applications.get(application_id)):
+        raise UserError(f"There is no application {application_id}.")
+    async with database.transaction() as db:
+        uplink = await _hold(db, uplink_id)
+        if uplink.application_id is not None:
+            owner = snapshot.applications.get(uplink.application_id)
+            raise UserError(f"Uplink {uplink_id} already belongs to {owner.name if owner else 'another application'}.")
+        await audit(db, actor, "claim", f"uplink {uplink_id}", application_id=application_id, was=uplink.status)
+        Directory(snapshot).give(uplink, application, (await recent_traffic(db, [uplink]))[0])
+        uplink.status = "claimed"
+        await owe(db, packets(uplink, application))
+        await _save(db, uplink)
+    return uplink
+
+
+async def resend(database: Database, snapshot: Snapshot, actor: Actor, uplink_id: int) -> Resent:
+    async with database.transaction() as db:
+        uplink = await _hold(db, uplink_id)
+        if uplink.application_id is None:
+            raise UserError(f"Uplink {uplink_id} is {uplink.status}: claim it for an application first.")
+        resent = await owe_again(db, packets(uplink, reachable(snapshot, uplink.application_id)))
+        await _save(db, uplink)
+        await audit(db, actor, "resend", f"uplink {uplink_id}")
+    return resent
+
+
+async def counts(db: Db, application_id: int, day: int, service_id: str | None) -> tuple[int, int, int]:
+    """An application's uplinks of one day that were delivered over CMPP, that wait, and that were given up."""
+    delivered, waiting, failed = await db.fetchrow(
+        Q.counts, application_id=application_id, day=day, service_id=service_id
+    )
+    return delivered, waiting, failed
+
+
+async def _hold(db: Db, uplink_id: int) -> Uplink:
+    if not 0 < uplink_id < 2**63 or not (row := await db.fetchrow(Q.lock_uplink, id=uplink_id)):
+        raise UserError(f"There is no uplink {uplink_id}.")
+    return Uplink(*row)
+
+
+async def _save(db: Db, uplink: Uplink) -> None:
+    await db.execute(
+        Q.save_owner,
+        id=uplink.id,
+        status=uplink.status,
+        tenant_id=uplink.tenant_id,
+        application_id=uplink.application_id,
+        message_id=uplink.message_id,
+        src_id=uplink.customer_src_id,
+        service_id=uplink.customer_service_id,
+        msg_ids=uplink.msg_ids,
+    )

@@ -1,0 +1,3 @@
+from tests.messages.world import world
+
+__all__ = ["world"]
