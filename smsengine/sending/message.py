@@ -4,6 +4,7 @@ from typing import Final, Literal
 
 from msgspec import Struct
 
+Carrier = Literal["mobile", "unicom", "telecom"]
 MessageClass = Literal["otp", "notice", "marketing"]
 ChargeOn = Literal["acceptance", "delivery", "submission"]
 Step = Literal["new", "scheduled", "waiting", "sending", "doubt", "sent", "parked", "closed"]
@@ -97,7 +98,7 @@ class Message(Struct, gc=False):
     service_id: str
     src_id: str
     extension: str
-    carrier: str
+    carrier: Carrier
     province: str | None
     receipts: int
     part_ids: list[int] | None

@@ -6,9 +6,8 @@ from typing import Literal
 
 from msgspec import Struct, field
 
+from smsengine.sending.message import Carrier as Carrier
 from smsengine.sending.message import ChargeOn, Message, MessageClass, Refusal
-
-Carrier = Literal["mobile", "unicom", "telecom"]
 
 
 class Tenant(Struct, frozen=True, kw_only=True):

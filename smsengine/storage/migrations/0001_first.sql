@@ -355,6 +355,7 @@ CREATE TYPE balance_guard AS (tenant_id integer, above bigint, at_most bigint);
 CREATE TYPE quota_use AS (day integer, scope text, id integer, used bigint, allowed bigint);
 CREATE TYPE delivery_change AS (application_id integer, id bigint, tries smallint, due_at bigint);
 CREATE TYPE stray_change AS (id bigint, due_at bigint);
+CREATE TYPE lane_head AS (channel_id integer, priority boolean, application_id integer, cursor bigint);
 
 -- Writes one batch and returns the spendable balance of each tenant in it. SE001 means that the batch was decided on
 -- stale figures. A statement costs time even over an empty array, so each is skipped when its array is null.
@@ -367,7 +368,7 @@ CREATE FUNCTION commit_batch(
     delayed_deliveries delivery_change[], done_deliveries delivery_change[],
     new_strays stray_receipts[], delayed_strays stray_change[], done_strays bigint[], doubted_addresses text[],
     done_inbox bigint[], new_parts customer_parts[], done_parts bigint[], new_uplink_parts uplink_parts[]
-) RETURNS TABLE (tenant integer, spendable bigint) LANGUAGE plpgsql AS $$
+) RETURNS TABLE (tenant integer, spendable bigint) LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
     INSERT INTO batches SELECT (batch).*;
 

@@ -1,0 +1,330 @@
+"""A CMPP channel: writes committed attempts to a pool of links, within the carrier's rate and windows."""
+
+import asyncio
+from collections import Counter, deque
+from time import monotonic, process_time
+
+from smsengine import clock
+from smsengine.channels.breaker import Breaker
+from smsengine.channels.cmpp_link import CarrierLink
+from smsengine.channels.cmpp_parts import Cutter, Part
+from smsengine.channels.cmpp_reports import Reports
+from smsengine.cmpp.packets import Deliver, DeliverResp, Malformed, Packet, Result, SubmitResp
+from smsengine.cmpp.stamps import signed
+from smsengine.sending.engine import Engine
+from smsengine.sending.events import Answered, AnswerKind
+from smsengine.sending.message import Message
+from smsengine.sending.pace import Pace
+from smsengine.sending.snapshot import Channel
+
+AHEAD_SECONDS = 0.05  # of work committed before its turn: enough to ride out a commit, little for priority to wait on
+SLOW_ROUND_TRIP = 100  # ms; a slower carrier gets nothing beyond its windows, which would wait a whole round trip
+MOST_THROTTLES = 30  # of one part, before it goes back to the queue and lets the others by
+_SHORTEST_PAUSE, _LONGEST_PAUSE = 0.04, 0.25  # after result 8
+_PROCESS_STARTED = monotonic() - process_time()  # no earlier than the truth
+
+
+class CmppChannel:
+    def __init__(self, engine: Engine, reports: Reports, settings: Channel) -> None:
+        self.settings = settings
+        self.links: deque[CarrierLink] = deque()
+        self.breaker = Breaker(settings)
+        self.answers: Counter[str] = Counter()
+        self.round_trip = 0
+        self.reconnects = 0
+        self.failure: tuple[str, str, int] | None = None  # the last link's: its kind, its words, the next try
+        self._engine = engine
+        self._journal = engine.journal
+        self._reports = reports
+        self._cutter = Cutter(settings)
+        self._pace = Pace(settings.rate, monotonic())
+        self._unwritten: deque[list[Part]] = deque()
+        self._unwritten_parts = 0
+        self._loop = asyncio.get_running_loop()
+        self._timer: asyncio.TimerHandle | None = None
+        self._paused_until = _PROCESS_STARTED + 1  # the process before this one may have used up that second
+        self._pause = 0.0
+        self._eased_to: int | None = None  # after result 8: how many may be unanswered, growing with each acceptance
+
+    def configure(self, settings: Channel) -> None:
+        self.settings = self.breaker.settings = settings
+        self._cutter, self._pace.rate = Cutter(settings), settings.rate
+
+    @property
+    def in_flight(self) -> int:
+        return sum(len(link.unanswered) - link.overdue for link in self.links)
+
+    @property
+    def is_busy(self) -> bool:
+        return bool(self._unwritten_parts or self.in_flight)
+
+    def retire_links(self) -> bool:
+        """Begin nothing more on the present links. Returns whether they still await answers."""
+        for link in self.links:
+            link.is_retiring = True
+        return self.in_flight > 0
+
+    @property
+    def is_throttled(self) -> bool:
+        return self._eased_to is not None and monotonic() < self._paused_until + 1
+
+    # As an outlet
+
+    def hindrance(self) -> str | None:
+        if not self.settings.active:
+            return "disabled"
+        if not self.links:
+            return "offline"
+        if all(link.is_retiring or link.overdue >= self.settings.window for link in self.links):
+            return "stalled"
+        return None if self.breaker.allowance(monotonic()) else "tripped"
+
+    def room(self) -> int:
+        now = monotonic()
+        windows = sum(self.settings.window - link.overdue for link in self.links if not link.is_retiring)
+        if self._eased_to is not None:
+            windows = min(windows, self._eased_to)
+        # Two windows without a committed answer are all that a crash can put in doubt.
+        by_window = (2 * windows if self.round_trip < SLOW_ROUND_TRIP else windows) - self.in_flight
+        by_rate = self._pace.expected(now, AHEAD_SECONDS)
+        return min(min(by_window, by_rate) - self._unwritten_parts, self.breaker.allowance(now))
+
+    def prepare(self, message: Message, attempt: int) -> list[Part]:
+        return self._cutter.cut(message, attempt)
+
+    def send(self, attempts: list[list[Part]]) -> None:
+        if attempts:
+            parts = sum(map(len, attempts))
+            self.breaker.begun(parts)
+            self._unwritten += attempts
+            self._unwritten_parts += parts
+        if self._unwritten_parts:
+            self._write()
+
+    def withdraw(self, message_id: int) -> None:
+        self.give_back([parts for parts in self._unwritten if parts[0].message.id == message_id])
+
+    def give_back(self, attempts: list[list[Part]] | None = None) -> None:
+        """Return these unwritten attempts to the queue, or all of them. One that is half written stays."""
+        for parts in list(self._unwritten) if attempts is None else attempts:
+            if len(parts) == parts[0].packet.part_total or not self.links:
+                self._unwritten.remove(parts)
+                self._unwritten_parts -= len(parts)
+                for part in parts:
+                    self._tell(part, "unsent", clock.now())
+                self._journal.wake()
+
+    # Writing
+
+    def _write(self) -> None:
+        moment = monotonic()
+        if moment >= self._journal.lease_until:
+            return  # we may not own the channel any more; the next commit calls again
+        if moment < self._paused_until:
+            self._write_in(self._paused_until - moment)
+            return
+        budget = allowed = self._pace.available(moment)
+        if self._eased_to is not None:
+            budget = min(budget, self._eased_to - self.in_flight)
+        now, written = clock.now(), 0
+        self.links.rotate()
+        for link in self.links:
+            written += self._write_to(link, min(budget - written, self.settings.window - len(link.unanswered)), now)
+        if written:
+            self._pace.spend(written, moment)
+            self._loop.call_soon(self._left)
+        if written >= allowed and self._unwritten_parts:
+            self._write_in(self._pace.wait(moment))
+
+    def _write_to(self, link: CarrierLink, most: int, now: int) -> int:
+        written, rest, unwritten = 0, link.rest, self._unwritten
+        while written < most:
+            if rest:
+                part = rest.popleft()
+            elif unwritten and not link.is_retiring:
+                parts = unwritten.popleft()
+                part = parts[0]
+                rest += parts[1:]
+            else:
+                break
+            self._unwritten_parts -= 1
+            message = part.message
+            state = message.stored
+            # A last look: it may have expired, or another part or attempt may have decided it.
+            if now >= message.expires_at or state.attempt != part.attempt or state.step not in ("sending", "doubt"):
+                self._tell(part, "unsent", now)
+                self._journal.wake()
+                continue
+            part.packet.sequence = sequence = link.link.next_sequence()
+            part.written_at = now
+            link.unanswered[sequence] = part
+            link.send(part.packet)
+            written += 1
+        link.flush()
+        return written
+
+    def _left(self) -> None:
+        self._pace.left_at(monotonic())
+        self._ask_for_work()
+
+    def _write_in(self, seconds: float) -> None:
+        if self._timer is None:
+            self._timer = self._loop.call_later(max(seconds, 0.001), self._on_timer)
+
+    def _on_timer(self) -> None:
+        self._timer = None
+        self._write()
+
+    def _ask_for_work(self) -> None:
+        """Have dispatch look again when the rate, which no event announces, makes room."""
+        queue = self._engine.outbox.queues.get(self.settings.id)
+        if queue and queue.is_held_up:
+            missing = self._unwritten_parts + 1 - self._pace.expected(monotonic(), AHEAD_SECONDS)
+            self._journal.wake(max(missing / self.settings.rate, 0.005))
+
+    # What the links report
+
+    def heard(self, link: CarrierLink, packets: list[Packet]) -> None:
+        now, moment, accepted, delivered = clock.now(), monotonic(), 0, False
+        for packet in packets:
+            if type(packet) is SubmitResp and (part := link.unanswered.pop(packet.sequence, None)):
+                accepted += self._answered(link, part, packet, now)
+            elif type(packet) is Deliver:
+                self._reports.take(self.settings, link, packet, now)
+                delivered |= packet.is_report != 0
+            else:
+                self._unexpected(link, packet)
+        if accepted:
+            self.answers["accepted"] += accepted
+            self.breaker.accepted(accepted, moment)
+            if self._eased_to is not None:
+                self._pause, self._eased_to = 0, self._eased_to + accepted
+                if self._eased_to >= self.settings.window * self.settings.connections:
+                    self._eased_to = None
+        if delivered:
+            self.breaker.reported()
+        self._journal.wake(hurry=self._is_starved())
+        if self._unwritten_parts:
+            self._write()
+
+    def _is_starved(self) -> bool:
+        queue = self._engine.outbox.queues.get(self.settings.id)
+        return bool(queue and queue.is_held_up and not self._unwritten_parts and self.settings.rate > 500)
+
+    def _answered(self, link: CarrierLink, part: Part, answer: SubmitResp, now: int) -> bool:
+        result, message, number = answer.result, part.message, part.packet.part_number
+        link.overdue -= part.is_overdue
+        if result == Result.OK:
+            self.round_trip = now - (part.written_at or now)
+            self._reports.expect(self.settings.id, answer.msg_id, message.id, part.attempt, number, message.address)
+            self._journal.events.append(
+                Answered(
+                    self._engine.outbox, message.id, self.settings, part.attempt, number, "accepted", now,
+                    part.written_at, answer.sequence, result, signed(answer.msg_id),
+                )
+            )  # fmt: skip
+            return True
+        if result == Result.FLOW_CONTROL:
+            self._slow_down()
+            if part.throttles < MOST_THROTTLES and not part.is_overdue:
+                self._tell(part, "throttled", now, result)
+                self._repeat(link, part)
+                return False
+        elif not part.is_overdue and result != Result.BAD_NUMBER and str(result) not in self.settings.final_codes:
+            self.breaker.failed(monotonic())
+        self._tell(part, "refused", now, result)
+        return False
+
+    def _slow_down(self) -> None:
+        self._eased_to = 1
+        if monotonic() >= self._paused_until:
+            self._pause = min(self._pause * 2 or _SHORTEST_PAUSE, _LONGEST_PAUSE)
+            self._paused_until = monotonic() + self._pause
+
+    def _repeat(self, link: CarrierLink, part: Part) -> None:
+        part.throttles += 1
+        part.written_at = None
+        self._unwritten_parts += 1
+        if part.packet.part_total > 1:
+            link.rest.append(part)
+        else:
+            self._unwritten.append([part])  # behind the others, in case it is this one that the carrier dislikes
+
+    def _unexpected(self, link: CarrierLink, packet: Packet) -> None:
+        link.link.chatter += 1
+        what = packet.reason if isinstance(packet, Malformed) else f"{type(packet).__name__} that nothing awaits"
+        self._engine.log.note("unexpected packet", level="warning", channel_id=self.settings.id, packet=what)
+        if isinstance(packet, Malformed) and packet.original_command == Deliver.command:
+            link.send(DeliverResp(packet.sequence, 0, packet.result))
+
+    def link_up(self, link: CarrierLink) -> None:
+        self.links.append(link)
+        self.failure = None
+        self._engine.log.note("channel link is up", channel_id=self.settings.id, links=len(self.links))
+        self._journal.wake()
+        self._write_in(0)
+
+    def link_down(self, link: CarrierLink, reason: str) -> None:
+        self.links.remove(link)
+        now = clock.now()
+        for part in link.unanswered.values():
+            if not part.is_overdue:
+                self._tell(part, "lost", now)
+        self._unwritten.extendleft([part] for part in reversed(link.rest))
+        self._engine.log.note(
+            "channel link is down", level="warning", channel_id=self.settings.id, reason=reason,
+            in_doubt=len(link.unanswered),
+        )  # fmt: skip
+        self._journal.wake()
+        self._write_in(0)
+
+    def link_failed(self, kind: str, error: str, retry_at: int) -> None:
+        if self.failure is None or self.failure[:2] != (kind, error):  # a dead carrier is logged once, not at each try
+            self._engine.log.note("channel will redial", level="warning", channel_id=self.settings.id, error=error)
+        self.reconnects += 1
+        self.failure = kind, error, retry_at
+
+    # Time passing
+
+    def tick(self) -> None:
+        channel, now = self.settings, clock.now()
+        for link in list(self.links):
+            self._give_up_on_answers(link, now)
+            link.keep_alive(channel.heartbeat_seconds, channel.heartbeat_misses)
+        if not self.links or not self._journal.is_taking:
+            self.breaker.could_not_listen(monotonic())
+        if channel.id in self._engine.outlets.left_for or not channel.active:
+            self.give_back()
+        elif self._unwritten:
+            self.give_back([parts for parts in self._unwritten if now >= parts[0].message.expires_at])
+            self._write()
+        self._ask_for_work()
+
+    def _give_up_on_answers(self, link: CarrierLink, now: int) -> None:
+        channel = self.settings
+        longest_wait = 0.0
+        for part in link.unanswered.values():
+            waited = (now - (part.written_at or now)) / clock.SECOND
+            if waited < channel.answer_seconds:
+                break
+            longest_wait = max(longest_wait, waited)
+            if not part.is_overdue:
+                part.is_overdue, link.overdue = True, link.overdue + 1
+                self.breaker.failed(monotonic())
+                self._tell(part, "lost", now)
+                self._journal.wake()
+        # The carrier may still count them against the window, so only a new connection wins their places back.
+        if 2 * link.overdue >= channel.window and longest_wait >= channel.answer_seconds + channel.doubt_seconds:
+            link.is_retiring = True
+        if link.is_retiring and link.overdue and link.overdue == len(link.unanswered):
+            link.close(f"{link.overdue} SUBMITs were never answered", goodbye=True)
+
+    def _tell(self, part: Part, kind: AnswerKind, now: int, result: int | None = None) -> None:
+        self.answers[kind] += 1
+        packet, written_at = part.packet, part.written_at
+        self._journal.events.append(
+            Answered(
+                self._engine.outbox, part.message.id, self.settings, part.attempt, packet.part_number, kind, now,
+                written_at, written_at and packet.sequence, result,
+            )
+        )  # fmt: skip

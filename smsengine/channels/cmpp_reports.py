@@ -1,0 +1,84 @@
+"""What a CMPP carrier delivers to us: receipts, matched in memory if they can be, and handsets' messages."""
+
+from itertools import islice
+
+from msgspec import Struct
+from msgspec.structs import astuple
+
+from smsengine.cmpp.codec import decode_report
+from smsengine.cmpp.connection import Connection
+from smsengine.cmpp.packets import Deliver, DeliverResp, Result, string
+from smsengine.cmpp.stamps import signed
+from smsengine.numbers import normalise
+from smsengine.sending.engine import Engine
+from smsengine.sending.events import Reported
+from smsengine.sending.lifecycle import INTERIM_STATS
+from smsengine.sending.snapshot import Channel
+from smsengine.sending.strays import Arrived, Stray
+
+MOST_EXPECTED = 150_000  # for all channels together; older ones are matched through the database
+MOST_UNSTORED = 50_000  # events that wait for a commit, past which a carrier is asked to deliver later
+
+
+class _Key(Struct, frozen=True, gc=False):
+    channel_id: int
+    carrier_id: int
+    address: str
+
+
+class _Accepted(Struct, gc=False):
+    message_id: int
+    attempt: int
+    part: int
+
+
+class Reports:
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self._expected: dict[_Key, _Accepted] = {}
+
+    def expect(self, channel_id: int, carrier_id: int, message_id: int, attempt: int, part: int, address: str) -> None:
+        expected = self._expected
+        expected[_Key(channel_id, carrier_id, address)] = _Accepted(message_id, attempt, part)
+        if len(expected) > MOST_EXPECTED:
+            for key in list(islice(expected, MOST_EXPECTED // 16)):
+                del expected[key]
+
+    def take(self, channel: Channel, link: Connection, packet: Deliver, now: int) -> None:
+        """Queue a DELIVER for the journal, which acknowledges it once it is stored."""
+        journal = self._engine.journal
+        response = DeliverResp(packet.sequence, packet.msg_id, Result.OK)
+        if len(journal.events) >= MOST_UNSTORED:
+            response.result = Result.FLOW_CONTROL
+            link.link.chatter += 1
+            link.send(response)
+        elif not packet.is_report:
+            row = (
+                journal.ids.take(now), signed(packet.msg_id), channel.id, packet.fmt, packet.udhi,
+                _number(packet.number), string(packet.dest_id), string(packet.service_id), packet.content,
+            )  # fmt: skip
+            journal.events.append(Arrived(row, False, (link.send, response)))
+        elif report := decode_report(packet.content):
+            address = _number(report.number) or _number(packet.number)
+            stat, done_time = string(report.stat).strip(), string(report.done_time)
+            key, carrier_id = _Key(channel.id, report.msg_id, address), signed(report.msg_id)
+            if part := self._expected.get(key) if stat in INTERIM_STATS else self._expected.pop(key, None):
+                journal.events.append(
+                    Reported(
+                        self._engine.outbox, part.message_id, channel, part.attempt, part.part, now, carrier_id,
+                        channel.id, stat, done_time, (link.send, response),
+                    )
+                )  # fmt: skip
+            else:
+                stray = Stray(journal.ids.take(now), now, now, carrier_id, channel.id, address, stat, done_time)
+                journal.events.append(Arrived(astuple(stray), True, (link.send, response)))
+        else:
+            self._engine.log.note("unreadable report", level="warning", channel_id=channel.id, size=len(packet.content))
+            response.result = Result.BAD_LENGTH
+            link.link.chatter += 1
+            link.send(response)
+
+
+def _number(field: bytes) -> str:
+    written = string(field)
+    return written if len(written) == 11 else normalise(written.strip()) or written

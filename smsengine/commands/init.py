@@ -1,0 +1,40 @@
+"""`smsengine init`"""
+
+import shutil
+from pathlib import Path
+
+import click
+
+from smsengine.access.users import create_first_admin
+from smsengine.commands import run_with_database
+from smsengine.config import DEFAULT_FILE, load
+from smsengine.errors import UserError
+from smsengine.storage.database import Database
+from smsengine.storage.secrets import Vault
+
+
+@click.command()
+@click.argument("folder", metavar="DIR", type=click.Path(path_type=Path, file_okay=False))
+def init(folder: Path) -> None:
+    """Write a commented config.toml and a master key, and create the database and the first admin.
+
+    Whatever is there already is kept.
+    """
+    path = folder / "config.toml"
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        if not path.exists():
+            shutil.copyfile(DEFAULT_FILE, path)
+    except OSError as error:
+        raise UserError(f"Cannot write {path}: {error.strerror}.") from None
+    config = load(path)
+
+    async def create_admin(database: Database, _: Vault) -> str | None:
+        async with database.transaction() as db:
+            return await create_first_admin(db)
+
+    password = run_with_database(config, create_admin)
+    click.echo(f"Configuration  {path}")
+    click.echo(f"Master key     {config.key_file}  (keep a copy: no stored secret can be read without it)")
+    click.echo(f"First admin    admin, password {password}  (shown only now)" if password else "First admin    exists")
+    click.echo(f"\nNext:\n  smsengine apply setup.toml --config {path}\n  smsengine serve --config {path}")

@@ -1,0 +1,48 @@
+"""`smsengine serve`"""
+
+import contextlib
+import gc
+import resource
+import signal
+from collections.abc import AsyncIterator, Awaitable, Callable
+
+import click
+import structlog
+import trio
+
+from smsengine import bridge, logs
+from smsengine.commands import config_option
+from smsengine.config import Config
+from smsengine.node import Node, open_node
+
+log = structlog.get_logger()
+
+
+@click.command()
+@config_option
+def serve(config: Config) -> None:
+    """Run a node until SIGTERM or Ctrl-C, creating or migrating the database first."""
+    logs.configure(config.log.level, config.log.format)
+
+    async def main() -> None:
+        async with serving(config) as (_, told_to_stop):
+            log.info("serving", cmpp=str(config.cmpp.listen), web=str(config.web.listen))
+            await told_to_stop()
+            log.info("draining")
+        log.info("stopped")
+
+    bridge.run(main)
+
+
+@contextlib.asynccontextmanager
+async def serving(config: Config) -> AsyncIterator[tuple[Node, Callable[[], Awaitable[object]]]]:
+    """A node that has the process to itself, and a way to wait for the signal that stops it."""
+    most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    with contextlib.suppress(ValueError):  # macOS calls it unlimited, and then refuses that
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    with trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT) as signals:
+        async with open_node(config) as node:
+            # What lives by now lives for good, and a batch's rows are gone before a collection could free any.
+            gc.freeze()
+            gc.set_threshold(50_000, 10, 10)
+            yield node, signals.__anext__

@@ -1,0 +1,1 @@
+"""What we owe customers: receipts and uplinks, kept until they are confirmed."""

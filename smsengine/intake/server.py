@@ -1,0 +1,224 @@
+"""The CMPP listener: who may connect, and for how long."""
+
+import itertools
+import time
+from collections import Counter, defaultdict
+from time import monotonic
+
+import structlog
+import trio
+
+from smsengine.cmpp import login
+from smsengine.cmpp import packets as p
+from smsengine.cmpp.connection import listen
+from smsengine.cmpp.packets import Packet, Status
+from smsengine.cmpp.stamps import MsgIds
+from smsengine.config import CmppConfig, Networks
+from smsengine.delivery.queue import Deliveries
+from smsengine.intake import enquiries
+from smsengine.intake.parts import Joiner
+from smsengine.intake.session import Session
+from smsengine.intake.submits import SubmitReader
+from smsengine.sending.admission import suspension
+from smsengine.sending.engine import Engine
+from smsengine.sending.snapshot import Application
+from smsengine.storage.database import AWAY
+
+log = structlog.get_logger()
+
+MOST_ENQUIRIES = 256  # QUERYs and CANCELs that one connection may have unanswered
+_TICK_SECONDS = 1.0
+_LAST_ANSWERS_SECONDS = 0.5  # for the SUBMITs under way on a connection that no longer qualifies
+
+
+class CmppServer:
+    def __init__(
+        self,
+        engine: Engine,
+        deliveries: Deliveries,
+        config: CmppConfig,
+        msg_ids: MsgIds,
+        count_uplinks: enquiries.CountUplinks,
+    ) -> None:
+        self.engine = engine
+        self.deliveries = deliveries
+        self.joiner = Joiner(engine, config.join_seconds)
+        self.msg_ids = msg_ids
+        self.is_closing = False
+        self.sessions: defaultdict[int, list[Session]] = defaultdict(list)  # by application, oldest first
+        self.refusals: Counter[int] = Counter()
+        self.refused_logins = 0
+        self._config = config
+        self._count_uplinks = count_uplinks
+        self._strangers: dict[Session, None] = {}  # not logged in yet, oldest first
+        self._numbers = itertools.count(int(time.time()) * 16)  # so that they seldom repeat after a restart
+        self._enquiring = trio.CapacityLimiter(2)  # the pool is shared with everything else
+        self._nursery: trio.Nursery
+
+    async def run(self, task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED) -> None:
+        address = self._config.listen
+        async with trio.open_nursery() as self._nursery:
+            try:
+                with await listen(self._new_session, address.host, address.port):
+                    task_status.started()
+                    while True:
+                        await trio.sleep(min(_TICK_SECONDS, self._config.heartbeat_seconds / 4))
+                        self._tick()
+            finally:
+                self.is_closing = True
+                for session in [*self._strangers, *self.logged_in()]:
+                    session.close("the node is stopping", goodbye=session.is_logged_in)
+
+    def logged_in(self) -> list[Session]:
+        return [session for sessions in self.sessions.values() for session in sessions]
+
+    def configure(self) -> None:
+        """Close the connections that the new configuration would not let in, and update the rest."""
+        snapshot = self.engine.router.snapshot
+        for application_id, sessions in list(self.sessions.items()):
+            application = snapshot.applications[application_id]
+            kept = 0
+            for session in list(sessions):
+                old = session.application
+                objection = _objection(application, session.peer, kept)
+                if (old.account, old.password) != (application.account, application.password):
+                    objection = Status.BAD_PASSWORD, "the account or password has changed"
+                self._equip(session, application)
+                session.courier.window = application.window
+                if objection:
+                    self._nursery.start_soon(self._show_out, session, objection[1])
+                else:
+                    kept += 1
+
+    async def _show_out(self, session: Session, reason: str) -> None:
+        session.is_leaving = True
+        with trio.move_on_after(_LAST_ANSWERS_SECONDS):
+            while session.pending:  # noqa: ASYNC110 (rare and brief)
+                await trio.sleep(0.01)
+        session.close(reason, goodbye=True)
+
+    def _new_session(self) -> Session:
+        return Session(self, next(self._numbers) % 0x7FFFFFFF + 1)
+
+    def _equip(self, session: Session, application: Application) -> None:
+        session.application = application
+        session.reader = SubmitReader(application, self.engine.router.snapshot.channels, session.number)
+
+    def _tick(self) -> None:
+        config, now = self._config, monotonic()
+        for session in list(itertools.takewhile(lambda s: now - s.since >= config.login_seconds, self._strangers)):
+            session.close(f"no login within {config.login_seconds:g} seconds")
+        for session in self.logged_in():
+            session.keep_alive(config.heartbeat_seconds, config.heartbeat_misses)
+
+    # What sessions ask of it
+
+    def arrived(self, session: Session) -> None:
+        self._strangers[session] = None
+        # A real client logs in at once, so in a flood of silent connections it is the oldest that must go.
+        if len(self._strangers) > self._config.max_pending_logins:
+            next(iter(self._strangers)).close("too many connections have not logged in")
+
+    def log_in(self, session: Session, login_packet: Packet) -> None:
+        if not isinstance(login_packet, p.Connect):
+            self._turn_down(session, login_packet, None, Status.MALFORMED, "the login is malformed")
+            return
+        application = self.engine.router.snapshot.accounts.get(p.string(login_packet.account))
+        if login_packet.version > p.V30:
+            objection = Status.BAD_VERSION, f"version {login_packet.version:#x} is not supported"
+        elif application is None:
+            objection = Status.BAD_PASSWORD, "no such account"
+        elif not login.is_genuine(login_packet, application.password):
+            objection = Status.BAD_PASSWORD, "wrong password"
+        elif self.is_closing:
+            objection = Status.OTHER, "the node is stopping"
+        elif found := _objection(application, session.peer, len(self.sessions[application.id])):
+            objection = found
+        else:
+            self._let_in(session, login_packet, application)
+            return
+        self._turn_down(session, login_packet, application, *objection)
+
+    def _let_in(self, session: Session, login_packet: p.Connect, application: Application) -> None:
+        del self._strangers[session]
+        self.sessions[application.id].append(session)
+        self._equip(session, application)
+        session.is_logged_in = True
+        session.send(login.acceptance(login_packet, application.password))
+        session.courier = self.deliveries.attach(application, session, session.number)
+        self.engine.log.note(
+            "customer connected", application_id=application.id, connection=session.number, peer=session.peer,
+            version=f"{login_packet.version:#x}",
+        )  # fmt: skip
+
+    def _turn_down(
+        self, session: Session, packet: Packet, application: Application | None, status: int, reason: str
+    ) -> None:
+        del self._strangers[session]
+        self.refused_logins += 1
+        self.engine.log.note(
+            "login refused", level="warning", application_id=application.id if application else None, peer=session.peer,
+            status=status, reason=reason,
+        )  # fmt: skip
+        session.send(p.ConnectResp(packet.sequence, status))
+        session.close(reason)
+
+    def left(self, session: Session, reason: str) -> None:
+        if session.is_logged_in:
+            application_id = session.application.id
+            self.sessions[application_id].remove(session)
+            self.deliveries.detach(application_id, session.courier)
+            self.engine.log.note(
+                "customer disconnected", application_id=application_id, connection=session.number, reason=reason
+            )
+        elif session in self._strangers:
+            del self._strangers[session]
+            self.engine.log.note("connection closed before a login", peer=session.peer, reason=reason)
+
+    def refused(self, session: Session, result: int, reason: str) -> None:
+        self.refusals[result] += 1
+        self.engine.log.note(
+            "SUBMIT refused", level="warning", application_id=session.application.id, connection=session.number,
+            result=result, reason=reason,
+        )  # fmt: skip
+
+    def enquire(self, session: Session, packet: p.Query | p.Cancel) -> None:
+        if session.enquiries >= MOST_ENQUIRIES:
+            session.close(f"more than {MOST_ENQUIRIES} QUERYs and CANCELs are unanswered")
+        else:
+            session.enquiries += 1
+            self._nursery.start_soon(self._answer_enquiry, session, packet)
+
+    async def _answer_enquiry(self, session: Session, packet: p.Query | p.Cancel) -> None:
+        application_id = session.application.id
+        try:
+            async with session.enquiry_turn, self._enquiring:
+                if not session.is_open:
+                    return
+                if isinstance(packet, p.Query):
+                    session.send(
+                        await enquiries.query(self.engine.database, application_id, packet, self._count_uplinks)
+                    )
+                else:
+                    session.send(await enquiries.cancel(self.engine, application_id, packet))
+        except AWAY:
+            if isinstance(packet, p.Cancel):  # a QUERY has no way to say so, and is better left unanswered than wrong
+                session.send(p.CancelResp(packet.sequence, 1))
+        except Exception:
+            log.exception("enquiry failed", application_id=application_id)
+            session.close("an internal error")
+        finally:
+            session.enquiries -= 1
+
+
+def _objection(application: Application, peer: str, others: int) -> tuple[int, str] | None:
+    """Why this connection may not be, beside `others` of the same application."""
+    if application.allowed_networks and not Networks(application.allowed_networks).allows(peer):
+        return Status.BAD_ADDRESS, "the address is not on the application's allow-list"
+    if refusal := suspension(application):
+        return Status.OTHER, refusal.reason
+    if not application.cmpp_enabled:
+        return Status.OTHER, "the application's CMPP interface is off"
+    if others >= application.max_connections:
+        return Status.OTHER, f"the application may have {application.max_connections} connections"
+    return None

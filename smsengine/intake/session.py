@@ -1,0 +1,186 @@
+"""One customer's CMPP connection, from its login on."""
+
+from collections.abc import Callable
+from time import monotonic
+from typing import Protocol
+
+import trio
+from msgspec import Struct
+
+from smsengine import clock
+from smsengine.cmpp import packets as p
+from smsengine.cmpp.connection import Connection
+from smsengine.cmpp.packets import DeliverResp, Packet, Result, Submit, SubmitResp
+from smsengine.cmpp.stamps import MsgIds
+from smsengine.delivery.courier import Courier
+from smsengine.delivery.queue import Deliveries
+from smsengine.intake.parts import Joiner, Part
+from smsengine.intake.submits import BadSubmitError, SubmitReader
+from smsengine.sending.batch import Batch, Event
+from smsengine.sending.engine import Engine
+from smsengine.sending.message import Message, State
+from smsengine.sending.snapshot import Application
+
+OVER_LIMIT_DELAY_SECONDS = 1.0  # clients retry on result 8 at once, so it is given slowly
+_AT_OUR_HEELS_SECONDS = 0.0005
+
+
+class Door(Protocol):
+    """The server, as a session sees it."""
+
+    engine: Engine
+    deliveries: Deliveries
+    joiner: Joiner
+    msg_ids: MsgIds
+    is_closing: bool
+
+    def arrived(self, session: "Session") -> None: ...
+
+    def log_in(self, session: "Session", login: Packet) -> None: ...
+
+    def left(self, session: "Session", reason: str) -> None: ...
+
+    def enquire(self, session: "Session", packet: p.Query | p.Cancel) -> None: ...
+
+    def refused(self, session: "Session", result: int, reason: str) -> None: ...
+
+
+class Session(Connection):
+    # Set by the login.
+    application: Application
+    reader: SubmitReader
+    courier: Courier
+
+    def __init__(self, door: Door, number: int) -> None:
+        super().__init__()
+        self.door = door
+        self.number = number
+        self.since = monotonic()
+        self.is_logged_in = False
+        self.pending: set[int] = set()  # the sequence numbers of SUBMITs that await their commit
+        self.is_leaving = False
+        self.enquiries = 0
+        self.enquiry_turn = trio.Lock()  # one at a time, so that a flood of them delays only its sender
+        self._caught_up_at = 0.0
+
+    def opened(self) -> None:
+        self.door.arrived(self)
+
+    def lost(self, reason: str) -> None:
+        self.door.left(self, reason)
+
+    def received(self, packets: list[Packet]) -> None:
+        if not self.is_logged_in:
+            self.door.log_in(self, packets.pop(0))
+            if not self.is_logged_in:
+                return
+        journal, now = self.door.engine.journal, clock.now()
+        # A client that submits the instant it is answered is waiting on us, and so is one whose window is full.
+        is_waiting = monotonic() - self._caught_up_at < _AT_OUR_HEELS_SECONDS
+        confirmed = False
+        for packet in packets:
+            if type(packet) is Submit:
+                try:
+                    journal.events.append(self._take(packet, now))
+                    self.pending.add(packet.sequence)
+                except BadSubmitError as error:
+                    self.refuse(packet.sequence, error.result, str(error))
+            elif type(packet) is DeliverResp and self.courier.answered(packet, now):
+                confirmed = True
+            else:
+                self._other(packet)
+        if confirmed:
+            self.door.deliveries.resume(self.application.id)
+        if journal.events:
+            journal.wake(hurry=bool(self.pending) and (is_waiting or len(self.pending) >= self.application.window))
+
+    def _take(self, packet: Submit, now: int) -> Event:
+        door, application = self.door, self.application
+        if door.is_closing or self.is_leaving:
+            raise BadSubmitError(Result.FLOW_CONTROL, "the connection is about to be closed")
+        if not door.engine.journal.is_taking:
+            raise BadSubmitError(Result.FLOW_CONTROL, "the database is away")
+        if len(self.pending) >= application.window:
+            raise BadSubmitError(Result.FLOW_CONTROL, f"more than {application.window} SUBMITs are unanswered")
+        if packet.sequence in self.pending:
+            raise BadSubmitError(Result.REPEATED_SEQUENCE, "a SUBMIT with this sequence number is unanswered")
+        request, place, content = self.reader.read(packet, now)
+        request.msg_id = door.msg_ids.take(now, packet.count)
+        if place:
+            return _PartSubmitted(self, packet.sequence, door.joiner.part(application.id, request, place, content, now))
+        return _Submitted(self, packet.sequence, request.msg_id, door.engine.admission.admit(application, request, now))
+
+    def _other(self, packet: Packet) -> None:
+        self.link.chatter += 1
+        if isinstance(packet, p.Query | p.Cancel):
+            self.door.enquire(self, packet)
+        elif isinstance(packet, p.Malformed) and packet.original_command == Submit.command:
+            self.refuse(packet.sequence, packet.result, packet.reason)
+        elif isinstance(packet, DeliverResp):
+            self.door.engine.log.note(
+                "DELIVER_RESP matched nothing", application_id=self.application.id, connection=self.number,
+                sequence=packet.sequence,
+            )  # fmt: skip
+        else:  # the protocol has no general error packet
+            self.close(packet.reason if isinstance(packet, p.Malformed) else f"{type(packet).__name__} is not expected")
+
+    def refuse(self, sequence: int, result: int, reason: str) -> None:
+        self.link.chatter += 1
+        self.door.refused(self, result, reason)
+        self.send(SubmitResp(sequence, 0, result))
+
+    def answer(self, response: Packet) -> None:
+        self.pending.discard(response.sequence)
+        self.send(response)
+        if not self.pending:
+            self._caught_up_at = monotonic()
+
+    def answer_slowly(self, response: Packet) -> None:
+        self._loop.call_later(OVER_LIMIT_DELAY_SECONDS, self.answer, response)
+
+
+class _Submission(Struct, gc=False):
+    session: Session
+    sequence: int
+
+    def reply(self, batch: Batch, msg_id: int | None) -> None:
+        """With no Msg_Id, it was over a daily limit."""
+        if msg_id is None:
+            batch.replies.append((self.session.answer_slowly, SubmitResp(self.sequence, 0, Result.FLOW_CONTROL)))
+        else:
+            batch.replies.append((self.session.answer, SubmitResp(self.sequence, msg_id, Result.OK)))
+
+    def refusing(self, result: int, reason: str) -> Callable[[], None]:
+        def refuse() -> None:
+            self.session.pending.discard(self.sequence)
+            self.session.refuse(self.sequence, result, reason)
+
+        return refuse
+
+    def give_up(self, reason: str) -> Event | None:
+        self.refusing(Result.MALFORMED, reason)()
+        return None
+
+    def turn_away(self) -> bool:
+        self.refusing(Result.FLOW_CONTROL, "the database is away")()
+        return True
+
+
+class _Submitted(_Submission):
+    msg_id: int
+    admitted: list[tuple[Message, State]]
+
+    def decide(self, batch: Batch) -> None:
+        session = self.session
+        is_taken = session.door.engine.acceptance.accept(batch, session.application, self.admitted)
+        self.reply(batch, self.msg_id if is_taken else None)
+
+
+class _PartSubmitted(_Submission):
+    part: Part
+
+    def decide(self, batch: Batch) -> None:
+        try:
+            self.reply(batch, self.session.door.joiner.add(batch, self.part))
+        except BadSubmitError as error:
+            batch.then.append(self.refusing(error.result, str(error)))

@@ -1,0 +1,95 @@
+"""What `/metrics` shows. The sending path only counts in plain integers, which are read here when someone asks."""
+
+import contextlib
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from operator import itemgetter
+from typing import Any
+
+import trio
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from smsengine.channels.cmpp import CmppChannel
+from smsengine.channels.pool import Channels
+from smsengine.intake.server import CmppServer
+from smsengine.sending.batch import Batch
+from smsengine.sending.engine import Engine
+from smsengine.sending.journal import Keeper
+from smsengine.storage.database import AWAY
+
+_STATUS, _FATE = itemgetter(8), itemgetter(9)  # in a row of `outcomes`, and of `delivery_attempts`
+
+
+class Metrics(Keeper, Collector):
+    def __init__(self, engine: Engine, server: CmppServer, channels: Channels) -> None:
+        self._engine = engine
+        self._server = server
+        self._channels = channels
+        self._counts: Counter[str] = Counter()
+        self._outcomes: Counter[str] = Counter()
+        self._deliveries: Counter[str] = Counter()
+        self._queue_ages: dict[int, float] = {}
+
+    async def refresh(self) -> None:
+        """Read what only the database knows. While it is away, the last figures stand."""
+        with trio.move_on_after(1), contextlib.suppress(*AWAY):
+            self._queue_ages = await self._engine.queue_ages()
+
+    def committed(self, batch: Batch) -> None:
+        counts = self._counts
+        counts["messages"] += sum(tally.messages for tally in batch.totals.values())
+        counts["receipts"] += len(batch.receipts)
+        counts["strays"] += len(batch.strays)
+        counts["uplinks"] += len(batch.uplink_parts)
+        counts["parked"] += sum(remark[3] == "parked" for remark in batch.remarks)
+        self._outcomes.update(map(_STATUS, batch.outcomes))
+        self._deliveries.update(map(_FATE, batch.delivery_attempts))
+
+    def collect(self) -> Iterator[Metric]:
+        engine, server, counts, journal = self._engine, self._server, self._counts, self._engine.journal
+        yield _counter("messages", "Messages stored, refused ones included.", counts["messages"])
+        yield _counter("outcomes", "Final statuses.", self._outcomes, "status")
+        yield _counter("messages_parked", "Messages that could not be processed.", counts["parked"])
+        yield _counter("receipts", "Carriers' receipts matched to a part.", counts["receipts"])
+        yield _counter("stray_receipts", "Receipts that had to be matched through the database.", counts["strays"])
+        yield _counter("uplink_parts", "Packets from handsets.", counts["uplinks"])
+        yield _counter("delivery_attempts", "Tries at handing over a receipt or uplink.", self._deliveries, "fate")
+        yield _counter("submits_refused", "SUBMITs answered with an error and not stored.", server.refusals, "result")
+        yield _counter("logins_refused", "Customers' logins refused.", server.refused_logins)
+        yield _gauge("customer_connections", "Customers' connections.", len(server.logged_in()))
+        yield _gauge("database_up", "1 while commits succeed.", journal.is_taking)
+        yield _counter("commits", "The journal's commits.", journal.commits)
+        yield _counter("commit_seconds", "Time spent in them.", journal.commit_seconds)
+        yield _gauge("messages_in_memory", "Open messages that are cached.", len(engine.outbox.cached))
+
+        ages = self._queue_ages
+        channels = {channel.settings.name: channel for channel in self._channels.running.values()}
+        gauges: tuple[tuple[str, str, Callable[[CmppChannel], float]], ...] = (
+            ("links", "Connections that are logged in.", lambda c: len(c.links)),
+            ("up", "1 while it takes work.", lambda c: c.settings.id in engine.router.up),
+            ("tripped", "1 while its breaker is not closed.", lambda c: c.breaker.cause is not None),
+            ("unanswered", "SUBMITs that await an answer.", lambda c: c.in_flight),
+            ("round_trip_seconds", "The time that its last answer took.", lambda c: c.round_trip / 1000),
+            ("queue_age_seconds", "How long its oldest message has waited.", lambda c: ages.get(c.settings.id, 0)),
+        )
+        for name, meaning, read in gauges:
+            yield _gauge(f"channel_{name}", meaning, {key: read(c) for key, c in channels.items()}, "channel")
+        reconnects = {name: channel.reconnects for name, channel in channels.items()}
+        yield _counter("channel_reconnects", "Links lost and dials failed.", reconnects, "channel")
+        answers = {(name, kind): n for name, channel in channels.items() for kind, n in channel.answers.items()}
+        yield _counter("channel_answers", "What became of SUBMITs.", answers, "channel", "kind")
+
+
+def _counter(name: str, meaning: str, values: float | Mapping[Any, float], *labels: str) -> Metric:
+    return _filled(CounterMetricFamily(f"smsengine_{name}", meaning, labels=labels), values)
+
+
+def _gauge(name: str, meaning: str, values: float | Mapping[Any, float], *labels: str) -> Metric:
+    return _filled(GaugeMetricFamily(f"smsengine_{name}", meaning, labels=labels), values)
+
+
+def _filled(family: CounterMetricFamily | GaugeMetricFamily, values: float | Mapping[Any, float]) -> Metric:
+    for key, value in values.items() if isinstance(values, Mapping) else [((), values)]:
+        family.add_metric([str(label) for label in (key if isinstance(key, tuple) else (key,))], value)
+    return family

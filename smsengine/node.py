@@ -1,0 +1,99 @@
+"""A running node: every part, and the tree of tasks that they live in."""
+
+import contextlib
+from collections.abc import AsyncIterator, Awaitable, Callable
+from time import monotonic
+
+import structlog
+import trio
+
+from smsengine import web
+from smsengine.channels.pool import Channels
+from smsengine.cmpp.stamps import MsgIds
+from smsengine.config import Config
+from smsengine.delivery.queue import Deliveries
+from smsengine.intake.server import CmppServer
+from smsengine.metrics import Metrics
+from smsengine.sending.batch import Batch
+from smsengine.sending.engine import Engine
+from smsengine.sending.journal import NODE, Keeper
+from smsengine.sending.snapshot import Snapshot
+from smsengine.snapshots import Snapshots
+from smsengine.storage.database import Database, open_database
+from smsengine.storage.secrets import open_vault
+from smsengine.storage.system_log import SystemLog
+from smsengine.uplinks.service import counts
+from smsengine.uplinks.worker import Uplinks
+
+log = structlog.get_logger()
+
+DRAIN_SECONDS = 10
+
+
+class Node(Keeper):
+    def __init__(self, config: Config, database: Database, snapshot: Snapshot) -> None:
+        msg_ids = MsgIds(NODE)
+        self.engine = engine = Engine(database, SystemLog(database), snapshot)
+        self.channels = Channels(engine)
+        self.deliveries = Deliveries(engine, config.delivery, msg_ids)
+        self.server = CmppServer(engine, self.deliveries, config.cmpp, msg_ids, counts)
+        self.uplinks = Uplinks(database, lambda: engine.router.snapshot, engine.log, engine.journal.poll_soon)
+        self.metrics = Metrics(engine, self.server, self.channels)
+        engine.journal.keepers += [self.server.joiner, self.deliveries, self.metrics, self]
+
+    def is_ready(self) -> bool:
+        return self.engine.journal.is_taking and not self.server.is_closing
+
+    def configure(self, snapshot: Snapshot) -> None:
+        self.engine.configure(snapshot)
+        self.channels.configure()
+        self.server.configure()
+
+    def committed(self, batch: Batch) -> None:
+        if batch.uplink_parts:
+            self.uplinks.wake()
+
+    async def drain(self) -> None:
+        """Take no more work, and finish what is in flight, so that nothing is left in doubt."""
+        self.server.is_closing = True
+        with trio.move_on_after(DRAIN_SECONDS):
+            await self.channels.drain()
+        with trio.move_on_after(DRAIN_SECONDS / 4):
+            await self.engine.journal.flush()
+            await self.deliveries.drain()
+
+
+@contextlib.asynccontextmanager
+async def open_node(config: Config) -> AsyncIterator[Node]:
+    """Run a node while the block lasts. Leaving it drains the node; cancelling it stops the node as a crash would."""
+    with web.bind(config.web.listen) as web_socket:
+        async with open_database(config, serving=True) as database, trio.open_nursery() as storing:
+            snapshots = Snapshots(database, await open_vault(config, database))
+            node = Node(config, database, await snapshots.load())
+            storing.start_soon(node.engine.log.run)
+            await storing.start(node.engine.journal.run)  # its failure alone ends the node
+            async with trio.open_nursery() as working:
+                await working.start(node.server.run)
+                working.start_soon(_keep_running, node.channels.run)
+                working.start_soon(_keep_running, node.deliveries.run)
+                working.start_soon(_keep_running, node.uplinks.run)
+                working.start_soon(_keep_running, lambda: snapshots.follow(node.configure))
+                await working.start(web.serve, web.make_app(config.web, node.is_ready, node.metrics), web_socket)
+                yield node
+                await node.drain()
+                working.cancel_scope.cancel()
+            with trio.move_on_after(DRAIN_SECONDS / 4):
+                await node.engine.journal.flush()  # what the closing of the links has to say
+            storing.cancel_scope.cancel()
+
+
+async def _keep_running(job: Callable[[], Awaitable[object]]) -> None:
+    pause = 0.0
+    while True:
+        began = monotonic()
+        try:
+            await job()
+        except Exception:
+            log.exception("a job failed, and will start again", job=getattr(job, "__qualname__", ""))
+        pause = 0.5 if monotonic() - began > 60 else min(pause * 2 or 0.5, 30)
+        await trio.sleep(pause)

@@ -1,0 +1,261 @@
+"""Turns waiting messages into attempts, as far as each channel has room, and moves them off channels that are down."""
+
+from collections import defaultdict
+from functools import partial
+from time import monotonic
+from typing import Any
+
+from msgspec.structs import replace
+
+from smsengine import clock
+from smsengine.sending import lifecycle
+from smsengine.sending.admission import suspension
+from smsengine.sending.batch import Batch
+from smsengine.sending.books import Books, Quota
+from smsengine.sending.events import MessageEvent, Parked
+from smsengine.sending.journal import Journal, Keeper, Q
+from smsengine.sending.lanes import PAGE, Lane, Queue
+from smsengine.sending.message import Message, Refusal
+from smsengine.sending.outbox import Outbox
+from smsengine.sending.outlets import Outlet, Outlets, UnsendableError
+from smsengine.sending.pace import Pace
+from smsengine.storage.database import Connection
+
+_MOST_READ_AHEAD = 20 * PAGE  # shared by all lanes
+_MOST_AT_ONCE = 2 * PAGE  # messages that one batch takes from one channel's queue
+
+
+class Dispatcher(Keeper):
+    def __init__(self, journal: Journal, outbox: Outbox, outlets: Outlets, books: Books) -> None:
+        self.is_stopping = False
+        self._journal = journal
+        self._outbox = outbox
+        self._router = outbox.router
+        self._outlets = outlets
+        self._books = books
+        self._paces: dict[tuple[str, int], Pace] = {}
+        self._begun: defaultdict[int, list[Any]] = defaultdict(list)
+        self._outlook: object = None
+
+    async def recover(self, db: Connection) -> None:
+        self._outbox.queues.clear()
+        self._outlook = None
+        for channel_id, priority, application_id, _ in await db.fetch(Q.lanes):
+            self._outbox.queues[channel_id].lane(application_id, priority).rewind()
+
+    async def read(self, db: Connection, now: int, poll: bool) -> None:
+        self._outlets.survey(now)
+        self._plan_sweeps()
+        serving = [
+            (channel_id, lane)
+            for channel_id, queue in self._outbox.queues.items()
+            if (is_up := channel_id in self._router.up) or channel_id in self._outlets.left_for
+            for lane in queue.lanes.values()
+            if (lane.has_more or lane.is_cold) and (self._may_send(lane) if is_up else lane.is_sweeping)
+        ]
+        if serving:
+            await self._page(db, serving)
+
+    async def _page(self, db: Connection, serving: list[tuple[int, Lane]]) -> None:
+        size = min(PAGE, max(20, _MOST_READ_AHEAD // len(serving)))
+        short = [(channel_id, lane) for channel_id, lane in serving if lane.has_more and len(lane.ids) <= size // 2]
+        if short := short[: 2 * PAGE // size]:
+            heads = [(channel_id, lane.priority, lane.application_id, lane.cursor) for channel_id, lane in short]
+            for (_, lane), row in zip(short, await db.fetch(Q.lane_pages, heads=heads, size=size), strict=True):
+                lane.extend(row[0], size)
+        if cold := [lane for _, lane in serving if lane.is_cold]:
+            await self._outbox.load(db, [id_ for lane in cold for id_ in lane.ids])
+            for lane in cold:
+                lane.is_cold = False
+                for _ in range(len(lane.ids)):
+                    if (id_ := lane.ids.popleft()) in self._outbox.cached:
+                        lane.ids.append(id_)
+
+    def _plan_sweeps(self) -> None:
+        """Have the lanes of a dead channel gone through once, and again only when their alternatives change."""
+        router = self._router
+        outlook = router.up, router.gone, router.edition, self._outlets.left_for
+        if outlook == self._outlook:
+            return
+        self._outlook = outlook
+        for channel_id, queue in self._outbox.queues.items():
+            for lane in queue.lanes.values():
+                wanted = None
+                if channel_id in self._outlets.left_for:
+                    groups = router.snapshot.applications[lane.application_id].groups
+                    members = {member.channel_id for group in groups.values() for member in group.members}
+                    fails = any(group.fail_when_offline for group in groups.values())
+                    others, gone = members & router.up, members & router.gone if fails else None
+                    if others or gone or channel_id not in members:
+                        wanted = others, gone, groups, router.snapshot.filings
+                if wanted != lane.swept_for:
+                    if lane.is_sweeping:
+                        lane.rewind()
+                    lane.swept_for, lane.is_sweeping = wanted, wanted is not None
+
+    def fill(self, batch: Batch, start_work: bool) -> None:
+        if not start_work or self.is_stopping:
+            return
+        batch.as_event = partial(_Picked, self._outbox, dispatcher=self)
+        for channel_id, queue in list(self._outbox.queues.items()):
+            if channel_id in self._router.up:
+                if queue.lanes:
+                    self._serve(batch, self._outlets.by_id[channel_id], queue)
+            elif channel_id in self._outlets.left_for:
+                self._sweep(batch, channel_id, queue)
+
+    def _serve(self, batch: Batch, outlet: Outlet, queue: Queue) -> None:
+        channel = outlet.settings
+        quota = self._books.quota("channel", channel.id, channel.daily_limit, batch.now)
+        room, budget, moment = outlet.room(), _MOST_AT_ONCE, monotonic()
+        paces: dict[Lane, list[Pace] | None] = {}
+        passed: list[Lane] = []
+        while room > 0 and budget and (turns := queue.next_class()):
+            lane = turns[0]
+            if lane not in paces:
+                paces[lane] = self._paces_of(lane, moment) if self._may_send(lane) else None
+            limits = paces[lane]
+            message = None if limits is None else self._head(lane, channel.id)
+            if message is None or (limits and not self._pay(limits, message.units, moment)):
+                passed.append(turns.popleft())
+                continue
+            batch.picked.append(message)
+            parts = self.begin(batch, message, outlet, quota)
+            if parts is None:
+                self._outlets.too_long_on[channel.id] = clock.day_of(batch.now), channel.daily_limit
+                break
+            lane.ids.popleft()
+            turns.rotate(-1)
+            queue.count(lane, parts)
+            room, budget = room - parts, budget - 1
+        queue.is_held_up = room <= 0 and any(lane.ids or lane.has_more for lane in queue.next_class())
+        queue.put_back(passed)
+        if room > 0 and (not budget or any(paces[lane] is not None and _awaits_page(lane) for lane in passed)):
+            self._journal.wake(hurry=True)
+
+    def _head(self, lane: Lane, channel_id: int) -> Message | None:
+        """The lane's first message, unless it is empty or must be read back first."""
+        while lane.ids:
+            message = self._outbox.cached.get(lane.ids[0])
+            if message is None:
+                lane.is_cold = True
+                break
+            if message.state.step == "waiting" and message.state.channel_id == channel_id:
+                return message
+            lane.ids.popleft()
+        return None
+
+    def begin(self, batch: Batch, message: Message, outlet: Outlet, quota: Quota) -> int | None:
+        """Begin an attempt, and return its parts: 0 if the message went another way, None if over the daily limit."""
+        state, channel = message.state, outlet.settings
+        if batch.now >= state.due_at:
+            self._outbox.move(batch, message, lifecycle.expired(message, state, channel, batch.now))
+            return 0
+        if message.checked != self._router.edition and self._redirect(batch, message, "it may not use this channel"):
+            return 0
+        try:
+            parts = outlet.prepare(message, state.attempt + 1)
+        except UnsendableError as error:
+            Parked(self._outbox, message.id, str(error)).apply(batch, message)
+            return 0
+        count = len(parts)
+        if count > quota.left:
+            return None
+        quota.left, quota.used = quota.left - count, quota.used + count
+        self._outbox.move(batch, message, lifecycle.begun(state, count))
+        sender = channel.src_id + message.extension
+        batch.attempts.append(
+            (message.id, batch.now, channel.cost, channel.id, state.attempt + 1, count, channel.cost_on, sender)
+        )
+        self._begun[channel.id].append(parts)
+        return count
+
+    def _redirect(self, batch: Batch, message: Message, why: str) -> bool:
+        """Check a waiting message again, and move or stop it unless it may stay on its channel and that is up."""
+        router, state = self._router, message.state
+        application = router.snapshot.applications[message.application_id]
+        refusals = (check(message, application) for check in router.snapshot.rechecks)
+        route = next(filter(None, refusals), None) or router.route(message)
+        message.checked = router.edition
+        if isinstance(route, Refusal):
+            target: int | Refusal = route
+        elif state.channel_id in route.channel_ids and state.channel_id in router.up:
+            return False
+        else:
+            target = router.pick(route, tuple(id_ for id_ in state.tried or () if id_ != state.channel_id))
+            if isinstance(target, int) and target not in router.up and state.channel_id in route.channel_ids:
+                return False  # no better off there
+        if isinstance(target, Refusal):
+            channel = router.snapshot.channels[state.channel_id]
+            state = lifecycle.stopped(message, state, target.status, target.stat, target.reason, channel, batch.now)
+        else:
+            name = router.snapshot.channels[state.channel_id].name
+            batch.remarks.append((message.id, batch.now, target, "moved", f"from {name}: {why}"))
+            state = replace(state, channel_id=target)
+            self._journal.wake()
+        self._outbox.move(batch, message, state)
+        return True
+
+    def _sweep(self, batch: Batch, channel_id: int, queue: Queue) -> None:
+        why = f"the channel is down ({self._outlets.down[channel_id][0]})"
+        budget = PAGE
+        for lane in [lane for lane in queue.lanes.values() if lane.is_sweeping]:
+            while budget and (message := self._head(lane, channel_id)):
+                lane.ids.popleft()
+                budget -= 1
+                if not self._redirect(batch, message, why) and message.id not in batch.touched:
+                    del self._outbox.cached[message.id]
+            if lane.ids or lane.has_more:
+                self._journal.wake()
+            else:
+                lane.rewind()
+
+    def _may_send(self, lane: Lane) -> bool:
+        snapshot = self._router.snapshot
+        is_paused = snapshot.normal_paused and not lane.priority
+        return not is_paused and not suspension(snapshot.applications[lane.application_id])
+
+    def _paces_of(self, lane: Lane, moment: float) -> list[Pace]:
+        application = self._router.snapshot.applications[lane.application_id]
+        paces = []
+        for scope, holder in ("application", application), ("tenant", application.tenant):
+            if holder.rate:
+                if (pace := self._paces.get((scope, holder.id))) is None:
+                    pace = self._paces[scope, holder.id] = Pace(holder.rate, moment)
+                pace.rate = holder.rate
+                paces.append(pace)
+        return paces
+
+    def _pay(self, paces: list[Pace], parts: int, moment: float) -> bool:
+        if all(pace.allows(parts, moment) for pace in paces):
+            for pace in paces:
+                pace.spend(parts, moment)
+            return True
+        self._journal.wake(max(0.005, *(pace.wait(moment) for pace in paces)))
+        return False
+
+    def begin_alone(self, batch: Batch, message: Message) -> None:
+        outlet = self._outlets.by_id[message.state.channel_id]
+        channel = outlet.settings
+        self.begin(batch, message, outlet, self._books.quota("channel", channel.id, channel.daily_limit, batch.now))
+
+    def committed(self, batch: Batch) -> None:
+        for channel_id, outlet in self._outlets.by_id.items():
+            outlet.send(self._begun.pop(channel_id, []))
+
+    def abandoned(self, batch: Batch) -> None:
+        self._begun.clear()
+
+
+def _awaits_page(lane: Lane) -> bool:
+    return lane.is_cold or (lane.has_more and not lane.ids)
+
+
+class _Picked(MessageEvent):
+    """One of the picks of a batch that failed."""
+
+    dispatcher: Dispatcher
+
+    def apply(self, batch: Batch, message: Message) -> None:
+        if message.state.step == "waiting":
+            self.dispatcher.begin_alone(batch, message)

@@ -1,0 +1,49 @@
+"""The sending path, put together."""
+
+from smsengine import clock
+from smsengine.sending.acceptance import Acceptance
+from smsengine.sending.admission import Admission
+from smsengine.sending.books import Books
+from smsengine.sending.dispatch import Dispatcher
+from smsengine.sending.ids import moment_of
+from smsengine.sending.journal import Journal, Q
+from smsengine.sending.outbox import Outbox
+from smsengine.sending.outlets import Outlets
+from smsengine.sending.routing import Router
+from smsengine.sending.snapshot import Snapshot
+from smsengine.sending.strays import Strays
+from smsengine.sending.upkeep import Ownership, Upkeep
+from smsengine.storage.database import Database
+from smsengine.storage.system_log import SystemLog
+
+
+class Engine:
+    """What doors, channels and deliveries work with."""
+
+    def __init__(self, database: Database, system_log: SystemLog, snapshot: Snapshot) -> None:
+        books = Books()
+        self.database = database
+        self.log = system_log
+        self.router = Router(snapshot)
+        self.journal = journal = Journal(database, system_log)
+        self.outbox = outbox = Outbox(self.router, journal.ids)
+        self.outlets = Outlets(self.router, books)
+        self.admission = Admission(self.router, journal.ids)
+        self.acceptance = Acceptance(outbox, books)
+        self.ownership = Ownership(journal, outbox)
+        self.dispatcher = Dispatcher(journal, outbox, self.outlets, books)
+        strays = Strays(journal, outbox, system_log)
+        self.upkeep = Upkeep(journal, outbox, self.outlets, self.ownership, strays)
+        # The outbox makes room before the others read into it, and the books are closed after dispatch has used them.
+        journal.keepers += [outbox, self.ownership, strays, self.upkeep, self.dispatcher, books]
+
+    def configure(self, snapshot: Snapshot) -> None:
+        self.router.configure(snapshot)
+        self.journal.poll_soon()
+
+    async def queue_ages(self) -> dict[int, float]:
+        """For each channel with a queue, the seconds since its oldest message came."""
+        oldest: dict[int, int] = {}
+        for channel_id, _, _, message_id in await self.database.fetch(Q.lanes):
+            oldest[channel_id] = min(oldest.get(channel_id, message_id), message_id)
+        return {channel_id: (clock.now() - moment_of(id_)) / clock.SECOND for channel_id, id_ in oldest.items()}

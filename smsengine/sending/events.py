@@ -1,0 +1,176 @@
+"""What can happen to a stored message. Each event records its fact and asks the lifecycle what follows."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Literal
+
+from smsengine.cmpp.packets import DeliverResp, Packet, Result
+from smsengine.sending import lifecycle
+from smsengine.sending.batch import Batch, Event, News
+from smsengine.sending.message import Message
+from smsengine.sending.outbox import Outbox
+from smsengine.sending.snapshot import Channel
+
+AnswerKind = Literal["accepted", "refused", "throttled", "lost", "unsent", "inferred"]
+Reply = tuple[Callable[[Packet], None], DeliverResp]
+
+
+class MessageEvent(News):
+    outbox: Outbox
+    message_id: int
+
+    def decide(self, batch: Batch) -> None:
+        if (message := self.outbox.cached.get(self.message_id)) is not None:
+            self.apply(batch, message)
+        elif self.message_id in self.outbox.missing:
+            self.dismiss(batch)
+        else:
+            self.outbox.wanted.add(self.message_id)
+            batch.deferred.append(self)
+
+    def apply(self, batch: Batch, message: Message) -> None:
+        raise NotImplementedError
+
+    def dismiss(self, batch: Batch) -> None:
+        """The message is not stored any more."""
+
+    def give_up(self, reason: str) -> Event | None:
+        return Parked(self.outbox, self.message_id, reason, self)
+
+    def channel_of(self, message: Message) -> Channel:
+        return self.outbox.router.snapshot.channels[message.state.channel_id]
+
+
+class Answered(MessageEvent):
+    """What became of one part's SUBMIT."""
+
+    channel: Channel
+    attempt: int
+    part: int
+    kind: AnswerKind
+    at: int
+    written_at: int | None = None
+    sequence: int | None = None
+    result: int | None = None
+    carrier_id: int | None = None
+
+    def apply(self, batch: Batch, message: Message) -> None:
+        before, kind, attempt, channel = message.state, self.kind, self.attempt, self.channel
+        if kind in ("accepted", "inferred"):
+            state = lifecycle.accepted(message, before, attempt, self.part, channel, batch.now)
+        elif kind == "refused":
+            elsewhere = self.outbox.router.elsewhere
+            state = lifecycle.turned_down(message, before, attempt, self.result or 0, channel, batch.now, elsewhere)
+        elif kind == "lost":
+            state = lifecycle.unanswered(message, before, attempt, channel, batch.now)
+            batch.doubted_addresses.append(message.address)
+        else:
+            state = lifecycle.unsent(before, attempt) if kind == "unsent" else before
+        charged = message.amount if state.money != before.money and state.step != "closed" else None
+        batch.answers.append(
+            (
+                message.id, self.written_at, self.at, self.carrier_id, self.sequence, self.result, charged, channel.id,
+                attempt, self.part, kind,
+            )
+        )  # fmt: skip
+        self.outbox.move(batch, message, state)
+
+
+class Reported(MessageEvent):
+    """A receipt that has been matched to its part, either as it came or from among the strays."""
+
+    channel: Channel  # the attempt's
+    attempt: int
+    part: int
+    at: int
+    carrier_id: int
+    arrived_on: int
+    stat: str
+    done_time: str
+    reply: Reply | None = None
+    stray_id: int | None = None
+
+    def apply(self, batch: Batch, message: Message) -> None:
+        state = lifecycle.reported(
+            message, message.state, self.attempt, self.part, self.stat, self.channel, batch.now,
+            self.outbox.router.elsewhere,
+        )  # fmt: skip
+        batch.receipts.append(
+            (message.id, self.at, self.carrier_id, self.arrived_on, self.attempt, self.part, self.stat, self.done_time)
+        )
+        self.outbox.move(batch, message, state)
+        self.dismiss(batch)
+
+    def dismiss(self, batch: Batch) -> None:
+        if self.reply:
+            batch.replies.append(self.reply)
+        elif self.stray_id:
+            batch.done_strays.append(self.stray_id)
+
+    def give_up(self, reason: str) -> Event | None:
+        if self.reply:
+            self.reply[1].result = Result.OTHER  # not stored, so not acknowledged
+        return Parked(self.outbox, self.message_id, reason, self)
+
+
+class Due(MessageEvent):
+    listening_since: int
+
+    def apply(self, batch: Batch, message: Message) -> None:
+        if message.state.step != "closed":
+            channel, elsewhere = self.channel_of(message), self.outbox.router.elsewhere
+            state = lifecycle.due(message, message.state, channel, batch.now, self.listening_since, elsewhere)
+            self.outbox.move(batch, message, state)
+
+
+class Asked(MessageEvent):
+    """Someone other than the owner wants something done: a row of `inbox`, or a customer's CANCEL."""
+
+    action: str
+    reason: str
+    inbox_id: int | None = None
+    tell: Callable[[bool], None] | None = None  # whether it was done
+
+    def apply(self, batch: Batch, message: Message) -> None:
+        before = message.state
+        if self.action == "cancel":
+            state = lifecycle.canceled(message, before, self.reason)
+        elif self.action == "requeue":
+            state = lifecycle.requeued(message, before, batch.now)
+            if state is not before:
+                batch.remarks.append((message.id, batch.now, state.channel_id, "requeued", self.reason))
+        else:
+            delivered = self.action == "correct_to_delivered"
+            state = lifecycle.corrected(message, before, delivered=delivered, reason=self.reason)
+        self.outbox.move(batch, message, state)
+        self._finish(batch, done=state is not before)
+
+    def dismiss(self, batch: Batch) -> None:
+        self._finish(batch, done=False)
+
+    def _finish(self, batch: Batch, *, done: bool) -> None:
+        if self.inbox_id:
+            batch.done_inbox.append(self.inbox_id)
+        if self.tell:
+            batch.then.append(partial(self.tell, done))
+
+
+class Parked(MessageEvent):
+    """Takes the place of an event that could not be stored."""
+
+    reason: str
+    culprit: MessageEvent | None = None
+
+    def apply(self, batch: Batch, message: Message) -> None:
+        if message.state.step != "closed":
+            state = lifecycle.parked(message.state, self.reason, self.channel_of(message), batch.now)
+            batch.remarks.append((message.id, batch.now, state.channel_id, "parked", self.reason))
+            self.outbox.move(batch, message, state)
+        self.dismiss(batch)
+
+    def dismiss(self, batch: Batch) -> None:
+        if self.culprit:
+            self.culprit.dismiss(batch)
+
+    def give_up(self, reason: str) -> Event | None:
+        return None

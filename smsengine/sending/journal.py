@@ -1,0 +1,281 @@
+"""The only writer of message state: it turns queued events into batches, one synced commit each.
+
+Nothing that depends on a commit is released before it. When a commit fails, memory is put back as it was and the
+same events are decided again.
+"""
+
+import math
+from collections import deque
+from collections.abc import Sequence
+from time import monotonic
+
+import asyncpg
+import structlog
+import trio
+
+from smsengine import clock
+from smsengine.errors import UserError
+from smsengine.sending.batch import Batch, Call, Event
+from smsengine.sending.ids import Ids, moment_of
+from smsengine.storage.database import AWAY, Connection, Database
+from smsengine.storage.queries import load_queries
+from smsengine.storage.system_log import SystemLog
+
+Q = load_queries(__file__)
+log = structlog.get_logger()
+
+NODE = 1
+POLL_SECONDS = 0.5  # how often keepers look for what others have written, and the longest that the journal rests
+SPACING_SECONDS = 0.004  # between commits, unless someone is held up: committing at every event burns a core
+FULL_ENOUGH = 32  # events that are worth a commit at once
+LEASE_SECONDS = 3.0  # we send only this long after the database last answered; it lets go of our locks after six
+TURN_SECONDS = 15.0  # a database that takes longer is taken for lost
+RECOVERY_SECONDS = 300.0
+FIRST_LOCK_SECONDS = 8.0
+
+_SESSION = {
+    "application_name": "smsengine journal",
+    "idle_session_timeout": "6s",
+    "synchronous_commit": "on",
+    # A plan made while a queue table was empty must not read its dead rows, or whole indexes, for ever after.
+    "enable_seqscan": "off",
+    "enable_bitmapscan": "off",
+    "enable_hashjoin": "off",
+    "enable_mergejoin": "off",
+}
+_STALE = "SE001"
+_BAD_DATA = ("22", "23", "54", "P0")  # SQLSTATE classes for which a row is to blame, not the server
+_UNUSABLE: tuple[type[Exception], ...] = (*AWAY, asyncpg.PostgresError, asyncpg.InterfaceError)
+
+
+class Keeper:
+    """A part of the engine that caches stored state. The journal calls each in turn, never during a commit."""
+
+    async def recover(self, db: Connection) -> None:
+        """At the start and after any failure: drop what may be stale, and read what must be known."""
+
+    async def read(self, db: Connection, now: int, poll: bool) -> None:
+        """Before a batch: read back what it needs. If `poll`, look also for what others have written."""
+
+    def fill(self, batch: Batch, start_work: bool) -> None:
+        """After the events have been decided: add what follows from them."""
+
+    def committed(self, batch: Batch) -> None:
+        """The batch is on disk."""
+
+    def abandoned(self, batch: Batch) -> None:
+        """The batch will never be."""
+
+
+class Journal:
+    def __init__(self, database: Database, system_log: SystemLog) -> None:
+        self.keepers: list[Keeper] = []
+        self.ids = Ids(NODE)
+        self.events: list[Event] = []
+        self.is_taking = False  # False while the database is away
+        self.lease_until = 0.0
+        self.listening_since = 0  # the end of our last downtime
+        self.commits, self.commit_seconds = 0, 0.0
+        self.number = 0
+        self._database = database
+        self._log = system_log
+        self._db: Connection
+        self._last_at = 0
+        self._again: deque[list[Event]] = deque()  # events of failed batches, which go before any others
+        self._ready_day = 0
+        self._next_turn = self._next_poll = self._turn_began = 0.0
+        self._rest = trio.CancelScope()
+
+    def add(self, event: Event) -> None:
+        self.events.append(event)
+        self.wake()
+
+    def wake(self, delay: float = 0, *, hurry: bool = False) -> None:
+        """Ask for a batch. `hurry` says that a peer can do nothing until it is committed."""
+        at = monotonic() + delay
+        if not hurry and (delay or len(self.events) < FULL_ENOUGH):
+            at = max(at, self._turn_began + SPACING_SECONDS)
+        if at < self._next_turn - 0.001:
+            self._next_turn = at
+            self._rest.relative_deadline = max(at - monotonic(), 0)
+
+    def poll_soon(self) -> None:
+        self._next_poll = 0
+        self.wake()
+
+    async def flush(self) -> None:
+        """Wait until all that has been added so far is committed."""
+        done = trio.Event()
+        self.add(Call(lambda batch: batch.then.append(done.set)))
+        await done.wait()
+
+    async def run(self, task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED) -> None:
+        self._db = await self._database.connect(**_SESSION)
+        try:
+            await self._start()
+            task_status.started()
+            while True:
+                await self._wait()
+                try:
+                    await self._turn()
+                except _UNUSABLE as error:
+                    await self._outlast(error)
+        finally:
+            self.is_taking, self.lease_until = False, 0
+            self._db.close()
+
+    async def _start(self) -> None:
+        with trio.move_on_after(FIRST_LOCK_SECONDS) as waiting:
+            await self._db.execute(Q.lock_node, node=NODE)
+        if waiting.cancelled_caught:
+            raise UserError("Another node is serving this database. Stop it first: one database has one node.")
+        if last := await self._db.fetchrow(Q.last_batch, node=NODE):
+            self.number, self._last_at, self.ids.last = last
+        await self._add_partitions()
+        await self._recover()
+        self.is_taking, self.listening_since = True, clock.now()
+
+    async def _wait(self) -> None:
+        with trio.move_on_after(max(min(self._next_turn, self._next_poll) - monotonic(), 0)) as self._rest:
+            await trio.sleep_forever()
+        self._turn_began, self._next_turn = monotonic(), math.inf
+
+    async def _turn(self) -> None:
+        began, is_retry = self._turn_began, bool(self._again)
+        if not is_retry:  # reading again would find the same work twice
+            if poll := began >= self._next_poll:
+                self._next_poll = began + POLL_SECONDS
+            with trio.fail_after(TURN_SECONDS):
+                for keeper in self.keepers:
+                    await keeper.read(self._db, clock.now(), poll)
+                if self._today() >= self._ready_day:
+                    await self._add_partitions()
+            if poll:
+                self.lease_until = began + LEASE_SECONDS
+            events, self.events = self.events, []
+        else:
+            events = self._again.popleft()
+        await self._settle(events, start_work=not is_retry)
+        if is_retry or self._again:
+            self.wake(hurry=True)
+
+    async def _settle(self, events: list[Event], *, start_work: bool) -> None:
+        batch = Batch(clock.now())
+        try:
+            for event in events:
+                event.decide(batch)
+            for keeper in self.keepers:
+                keeper.fill(batch, start_work)
+            arrays = batch.arguments()
+        except Exception as error:
+            await self._isolate(batch, events, error)
+            return
+        if any(arrays) or not self.is_taking:
+            try:
+                await self._commit(batch, arrays)
+            except _UNUSABLE as error:
+                state = getattr(error, "sqlstate", None) or ""
+                if state == _STALE:
+                    self._abandon(batch, events)
+                    await self._recover()
+                elif state.startswith(_BAD_DATA):
+                    await self._isolate(batch, events, error)
+                else:
+                    await self._outlast(error, batch, events)
+                return
+        self._release(batch)
+
+    async def _commit(self, batch: Batch, arrays: list[list[object] | None]) -> None:
+        began = monotonic()
+        header = NODE, self.number + 1, batch.now, self.ids.last, list(batch.touched)
+        with trio.fail_after(TURN_SECONDS):
+            batch.balances = dict(await self._db.fetch(Q.commit_batch, header, *arrays))
+        self.number, self._last_at = self.number + 1, batch.now
+        self.lease_until = began + LEASE_SECONDS
+        self.commits += 1
+        self.commit_seconds += monotonic() - began
+        if not self.is_taking:
+            self.is_taking, self.listening_since = True, clock.now()
+            self._log.note("database is back")
+
+    def _release(self, batch: Batch) -> None:
+        for send, packet in batch.replies:  # first, so that a SUBMIT_RESP goes before its receipt
+            send(packet)
+        for action in batch.then:
+            action()
+        for keeper in self.keepers:
+            keeper.committed(batch)
+        if batch.deferred:
+            self.events[:0] = batch.deferred
+            self.wake(hurry=True)
+
+    def _abandon(self, batch: Batch, *again: list[Event]) -> None:
+        for action in reversed(batch.undo):
+            action()
+        for keeper in self.keepers:
+            keeper.abandoned(batch)
+        self._again.extendleft(reversed(again))
+
+    async def _isolate(self, batch: Batch, events: list[Event], error: Exception) -> None:
+        """Halve a batch that cannot be stored, until the event to blame stands alone."""
+        if batch.picked:
+            self._abandon(batch, events, [batch.as_event(message.id) for message in batch.picked])
+        elif len(events) > 1:
+            self._abandon(batch, events[: len(events) // 2], events[len(events) // 2 :])
+        elif events:
+            # The error's own text may quote the row, so only its kind is kept.
+            reason = f"it could not be stored ({type(error).__name__})"
+            self._log.note("event could not be stored", level="error", kind=type(events[0]).__name__, reason=reason)
+            if not isinstance(error, _UNUSABLE):
+                log.error("deciding failed", exc_info=error)
+            substitute = events[0].give_up(reason)
+            self._abandon(batch, [substitute] if substitute else [])
+        else:
+            raise RuntimeError("the journal cannot store even an empty batch") from error
+        await self._recover()
+
+    async def _outlast(self, error: Exception, batch: Batch | None = None, events: Sequence[Event] = ()) -> None:
+        """Wait for the database, and learn whether the batch whose answer was lost had been committed."""
+        is_lasting = not self.is_taking
+        if self.is_taking:
+            self._log.note("database is away", level="error", error=str(error) or type(error).__name__)
+        self.is_taking, self.lease_until = False, 0
+        self.events = [event for event in self.events if not event.turn_away()]
+        pause = 0.5 if is_lasting else 0.02
+        while True:
+            self._db.close()
+            await trio.sleep(pause)
+            pause = min(pause * 2, 0.5)
+            try:
+                self._db = await self._database.connect(**_SESSION)
+                with trio.fail_after(TURN_SECONDS):
+                    await self._db.execute(Q.lock_node, node=NODE)  # getting it proves that the old backend is gone
+                    number, at, _ = await self._db.fetchrow(Q.last_batch, node=NODE) or (0, 0, 0)
+                if batch and (number, at) == (self.number + 1, batch.now):
+                    self.number, self._last_at = number, at
+                    self._release(batch)
+                elif (number, at) != (self.number, self._last_at):
+                    raise UserError("The database changed while this node could not reach it. Start the node again.")
+                elif batch:
+                    self._abandon(batch, [event for event in events if not (is_lasting and event.turn_away())])
+                batch = None
+                await self._recover()
+            except _UNUSABLE:
+                continue
+            self._again.append(self.events)  # what came meanwhile is stored before anything more is read
+            self.events = []
+            return
+
+    async def _recover(self) -> None:
+        with trio.fail_after(RECOVERY_SECONDS):
+            for keeper in self.keepers:
+                await keeper.recover(self._db)
+        self._next_poll = 0
+
+    def _today(self) -> int:
+        return clock.day_of(max(clock.now(), moment_of(self.ids.last)))
+
+    async def _add_partitions(self) -> None:
+        today = self._today()
+        await self._db.execute(Q.add_partitions, first=today - 1, last=today + 2)
+        self._ready_day = today + 1

@@ -1,0 +1,272 @@
+"""A message's life as pure functions: its state and an event give its next state, money included.
+
+    scheduled → waiting → sending → sent → closed
+                   ↑         ↓ ↑
+                   └──────  doubt
+
+A function returns the very state it was given when the event changes nothing, as a repeated or late one does.
+Parts are numbered from 1.
+"""
+
+from collections.abc import Callable
+from typing import Literal, NamedTuple
+
+from msgspec.structs import replace
+
+from smsengine.clock import HOUR, MINUTE, SECOND
+from smsengine.cmpp.packets import Result
+from smsengine.sending.message import Message, Money, Refusal, Stat, State, Status
+from smsengine.sending.snapshot import Channel
+
+Move = Literal["freeze", "charge", "release", "refund", "debit", "credit"]
+
+# What each move does to the tenant's frozen and spent amounts, as multiples of the message's amount.
+EFFECTS: dict[Move, tuple[int, int]] = {
+    "freeze": (1, 0),
+    "charge": (-1, 1),
+    "release": (-1, 0),
+    "refund": (0, -1),
+    "debit": (0, 1),
+    "credit": (0, -1),
+}
+INTERIM_STATS = frozenset({"ACCEPTD", "UNKNOWN"})  # another report may follow
+
+
+class Way(NamedTuple):
+    """Another channel that may carry a message."""
+
+    channel_id: int
+    is_up: bool
+    until: int  # the end of the group's time for failover
+
+
+# The next channel for a message, given those that have had their turn.
+Elsewhere = Callable[[Message, tuple[int, ...]], Way | None]
+
+
+def move_between(before: State, after: State) -> Move:
+    """Names the change between two states whose money differs."""
+    if after.revision > 1:
+        return "debit" if after.money == "charged" else "credit"
+    return _MOVES[after.money]
+
+
+_MOVES: dict[Money, Move] = {"frozen": "freeze", "charged": "charge", "released": "release", "refunded": "refund"}
+
+
+def admitted(message: Message, channel_id: int, now: int) -> State:
+    if message.send_at > now:
+        return State("scheduled", "scheduled", channel_id, message.send_at, "frozen")
+    return State("waiting", "queued", channel_id, message.expires_at, "frozen")
+
+
+def refused(refusal: Refusal) -> State:
+    return State("closed", refusal.status, 0, 0, "none", stat=refusal.stat, reason=refusal.reason, revision=1)
+
+
+def begun(state: State, parts: int) -> State:
+    every = (1 << parts) - 1
+    return replace(state, step="sending", attempt=state.attempt + 1, unanswered=every, undelivered=every)
+
+
+def accepted(message: Message, state: State, attempt: int, part: int, channel: Channel, now: int) -> State:
+    """The carrier took a part."""
+    bit = 1 << part - 1
+    if not state.unanswered & bit or not _is_current(state, attempt):
+        return state
+    if state.unanswered != bit:
+        return replace(state, unanswered=state.unanswered ^ bit)
+    if not state.undelivered:
+        return _delivered(state, attempt, channel)
+    money: Money = state.money if message.charge_on == "delivery" else "charged"
+    doubted = 0 if state.doubted == attempt else state.doubted  # a late answer calls off the repeat
+    due_at = _receipt_deadline(channel, now)
+    return State(
+        "sent", "submitted", channel.id, due_at, money, attempt, 0, state.undelivered, doubted, state.doubted_parts,
+        state.tried,
+    )  # fmt: skip
+
+
+def turned_down(
+    message: Message, state: State, attempt: int, result: int, channel: Channel, now: int, elsewhere: Elsewhere
+) -> State:
+    """The carrier refused a part. Result 8 comes here only after the channel has repeated the part many times."""
+    if not _is_current(state, attempt):
+        return state
+    if result == Result.FLOW_CONTROL:
+        return replace(state, step="scheduled", due_at=min(now + MINUTE, message.expires_at))
+    state = replace(state, stat=Stat.SUBMIT_FAILED, reason=f"the carrier refused it with result {result}")
+    return _failed(message, state, str(result), channel, now, elsewhere)
+
+
+def unanswered(message: Message, state: State, attempt: int, channel: Channel, now: int) -> State:
+    """A part was written, or may have been, and no answer came."""
+    if state.step != "sending" or state.attempt != attempt:
+        return state
+    if not state.undelivered:
+        return _delivered(state, attempt, channel)
+    return replace(state, step="doubt", status="unknown", due_at=now + _doubt_wait(message, channel))
+
+
+def unsent(state: State, attempt: int) -> State:
+    """The channel gave a part back unwritten."""
+    return replace(state, step="waiting") if state.step == "sending" and state.attempt == attempt else state
+
+
+def reported(
+    message: Message, state: State, attempt: int, part: int, stat: str, channel: Channel, now: int, elsewhere: Elsewhere
+) -> State:
+    """A receipt came for a part."""
+    is_current = _is_current(state, attempt)
+    if stat == Stat.DELIVERED:
+        rest = 0 if channel.one_receipt else ~(1 << part - 1)
+        if is_current:
+            # While parts are still going out, even a carrier that reports once has not had the whole message.
+            if (left := state.undelivered & rest) or (state.step == "sending" and state.unanswered):
+                doubted_parts = left if state.doubted == attempt else state.doubted_parts
+                return replace(state, undelivered=left, doubted_parts=doubted_parts)
+            return _delivered(state, attempt, channel)
+        if state.doubted == attempt and state.step != "closed":
+            left = state.doubted_parts & rest
+            return replace(state, doubted_parts=left) if left else _delivered(state, attempt, channel)
+        return state
+    if not is_current or stat == "ACCEPTD":
+        return state
+    if stat != "UNKNOWN":
+        state = replace(state, stat=stat, reason=f"the carrier reported {stat or 'an empty status'}")
+        return _failed(message, state, stat, channel, now, elsewhere)
+    if channel.unknown_is_final:
+        return _closed(message, state, "undelivered", stat, "the carrier does not know, and says no more")
+    return replace(state, status="unknown") if state.status == "submitted" and state.step == "sent" else state
+
+
+def due(
+    message: Message, state: State, channel: Channel, now: int, listening_since: int, elsewhere: Elsewhere
+) -> State:
+    """The step's time has run out. What the carrier sent before `listening_since` may have found us away."""
+    if state.step == "closed" or state.due_at > now:
+        return state
+    if state.step == "sending":  # the channel holds it, and will say how it ends
+        return replace(state, due_at=now + MINUTE)
+    if state.step == "scheduled" and now < message.expires_at:
+        return _waiting(message, state)
+    if not _is_with_carrier(state):
+        return expired(message, state, channel, now)
+    if (fair := listening_since + _doubt_wait(message, channel)) > now:
+        return replace(state, due_at=fair)
+    if state.step != "doubt":
+        return _closed(message, state, "timeout", Stat.TIMEOUT, "no final receipt came in time")
+    if message.message_class == "marketing" or state.doubted or now >= message.expires_at:
+        return replace(state, step="sent", due_at=_receipt_deadline(channel, now))
+    state = replace(
+        state, step="waiting", due_at=message.expires_at, doubted=state.attempt, doubted_parts=state.undelivered
+    )
+    tried = (*(state.tried or ()), channel.id)
+    way = elsewhere(message, tried)
+    return replace(state, channel_id=way.channel_id, tried=tried) if way and way.is_up and now < way.until else state
+
+
+def expired(message: Message, state: State, channel: Channel, now: int) -> State:
+    """Its validity, or its time for failover, ended while it waited."""
+    return stopped(message, state, "expired", Stat.EXPIRED, "its validity ended before it could be sent", channel, now)
+
+
+def stopped(
+    message: Message, state: State, status: Status, stat: str, reason: str, channel: Channel, now: int
+) -> State:
+    """A waiting message may not be sent. If it has been to a carrier already, that attempt decides how it ends."""
+    if state.stat is not None:
+        return _last_failure(message, state)
+    if state.doubted:
+        due_at = max(now, _receipt_deadline(channel, message.send_at))
+        return replace(state, step="sent", status="unknown", due_at=due_at)
+    return _closed(message, state, status, stat, reason)
+
+
+def canceled(message: Message, state: State, reason: str) -> State:
+    if state.step not in ("scheduled", "waiting", "parked") or state.status not in ("scheduled", "queued"):
+        return state
+    return _closed(message, state, "canceled", Stat.CANCELED, reason)
+
+
+def parked(state: State, reason: str, channel: Channel, now: int) -> State:
+    """We cannot process it. It keeps its deadline, and is never sent again if it may have gone out."""
+    if state.step == "closed":
+        return state
+    if state.step in ("sending", "doubt") or (state.doubted and state.stat is None and state.step != "sent"):
+        return replace(state, step="parked", status="unknown", reason=reason, due_at=_receipt_deadline(channel, now))
+    return replace(state, step="parked", reason=reason, due_at=state.due_at if state.due_at > now else now + HOUR)
+
+
+def requeued(message: Message, state: State, now: int) -> State:
+    if state.step != "parked":
+        return state
+    if _is_with_carrier(state):
+        return replace(state, step="sent", reason=None)
+    if message.send_at > now:
+        return replace(state, step="scheduled", reason=None)
+    return _waiting(message, replace(state, reason=None))
+
+
+def corrected(message: Message, state: State, *, delivered: bool, reason: str) -> State:
+    """An operator overrules the final status of a message that went to a carrier."""
+    if state.step != "closed" or not state.attempt or delivered == (state.status == "delivered"):
+        return state
+    state = replace(state, revision=state.revision + 1, reason=reason)
+    if delivered:
+        return replace(state, status="delivered", stat=Stat.DELIVERED, money="charged")
+    return replace(state, status="undelivered", stat=Stat.UNDELIVERED, money=_after_failure(message, state.money))
+
+
+def _is_current(state: State, attempt: int) -> bool:
+    """Whether news of this attempt decides the message. An attempt in doubt does until its repeat begins."""
+    if state.attempt != attempt:
+        return False
+    if state.step == "waiting":
+        return state.doubted == attempt and state.status == "unknown"
+    return state.step == "sending" or _is_with_carrier(state)
+
+
+def _is_with_carrier(state: State) -> bool:
+    return state.step in ("sent", "doubt") or (state.step == "parked" and state.status in ("submitted", "unknown"))
+
+
+def _waiting(message: Message, state: State) -> State:
+    status: Status = "queued" if state.status == "scheduled" else state.status
+    return replace(state, step="waiting", status=status, due_at=message.expires_at)
+
+
+def _failed(message: Message, state: State, code: str, channel: Channel, now: int, elsewhere: Elsewhere) -> State:
+    tried = (*(state.tried or ()), channel.id)
+    way = None if code in channel.final_codes else elsewhere(message, tried)
+    if way is None or now >= (until := min(way.until, message.expires_at)):
+        return _last_failure(message, replace(state, channel_id=channel.id))
+    return replace(state, step="waiting", status="queued", channel_id=way.channel_id, due_at=until, tried=tried)
+
+
+def _last_failure(message: Message, state: State) -> State:
+    status: Status = "submit_failed" if state.stat == Stat.SUBMIT_FAILED else "undelivered"
+    return _closed(message, state, status, state.stat or Stat.UNDELIVERED, state.reason)
+
+
+def _delivered(state: State, attempt: int, channel: Channel) -> State:
+    return State("closed", "delivered", channel.id, 0, "charged", attempt, 0, 0, 0, 0, None, Stat.DELIVERED, None, 1)
+
+
+def _closed(message: Message, state: State, status: Status, stat: str, reason: str | None) -> State:
+    money = _after_failure(message, state.money)
+    return State("closed", status, state.channel_id, 0, money, state.attempt, stat=stat, reason=reason, revision=1)
+
+
+def _after_failure(message: Message, money: Money) -> Money:
+    if money == "frozen":
+        return "released"
+    return "refunded" if money == "charged" and message.charge_on != "submission" else money
+
+
+def _doubt_wait(message: Message, channel: Channel) -> int:
+    return int((channel.otp_doubt_seconds if message.message_class == "otp" else channel.doubt_seconds) * SECOND)
+
+
+def _receipt_deadline(channel: Channel, since: int) -> int:
+    return since + int(channel.receipt_hours * HOUR)

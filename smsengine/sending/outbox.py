@@ -1,0 +1,111 @@
+"""Open messages: a bounded cache of the `outbox` table, and the one place where a new state becomes rows."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from itertools import islice
+
+from msgspec.structs import replace
+
+from smsengine.sending import lifecycle
+from smsengine.sending.batch import MESSAGE_COLUMNS, Batch, Delivery
+from smsengine.sending.books import book, tally_for
+from smsengine.sending.ids import Ids
+from smsengine.sending.journal import Keeper, Q
+from smsengine.sending.lanes import Queue
+from smsengine.sending.message import Message, State
+from smsengine.sending.routing import Router
+from smsengine.storage.database import Connection
+
+MOST_IN_MEMORY = 120_000  # the rest are read back when something happens to them
+MOST_LONG_UNITS = 400_000  # long texts count for more
+
+
+class Outbox(Keeper):
+    def __init__(self, router: Router, ids: Ids) -> None:
+        self.router = router
+        self.cached: dict[int, Message] = {}
+        self.queues: defaultdict[int, Queue] = defaultdict(Queue)
+        self.wanted: set[int] = set()  # to read back before the next batch
+        self.missing: set[int] = set()  # wanted for this batch, and not in the database
+        self._ids = ids
+        self._spilled: list[Message] = []
+
+    def move(self, batch: Batch, message: Message, state: State) -> None:
+        """Give a message its next state, with all that follows: money, outcome, receipts, a place in a queue."""
+        before = message.state
+        batch.touched[message.id] = message
+        message.state = state
+        move = None
+        if state.money != before.money:
+            move = lifecycle.move_between(before, state)
+            book(tally_for(batch, message), move, message.amount)
+        if state.revision != before.revision:
+            self._close(batch, message, before, move)
+        elif state.step == "waiting" and (before.step != "waiting" or before.channel_id != state.channel_id):
+            lane = self.queues[state.channel_id].lane(message.application_id, message.priority)
+            if not lane.push(message.id):
+                self._spilled.append(message)
+
+    def _close(self, batch: Batch, message: Message, before: State, move: lifecycle.Move | None) -> None:
+        state, now = message.state, batch.now
+        batch.outcomes.append(
+            (
+                message.id, now, message.amount, message.tenant_id, message.application_id, state.channel_id or None,
+                state.revision, state.attempt, state.status, state.stat, state.money, move, state.reason,
+            )
+        )  # fmt: skip
+        tally, correction = tally_for(batch, message), before.revision > 0
+        if state.status == "delivered":
+            tally.delivered += 1
+            tally.failed -= correction
+        else:
+            tally.failed += 1
+            tally.delivered -= correction
+        if message.receipts and message.msg_id is not None:
+            retry = self.router.snapshot.applications[message.application_id].retry_receipts
+            for msg_id in message.part_ids[: message.receipts] if message.part_ids else (message.msg_id,):
+                batch.deliveries.append(
+                    Delivery(
+                        self._ids.take(now), message.application_id, message.id, msg_id, message.address,
+                        message.src_id, message.service_id, retry, state.stat, now, message.connection,
+                    )
+                )  # fmt: skip
+
+    async def load(self, db: Connection, ids: Iterable[int]) -> None:
+        """Read messages back, closed ones too. They stay in memory at least until the next batch is decided."""
+        if absent := [id_ for id_ in ids if id_ not in self.cached]:
+            for row in await db.fetch(Q.messages_with_state, ids=absent):
+                message = self.cached[row[0]] = Message(*row[:MESSAGE_COLUMNS])
+                state = State(*row[MESSAGE_COLUMNS:])
+                message.state = message.stored = replace(state, tried=tuple(state.tried)) if state.tried else state
+
+    async def read(self, db: Connection, now: int, poll: bool) -> None:
+        if len(self.cached) > MOST_IN_MEMORY or (poll and self._holds_much_text()):
+            for message in list(islice(self.cached.values(), len(self.cached) // 16)):
+                if message.state.step != "sending":  # a channel holds that very object
+                    del self.cached[message.id]
+        if self.wanted:
+            await self.load(db, self.wanted)
+            self.missing, self.wanted = self.wanted.difference(self.cached), set()
+
+    def _holds_much_text(self) -> bool:
+        newest = [message.units for message in islice(reversed(self.cached.values()), 200)]
+        return sum(newest) * len(self.cached) > MOST_LONG_UNITS * len(newest)
+
+    def committed(self, batch: Batch) -> None:
+        cached = self.cached
+        for message in batch.touched.values():
+            message.stored = state = message.state
+            if state.step in ("closed", "scheduled", "parked"):
+                cached.pop(message.id, None)
+        for message in self._spilled:
+            if message.state.step == "waiting":
+                cached.pop(message.id, None)
+        self._spilled.clear()
+
+    def abandoned(self, batch: Batch) -> None:
+        for message in batch.touched.values():
+            message.state = message.stored
+            if message.stored.step == "new":
+                self.cached.pop(message.id, None)
+        self._spilled.clear()

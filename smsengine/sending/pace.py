@@ -1,0 +1,52 @@
+"""A rate limit as carriers count it: no more than the rate in any one second, however the second is placed."""
+
+from collections import deque
+
+SPAN = 1.012  # a little over a second, since the network does not delay every packet alike
+CATCH_UP = 0.05  # the seconds' worth that may go in one burst, to make up for a late turn of the loop
+
+
+class Pace:
+    """A token bucket spreads parts evenly. Alone it would let rate plus burst through, so a log caps each second."""
+
+    def __init__(self, rate: int, now: float) -> None:
+        self.rate = rate
+        self._tokens = 1.0
+        self._filled_at = now
+        self._spent: deque[tuple[float, int]] = deque()
+        self._in_span = 0
+
+    def available(self, now: float) -> int:
+        self._refill(now)
+        return min(int(self._tokens), self.rate - self._in_span)
+
+    def allows(self, parts: int, now: float) -> bool:
+        """Whether a whole message may go. A long one borrows its tokens, but not its place in the second."""
+        return self.available(now) > 0 and self._in_span + min(parts, self.rate) <= self.rate
+
+    def expected(self, now: float, ahead: float) -> int:
+        """About how many will have become available `ahead` seconds from now."""
+        self._refill(now)
+        return int(self._tokens + self.rate * ahead)
+
+    def spend(self, parts: int, now: float) -> None:
+        self._tokens -= parts
+        self._in_span += parts
+        self._spent.append((now, parts))
+
+    def left_at(self, now: float) -> None:
+        """What was spent last left only now."""
+        if self._spent:
+            self._spent[-1] = now, self._spent[-1][1]
+
+    def wait(self, now: float) -> float:
+        """The seconds until one more may go."""
+        self._refill(now)
+        for_span = self._spent[0][0] + SPAN - now if self._in_span >= self.rate else 0
+        return max((1 - self._tokens) / self.rate, for_span, 0)
+
+    def _refill(self, now: float) -> None:
+        self._tokens = min(self._tokens + (now - self._filled_at) * self.rate, 1 + self.rate * CATCH_UP)
+        self._filled_at = now
+        while self._spent and self._spent[0][0] + SPAN <= now:
+            self._in_span -= self._spent.popleft()[1]

@@ -1,0 +1,100 @@
+"""Which channels may carry a message, and in what order."""
+
+import random
+from collections.abc import Collection
+from itertools import groupby
+
+from msgspec import Struct
+
+from smsengine.clock import MINUTE
+from smsengine.sending.lifecycle import Way
+from smsengine.sending.message import Message, Refusal, Stat
+from smsengine.sending.snapshot import Group, Member, Snapshot
+
+_MOST_ROUTES = 50_000
+
+ALL_OFFLINE = Refusal(Stat.OFFLINE, "every channel of its group is down, and the group does not wait")
+NONE_LEFT = Refusal(Stat.NO_ROUTE, "no channel is left that may carry it")
+
+
+class Route(Struct, frozen=True):
+    group: Group
+    tiers: tuple[tuple[Member, ...], ...]  # the province's channels, then the national ones by priority
+    channel_ids: frozenset[int]
+
+    def choose(self, among: Collection[int]) -> int | None:
+        """The best of these channels. Equals share the load by weight."""
+        for tier in self.tiers:
+            if len(tier) == 1:
+                if tier[0].channel_id in among:
+                    return tier[0].channel_id
+            elif members := [member for member in tier if member.channel_id in among]:
+                return random.choices(members, [member.weight for member in members])[0].channel_id
+        return None
+
+
+class Router:
+    """Holds the current snapshot for the whole sending path, and routes by it and by which channels are up."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self.snapshot = snapshot
+        self.edition = 1
+        self.up: frozenset[int] = frozenset()
+        self.gone: frozenset[int] = frozenset()  # down for longer than a reconnect takes
+        self._routes: dict[tuple[object, ...], Route | Refusal] = {}
+
+    def configure(self, snapshot: Snapshot) -> None:
+        self.snapshot = snapshot
+        self.edition += 1
+        self._routes.clear()
+
+    def route(self, message: Message) -> Route | Refusal:
+        key = message.application_id, message.carrier, message.province, message.signature_id, message.message_class
+        if (route := self._routes.get(key)) is None:
+            if len(self._routes) >= _MOST_ROUTES:
+                self._routes.clear()
+            route = self._routes[key] = _plan(self.snapshot, message)
+        return route
+
+    def pick(self, route: Route, tried: tuple[int, ...] | None = None) -> int | Refusal:
+        """The channel to wait on: the best that is up, or else the best."""
+        if tried is None and (channel_id := route.choose(self.up)):
+            return channel_id
+        untried = route.channel_ids.difference(tried or ())
+        if route.group.fail_when_offline and untried and untried <= self.gone:
+            return ALL_OFFLINE
+        return route.choose(untried & self.up) or route.choose(untried) or NONE_LEFT
+
+    def elsewhere(self, message: Message, tried: tuple[int, ...]) -> Way | None:
+        """Where to fail over to, by the configuration as it is now."""
+        route = self.route(message)
+        if isinstance(route, Refusal) or not route.group.failover:
+            return None
+        channel_id = self.pick(route, tried)
+        if isinstance(channel_id, Refusal):
+            return None
+        return Way(channel_id, channel_id in self.up, message.send_at + route.group.failover_minutes * MINUTE)
+
+
+def _plan(snapshot: Snapshot, message: Message) -> Route | Refusal:
+    group = snapshot.applications[message.application_id].groups.get(message.carrier)
+    if group is None:
+        return Refusal(Stat.NO_ROUTE, f"the application has no channel group for {message.carrier} numbers")
+    members = [member for member in group.members if member.province in (None, message.province)]
+    if not members:
+        return Refusal(
+            Stat.NO_ROUTE, f"group {group.name} has no channel for {message.province or 'the whole country'}"
+        )
+    members = [member for member in members if message.message_class in snapshot.channels[member.channel_id].classes]
+    if not members:
+        return Refusal(Stat.NO_ROUTE, f"no channel of group {group.name} may carry {message.message_class} messages")
+    filed = snapshot.filings.get(message.signature_id or 0, ())
+    members = [m for m in members if m.channel_id in filed or not snapshot.channels[m.channel_id].needs_filing]
+    if not members:
+        return Refusal(Stat.NOT_FILED, f"the signature is not filed on any channel of group {group.name}")
+    tiers = tuple(tuple(tier) for _, tier in groupby(sorted(members, key=_rank), _rank))
+    return Route(group, tiers, frozenset(member.channel_id for member in members))
+
+
+def _rank(member: Member) -> tuple[bool, int]:
+    return member.province is None, member.priority

@@ -1,0 +1,63 @@
+"""The `[web]` listener: health and metrics."""
+
+import logging
+import socket
+from collections.abc import Callable
+
+import hypercorn
+import hypercorn.trio
+import trio
+from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, ProcessCollector, generate_latest
+from quart import Response, request
+from quart_trio import QuartTrio
+
+from smsengine.cmpp.connection import explain
+from smsengine.config import Address, WebConfig
+from smsengine.errors import UserError
+from smsengine.metrics import Metrics
+
+
+def bind(address: Address) -> socket.socket:
+    family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
+    try:
+        return socket.create_server((address.host, address.port), family=family)
+    except OSError as error:
+        raise UserError(f"Cannot listen for the web on {address}: {explain(error)}.") from None
+
+
+def make_app(config: WebConfig, is_ready: Callable[[], bool], metrics: Metrics) -> QuartTrio:
+    app = QuartTrio("smsengine", static_folder=None)
+    registry = CollectorRegistry()
+    registry.register(metrics)
+    ProcessCollector(registry=registry)
+
+    @app.get("/healthz")
+    async def healthz() -> Response:
+        return Response("ok\n", mimetype="text/plain")
+
+    @app.get("/readyz")
+    async def readyz() -> Response:
+        if is_ready():
+            return Response("ready\n", mimetype="text/plain")
+        return Response("not ready: the database is away, or the node is stopping\n", 503, mimetype="text/plain")
+
+    @app.get("/metrics")
+    async def show_metrics() -> Response:
+        # The socket's own address: a forwarded one is only the caller's word.
+        if not config.metrics_allow.allows((request.scope.get("client") or ("",))[0]):
+            return Response("this address is not in web.metrics_allow\n", 403, mimetype="text/plain")
+        await metrics.refresh()
+        return Response(generate_latest(registry), content_type=CONTENT_TYPE_LATEST)
+
+    return app
+
+
+async def serve(
+    app: QuartTrio, listener: socket.socket, task_status: trio.TaskStatus[object] = trio.TASK_STATUS_IGNORED
+) -> None:
+    config = hypercorn.Config()
+    config.bind = [f"fd://{listener.dup().detach()}"]
+    config.include_server_header = False
+    config.errorlog = logging.getLogger("hypercorn")
+    config.errorlog.setLevel(logging.WARNING)
+    await hypercorn.trio.serve(app, config, task_status=task_status)

@@ -1,0 +1,143 @@
+"""A running node between a simulated carrier and its customers.
+
+    async with open_stack(config) as stack, stack.customer() as customer:
+        await customer.submit(NUMBER, TEXT)
+
+`stack.setup` is the setup file as a dict: change it, then `await stack.apply()`.
+"""
+
+import contextlib
+
+import tomli_w
+import trio
+
+from smsengine.messages.check import check
+from smsengine.node import open_node
+from smsengine.setup.apply import apply_file
+from smsengine.simulator import Behaviour, Carrier, Customer
+from smsengine.storage.database import open_database
+from smsengine.storage.secrets import open_vault
+from tests.support.machine import eventually
+
+NUMBER = "13800138000"
+SIGNATURE = "【青山】"
+TEXT = f"{SIGNATURE}验证码123456，请勿转告。"
+PRICE = 500  # 0.05 yuan
+OPENING = 1000_0000
+
+
+class Stack:
+    def __init__(self, config, database, vault, nursery):
+        self.config, self.database, self.node = config, database, None
+        self.carriers = {}  # by channel name
+        self.group = {"name": "main", "carrier": "mobile", "channels": []}
+        self.signature = {"name": SIGNATURE, "filed_on": []}
+        self.application = self.new_application("web", "100001")
+        self.tenant = {"name": "青山", "opening_balance": "1000", "applications": [self.application]}
+        self.setup = {"channels": [], "groups": [self.group], "tenants": [self.tenant]}
+        self._vault, self._nursery = vault, nursery
+
+    def new_application(self, name, account, **keys):
+        return {
+            "name": name,
+            "class": "notice",
+            "account": account,
+            "password": "customer-password",
+            "price": "0.05",
+            "mismatch": "direct_send",
+            "groups": ["main"],
+            "signatures": [self.signature],
+            **keys,
+        }
+
+    @property
+    def carrier(self):
+        return next(iter(self.carriers.values()))
+
+    def channel(self, name="a"):
+        return next(channel for channel in self.setup["channels"] if channel["name"] == name)
+
+    async def add_channel(self, name, behaviour=None, *, carrier=None, **keys):
+        """A further channel of the group, with a carrier of its own unless one is given."""
+        if carrier is None:
+            carrier = Carrier(behaviour or Behaviour())
+            await self._nursery.start(carrier.serve)
+        self.carriers[name] = carrier
+        self.setup["channels"].append(
+            {
+                "name": name,
+                "host": "127.0.0.1",
+                "port": carrier.port,
+                "account": "700001",
+                "password": "carrier-password",
+                "src_id": f"1069000{len(self.carriers)}",
+                "rate": 100_000,
+                "reconnect_seconds": [0.1],
+                **keys,
+            }
+        )
+        self.group["channels"].append(name)
+        self.signature["filed_on"].append(name)
+        return carrier
+
+    async def apply(self):
+        """Store the setup, and wait until a running node follows it."""
+        path = self.config.key_file.with_name("setup.toml")
+        path.write_text(tomli_w.dumps(self.setup))
+        edition = self.node and self.node.engine.router.edition
+        if await apply_file(path, self.database, self._vault) and self.node:
+            await eventually(lambda: self.node.engine.router.edition > edition)
+
+    async def start(self, *, wait_for_channels=True):
+        await self.apply()
+        await self._nursery.start(self._run)
+        if wait_for_channels:
+            await eventually(lambda: len(self.node.engine.router.up) == len(self.setup["channels"]))
+
+    async def stop(self):
+        """As SIGTERM does."""
+        self._stop.set()
+        await self._stopped.wait()
+
+    async def crash(self):
+        """Nothing is drained, and nothing more is committed."""
+        self._life.cancel()
+        await self._stopped.wait()
+
+    async def _run(self, task_status):
+        self._stop, self._stopped = trio.Event(), trio.Event()
+        with trio.CancelScope() as self._life:
+            async with open_node(self.config) as self.node:
+                task_status.started()
+                await self._stop.wait()
+        self.node = None
+        self._stopped.set()
+
+    def customer(self, application=None, **options):
+        application, address = application or self.application, self.config.cmpp.listen
+        options.setdefault("src_id", application.get("padding", "") + application.get("extension", ""))
+        password = options.pop("password", application["password"])
+        return Customer(address.host, address.port, application["account"], password, **options)
+
+    async def money(self):
+        """What the first tenant has spent, and what is frozen."""
+        cash, frozen = await self.database.fetchrow("SELECT cash, frozen FROM accounts ORDER BY tenant_id LIMIT 1")
+        opening = await self.database.fetchval("SELECT coalesce(sum(amount), 0) FROM recharges WHERE tenant_id = 1")
+        return opening - cash, frozen
+
+    async def column(self, sql, *args):
+        return [row[0] for row in await self.database.fetch(sql, *args)]
+
+
+@contextlib.asynccontextmanager
+async def open_stack(config, behaviour=None, *, start=True, application=None, **channel):
+    """With channel "a". Whatever the test did, the books must agree at its end."""
+    async with open_database(config) as database, trio.open_nursery() as nursery:
+        stack = Stack(config, database, await open_vault(config, database), nursery)
+        stack.application.update(application or {})
+        await stack.add_channel("a", behaviour, **channel)
+        if start:
+            await stack.start()
+        yield stack
+        assert [problem.text for problem in (await check(database)).problems] == []
+        nursery.cancel_scope.cancel()
