@@ -8,20 +8,13 @@ from smsengine.cmpp.stamps import unsigned
 from smsengine.messages.facts import Facts, Q, channel_name
 from smsengine.messages.timeline import late_success
 from smsengine.messages.wording import counted, when
+from smsengine.sending.ids import moment_of
 from smsengine.sending.message import Stat
 from smsengine.sending.snapshot import Application, Channel, Snapshot
 from smsengine.storage.database import Db, Row
 
 MAX_AHEAD: Final = 10_000
 NO_NODE: Final = "No node is running, so nothing moves until `smsengine serve` starts."
-
-_ERRORS: Final = {
-    "auth_failed": "the carrier refused the login",
-    "connect_timeout": "the carrier did not answer the connection",
-    "network_error": "the network failed",
-    "protocol_error": "the carrier broke the protocol",
-    "heartbeat_timeout": "the carrier stopped answering heartbeats",
-}
 
 
 async def outlook(db: Db, facts: Facts, snapshot: Snapshot, node_running: bool) -> list[str]:
@@ -33,6 +26,11 @@ async def outlook(db: Db, facts: Facts, snapshot: Snapshot, node_running: bool) 
         lines += await _queued(db, facts, snapshot, node_running)
     elif state:
         lines += _under_way(facts, snapshot)
+        for row in await db.fetch(Q.strays, address=message.address, since=moment_of(message.id)):
+            lines.append(
+                f"A receipt {row['stat']} for this number, with Msg_Id {unsigned(row['carrier_id'])}, came on "
+                f"{channel_name(snapshot, row['channel_id'])} at {when(row['at'])} and is matched to no message so far."
+            )
     elif not facts.outcomes:
         lines.append("It is neither open nor closed, which must never be. Run `smsengine check`.")
     elif late_success(facts, snapshot):
@@ -126,17 +124,16 @@ def _hindrance(state: Row, channel: Channel) -> Iterator[str]:
         yield "The channel has not connected yet."
         return
     since = f" since {when(state['since'])}" if state["since"] else ""
-    retry = when(state["retry_at"]) if state["retry_at"] else None
     match state["hindrance"]:
         case "offline":
-            cause = ": ".join(filter(None, (_ERRORS.get(state["error_kind"]), state["error"])))
-            yield f"The channel has been offline{since}{f' ({cause})' if cause else ''}." + (
-                f" The next try to connect is at {retry}." if retry else ""
-            )
+            yield f"The channel has been offline{since}" + (f" ({state['error']})." if state["error"] else ".")
+            if state["retry_at"]:
+                yield f"The next try to connect is at {when(state['retry_at'])}."
         case "stalled":
             yield f"The channel has been stalled{since}: it is connected, but the carrier does not answer."
         case "tripped":
-            yield f"The channel's circuit breaker has been open{since}." + (f" It probes at {retry}." if retry else "")
+            rest = channel.breaker_rest_seconds
+            yield f"The channel's circuit breaker has been open{since}. It probes after a rest of {rest:g} s."
         case "throttled":
             yield f"The carrier has been throttling the channel{since}, so it sends below its rate."
         case "daily_limit":

@@ -50,6 +50,9 @@ SELECT * FROM inbox WHERE message_id = :id ORDER BY id;
 -- name: deliveries(id, application_id)
 SELECT * FROM deliveries WHERE application_id = :application_id AND id >= :id AND subject_id = :id ORDER BY id;
 
+-- name: strays(address, since)
+SELECT * FROM stray_receipts WHERE address = :address AND at >= :since ORDER BY id LIMIT 3;
+
 -- name: channel_state(channel_id)
 SELECT * FROM channel_states WHERE channel_id = :channel_id;
 

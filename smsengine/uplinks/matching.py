@@ -28,7 +28,6 @@ class Directory:
 
     def __init__(self, snapshot: Snapshot) -> None:
         self.snapshot = snapshot
-        self._extensions = tuple(a.extension for a in snapshot.applications.values() if a.extension)
         # By gateway and the whole number: a channel's own followed by the application's extension, if it has one.
         self._numbers: dict[tuple[object, str], dict[int, Application]] = defaultdict(dict)
         for application in snapshot.applications.values():
@@ -80,11 +79,10 @@ class Directory:
         gateway, number = self.gateway(uplink.channel_id), uplink.dest_id
         owners, sharers = set(), set()
         for length in range(len(number) + 1):
-            further = number[length:]
             for application in self._numbers.get((gateway, number[:length]), {}).values():
                 if application.extension:
                     owners.add(application.id)
-                elif not further or (application.allow_suffix and not further.startswith(self._extensions)):
+                elif length == len(number):
                     sharers.add(application.id)
         return owners, sharers
 

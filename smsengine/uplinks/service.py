@@ -6,8 +6,10 @@ from typing import Final
 from smsengine import clock
 from smsengine.access.audit import Actor
 from smsengine.errors import UserError
+from smsengine.intake.submits import FURTHEST_SCHEDULE
 from smsengine.messages.actions import audit
 from smsengine.messages.deliveries import Resent, owe, owe_again, reachable
+from smsengine.sending.admission import LONGEST_VALIDITY
 from smsengine.sending.snapshot import Snapshot
 from smsengine.storage.database import Database, Db
 from smsengine.storage.queries import load_queries
@@ -17,7 +19,7 @@ from smsengine.uplinks.uplink import Uplink, packets
 Q = load_queries(__file__)
 
 RECENT: Final = 72 * clock.HOUR
-_EARLIEST: Final = RECENT + 31 * clock.DAY  # a message may be sent long after it came, if it was scheduled
+_EARLIEST: Final = RECENT + FURTHEST_SCHEDULE + LONGEST_VALIDITY  # a message may be sent long after it came
 
 
 async def recent_traffic(db: Db, uplinks: list[Uplink]) -> list[list[Sent]]:

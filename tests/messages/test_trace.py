@@ -95,12 +95,14 @@ STATE = "INSERT INTO channel_states SELECT id, 1, 0, 0, {}, 1798761600000, 0, 17
     ("change", "said"),
     [
         (
-            STATE.format("'offline'", "'auth_failed', 'Status 3'"),
-            "offline since 2027-01-01 08:00:00 (the carrier refused the login: Status 3). "
-            "The next try to connect is at 2027-01-01 08:01:00.",
+            STATE.format("'offline'", "'auth_failed', 'wrong password'"),
+            "offline since 2027-01-01 08:00:00 (wrong password). The next try to connect is at 2027-01-01 08:01:00.",
         ),
         (STATE.format("'stalled'", "NULL"), "the carrier does not answer"),
-        (STATE.format("'tripped'", "NULL"), "breaker has been open since 2027-01-01 08:00:00. It probes at"),
+        (
+            STATE.format("'tripped'", "NULL"),
+            "breaker has been open since 2027-01-01 08:00:00. It probes after a rest of 30 s",
+        ),
         (STATE.format("'throttled'", "NULL"), "throttling the channel"),
         (STATE.format("'daily_limit'", "NULL"), "reached its daily limit"),
         (STATE.format("NULL", "NULL") + "; UPDATE tenants SET rate = 7", "set by the tenant: 7 parts a second"),
