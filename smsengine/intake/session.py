@@ -81,7 +81,7 @@ class Session(Connection):
         for packet in packets:
             if type(packet) is Submit:
                 try:
-                    journal.events.append(self._take(packet, now))
+                    journal.submissions.append(self._take(packet, now))
                     self.pending.add(packet.sequence)
                 except BadSubmitError as error:
                     self.refuse(packet.sequence, error.result, str(error))
@@ -91,7 +91,7 @@ class Session(Connection):
                 self._other(packet)
         if confirmed:
             self.door.deliveries.resume(self.application.id)
-        if journal.events:
+        if confirmed or self.pending:
             journal.wake(hurry=bool(self.pending) and (is_waiting or len(self.pending) >= self.application.window))
 
     def _take(self, packet: Submit, now: int) -> Event:

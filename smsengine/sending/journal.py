@@ -28,6 +28,7 @@ NODE = 1
 POLL_SECONDS = 0.5  # how often keepers look for what others have written, and the longest that the journal rests
 SPACING_SECONDS = 0.004  # between commits, unless someone is held up: committing at every event burns a core
 FULL_ENOUGH = 32  # events that are worth a commit at once
+LEAST_SHARE = 128  # submissions that are never worth splitting over two commits
 LEASE_SECONDS = 3.0  # we send only this long after the database last answered; it lets go of our locks after six
 TURN_SECONDS = 15.0  # a database that takes longer is taken for lost
 RECOVERY_SECONDS = 300.0
@@ -72,6 +73,7 @@ class Journal:
         self.keepers: list[Keeper] = []
         self.ids = Ids(NODE)
         self.events: list[Event] = []
+        self.submissions: list[Event] = []  # new work, which may wait for a later batch
         self.is_taking = False  # False while the database is away
         self.lease_until = 0.0
         self.listening_since = 0  # the end of our last downtime
@@ -83,6 +85,7 @@ class Journal:
         self._last_at = 0
         self._again: deque[list[Event]] = deque()  # events of failed batches, which go before any others
         self._ready_day = 0
+        self._share = LEAST_SHARE
         self._next_turn = self._next_poll = self._turn_began = 0.0
         self._rest = trio.CancelScope()
 
@@ -93,7 +96,7 @@ class Journal:
     def wake(self, delay: float = 0, *, hurry: bool = False) -> None:
         """Ask for a batch. `hurry` says that a peer can do nothing until it is committed."""
         at = monotonic() + delay
-        if not hurry and (delay or len(self.events) < FULL_ENOUGH):
+        if not hurry and (delay or len(self.events) + len(self.submissions) < FULL_ENOUGH):
             at = max(at, self._turn_began + SPACING_SECONDS)
         if at < self._next_turn - 0.001:
             self._next_turn = at
@@ -106,6 +109,8 @@ class Journal:
     async def flush(self) -> None:
         """Wait until all that has been added so far is committed."""
         done = trio.Event()
+        self.events += self.submissions
+        self.submissions = []
         self.add(Call(lambda batch: batch.then.append(done.set)))
         await done.wait()
 
@@ -136,8 +141,9 @@ class Journal:
         self.is_taking, self.listening_since = True, clock.now()
 
     async def _wait(self) -> None:
-        with trio.move_on_after(max(min(self._next_turn, self._next_poll) - monotonic(), 0)) as self._rest:
-            await trio.sleep_forever()
+        if (rest := min(self._next_turn, self._next_poll) - monotonic()) > 0:
+            with trio.move_on_after(rest) as self._rest:
+                await trio.sleep_forever()
         self._turn_began, self._next_turn = monotonic(), math.inf
 
     async def _turn(self) -> None:
@@ -152,12 +158,18 @@ class Journal:
                     await self._add_partitions()
             if poll:
                 self.lease_until = began + LEASE_SECONDS
-            events, self.events = self.events, []
+            taken, self.submissions = self.submissions[: self._share], self.submissions[self._share :]
+            events, self.events = self.events + taken, []
+            await self._settle(events, start_work=True)
+            # With all that customers have in flight in one batch, we and the database would only take turns.
+            # With half, we answer one half and read its successors while the other half is being committed.
+            self._share = max((len(taken) + len(self.submissions) + 1) // 2, LEAST_SHARE)
         else:
-            events = self._again.popleft()
-        await self._settle(events, start_work=not is_retry)
+            await self._settle(self._again.popleft(), start_work=False)
         if is_retry or self._again:
             self.wake(hurry=True)
+        elif self.submissions:
+            self.wake()
 
     async def _settle(self, events: list[Event], *, start_work: bool) -> None:
         batch = Batch(clock.now())
@@ -240,7 +252,8 @@ class Journal:
         if self.is_taking:
             self._log.note("database is away", level="error", error=str(error) or type(error).__name__)
         self.is_taking, self.lease_until = False, 0
-        self.events = [event for event in self.events if not event.turn_away()]
+        self.events += [event for event in self.submissions if not event.turn_away()]
+        self.submissions = []
         pause = 0.5 if is_lasting else 0.02
         while True:
             self._db.close()
