@@ -1,0 +1,76 @@
+"""`smsengine demo`"""
+
+import os
+import shlex
+import shutil
+import sys
+from pathlib import Path
+
+import click
+import trio
+
+from smsengine import bridge, logs
+from smsengine.commands.serve import serving
+from smsengine.config import Config, load
+from smsengine.demo import folder as demo_folder
+from smsengine.demo import traffic
+from smsengine.setup.apply import apply_file
+from smsengine.simulator import Behaviour, Carrier
+from smsengine.storage.database import open_database
+from smsengine.storage.secrets import open_vault
+
+
+@click.command()
+@click.option(
+    "--folder",
+    type=click.Path(path_type=Path, file_okay=False),
+    default="smsengine-demo",
+    show_default=True,
+    help="Where the demo keeps its data. Delete it to start afresh.",
+)
+@click.option("--seconds", type=click.FloatRange(0), default=float("inf"), help="Stop by itself after this long.")
+def demo(folder: Path, seconds: float) -> None:
+    """Run the real engine with a simulated carrier, sample tenants and light traffic, on loopback only."""
+    logs.configure("error")
+    for name in [name for name in os.environ if name.startswith("SMSENGINE_")]:
+        del os.environ[name]  # they may point at a real database
+    path = demo_folder.prepare(folder)
+    bridge.run(_run, load(path), path, seconds)
+
+
+async def _run(config: Config, path: Path, seconds: float) -> None:
+    carrier = Carrier(Behaviour(report_delay=0.3, fail_share=0.05, reply_share=0.05), record=False)
+    async with trio.open_nursery() as outside, open_database(config) as database:
+        passwords = demo_folder.write_setup(path.with_name("setup.toml"), await outside.start(carrier.serve))
+        await apply_file(path.with_name("setup.toml"), database, await open_vault(config, database))
+        async with serving(config) as (_, told_to_stop), trio.open_nursery() as customers:
+            _welcome(config, path, passwords)
+            customers.start_soon(traffic.keep_sending, config.cmpp.listen, "100001", passwords.cmpp, "11", traffic.code)
+            customers.start_soon(
+                traffic.keep_sending, config.cmpp.listen, "100002", passwords.cmpp, "22", traffic.order
+            )
+            with trio.move_on_after(seconds):
+                await told_to_stop()
+            customers.cancel_scope.cancel()
+        outside.cancel_scope.cancel()
+
+
+def _welcome(config: Config, path: Path, passwords: demo_folder.Passwords) -> None:
+    script = Path(sys.executable).with_name("smsengine")
+    is_on_path = shutil.which("smsengine") == str(script)
+    program = "smsengine" if is_on_path else shlex.join([sys.executable, "-m", "smsengine"])
+    web, cmpp, file = config.web.listen, config.cmpp.listen, shlex.quote(str(path.absolute()))
+    click.echo(f"""
+smsengine is running against a simulated carrier. Nothing reaches a real phone. Ctrl-C stops it.
+
+  Operator portal  http://{web}/admin/   user admin, password {passwords.admin}
+  Metrics          http://{web}/metrics
+  CMPP 2.0 or 3.0  {cmpp}   account 100003, password {passwords.cmpp}, signature 【演示】
+
+In another terminal, send a message and read its story:
+
+  {program} send 13800138000 '【演示】你好' --to {cmpp} --account 100003 --password {passwords.cmpp}
+  {program} trace 13800138000 --config {file}
+
+Two sample customers are sending too:
+""")

@@ -1,0 +1,1 @@
+"""`smsengine demo`: the real engine between a simulated carrier and simulated customers."""

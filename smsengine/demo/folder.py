@@ -1,0 +1,62 @@
+"""The demo's own folder: its configuration, its setup and the passwords made up for it."""
+
+import json
+import secrets
+import socket
+import tomllib
+from pathlib import Path
+from typing import NamedTuple
+
+from smsengine.errors import UserError
+from smsengine.storage.private import sole_node
+
+HOST = "127.0.0.1"
+_MARK = "# Written by `smsengine demo` at each start.\n"
+
+
+class Passwords(NamedTuple):
+    cmpp: str
+    admin: str
+
+
+def prepare(folder: Path) -> Path:
+    """Write the demo's config.toml, with the usual ports where they are free, and return its path."""
+    path = folder / "config.toml"
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        if any(folder.iterdir()) and not (path.exists() and path.read_text(errors="replace").startswith(_MARK)):
+            raise UserError(f"{folder} is not a demo's folder, and not empty. Name another with --folder.")
+        ports = {"web": 18080, "api": 18081, "cmpp": 17890}
+        tables = (f'[{name}]\nlisten = "{HOST}:{_free_port(port) or _free_port(0)}"\n' for name, port in ports.items())
+        if not path.exists():
+            path.write_text(_MARK)
+        with sole_node(folder / "data"):  # a demo that is running keeps its file
+            path.write_text("\n".join((_MARK, *tables)))
+    except OSError as error:
+        raise UserError(f"Cannot write to {folder}: {error.strerror}.") from None
+    return path
+
+
+def write_setup(path: Path, carrier_port: int) -> Passwords:
+    """The passwords are made up at the first start, and kept for later ones."""
+    passwords = Passwords(secrets.token_hex(6), secrets.token_hex(8))
+    if path.exists():
+        earlier = tomllib.loads(path.read_text(encoding="utf-8"))
+        passwords = Passwords(earlier["tenants"][0]["applications"][0]["password"], earlier["users"][0]["password"])
+    setup = Path(__file__).with_name("setup.toml").read_text(encoding="utf-8")
+    values = {"carrier_port": carrier_port, "cmpp_password": passwords.cmpp, "admin_password": passwords.admin}
+    for name, value in values.items():
+        setup = setup.replace(f'"@{name}@"', json.dumps(value))
+    draft = path.with_suffix(".new")
+    draft.touch(mode=0o600)
+    draft.write_text(setup, encoding="utf-8")
+    draft.replace(path)
+    return passwords
+
+
+def _free_port(port: int) -> int | None:
+    try:
+        with socket.create_server((HOST, port)) as probe:
+            return int(probe.getsockname()[1])
+    except OSError:
+        return None
