@@ -71,8 +71,10 @@ def most_in_a_second(earliest: Sequence[float], latest: Sequence[float]) -> int:
 
 def judge(case: Case, seen: Seen, steady_from: float, seconds: float) -> list[Figure]:
     """The limits hold for the whole run, and the share of the rate for its steady part."""
-    steady = sum(steady_from <= at < steady_from + seconds for at in seen.latest)
-    percent = 100 * steady / seconds / case.rate
+    # The first and last second fade in and out. With sharp edges, one part at 20 a second would move the result by
+    # half a point, and the place of a burst by as much at any rate.
+    steady = sum(max(0, min(at - steady_from, 1, steady_from + seconds - at)) for at in seen.latest)
+    percent = 100 * steady / (seconds - 1) / case.rate
     return [
         Figure("most parts in any second", most_in_a_second(seen.earliest, seen.latest), "at most", case.rate),
         Figure("the same, if each came as late as it may have", most_in_a_second(seen.latest, seen.latest)),
