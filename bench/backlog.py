@@ -24,7 +24,7 @@ LINKS, WINDOW = 4, 64
 PRIORITY_RATE = 50
 STEADY_RATE = 500
 SLOWEST_RATE = 1000  # a stage that goes slower than this is given up
-SETTLE_SECONDS = 3  # after the carrier has gone, for the engine to take the channel for dead
+VACUUM_NAP_SECONDS = 5  # in the engine's own PostgreSQL; the engine also takes a channel for dead within it
 
 
 @dataclass
@@ -105,7 +105,6 @@ class Course:
     def starve(self) -> None:
         with self._driver(Load()):  # as when idle, so that only one channel is dead
             self.carrier.close()
-            time.sleep(SETTLE_SECONDS)
             self._let_vacuum_finish()
             self.measured.dead = self._cost()
 
@@ -191,6 +190,7 @@ class Course:
 
     def _let_vacuum_finish(self) -> None:
         """Its work belongs to the traffic before, not to what is measured next."""
+        time.sleep(VACUUM_NAP_SECONDS)
         working = "SELECT count(*) FROM pg_stat_activity WHERE backend_type = 'autovacuum worker'"
         self._wait(lambda: not self.engine.sql(working), "autovacuum to finish", every=0.5)
 

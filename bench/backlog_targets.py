@@ -12,7 +12,7 @@ from bench.verdict import Figure, Sections
 PRIORITY_P99_MS = 100
 PEAK_RSS_MB = 400
 RESTART_SECONDS = 5
-DEAD_EXTRA_PERCENT = 2  # of a core, over an idle engine's; CPU time is counted in steps of 10 ms
+DEAD_PERCENT = 3  # of a core; an idle engine takes about one, and CPU time is counted in steps of 10 ms
 DEAD_LOG_LINES = 2
 GROWTH_MB = 10  # while the last three quarters of the receipts pile up; the first quarter fills the caches
 NEIGHBOUR_PERCENT = 85  # of its rate before, which leaves room for the noise between two short runs
@@ -86,9 +86,9 @@ def judge(run: Measured) -> Sections:
         ],
         "Its channel is dead": [
             Figure("engine when idle, % of a core", idle.engine_percent),
-            Figure("engine now", dead.engine_percent, "at most", idle.engine_percent + DEAD_EXTRA_PERCENT),
+            Figure("engine now", dead.engine_percent, "at most", DEAD_PERCENT),
             Figure("PostgreSQL when idle, % of a core", idle.postgres_percent),
-            Figure("PostgreSQL now", dead.postgres_percent, "at most", idle.postgres_percent + DEAD_EXTRA_PERCENT),
+            Figure("PostgreSQL now", dead.postgres_percent, "at most", DEAD_PERCENT),
             Figure("log lines when idle", idle.log_lines),
             Figure("log lines now", dead.log_lines, "at most", DEAD_LOG_LINES),
         ],

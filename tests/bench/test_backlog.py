@@ -40,7 +40,7 @@ def test_good_figures_meet_every_target():
         ({"restart_seconds": 5}, "kill -9"),
         ({"peak_rss_mb": 400}, "peak RSS"),
         ({"dead": Cost(4, 1, 1)}, "engine now"),
-        ({"dead": Cost(1.5, 3, 1)}, "PostgreSQL now"),
+        ({"dead": Cost(1.5, 4, 1)}, "PostgreSQL now"),
         ({"dead": Cost(1.5, 1, 3)}, "log lines now"),
         ({"rss_while_owing": [(0, 90), (250, 100), (600, 114), (1000, 130)]}, "growth"),
         ({"after": Neighbour(12_000, 9)}, "its rate now"),
