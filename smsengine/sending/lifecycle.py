@@ -94,7 +94,10 @@ def turned_down(
     if not _is_current(state, attempt):
         return state
     if result == Result.FLOW_CONTROL:
-        return replace(state, step="scheduled", due_at=min(now + MINUTE, message.expires_at))
+        state = _doubt_settled(state)
+        status: Status = "unknown" if state.doubted else "queued"
+        due_at = min(now + MINUTE, message.expires_at)
+        return replace(state, step="scheduled", status=status, channel_id=channel.id, due_at=due_at)
     state = replace(state, stat=Stat.SUBMIT_FAILED, reason=f"the carrier refused it with result {result}")
     return _failed(message, state, str(result), channel, now, elsewhere)
 
@@ -130,7 +133,7 @@ def reported(
             left = state.doubted_parts & rest
             return replace(state, doubted_parts=left) if left else _delivered(state, attempt, channel)
         return state
-    if not is_current or stat == "ACCEPTD":
+    if not is_current or stat == "ACCEPTD" or not state.undelivered & 1 << part - 1:  # a part's success stands
         return state
     if stat != "UNKNOWN":
         state = replace(state, stat=stat, reason=f"the carrier reported {stat or 'an empty status'}")
@@ -144,26 +147,26 @@ def due(
     message: Message, state: State, channel: Channel, now: int, listening_since: int, elsewhere: Elsewhere
 ) -> State:
     """The step's time has run out. What the carrier sent before `listening_since` may have found us away."""
-    if state.step == "closed" or state.due_at > now:
+    # The channel says how a sending ends. If it gives the message back, the deadline must still have passed.
+    if state.step in ("closed", "sending") or state.due_at > now:
         return state
-    if state.step == "sending":  # the channel holds it, and will say how it ends
-        return replace(state, due_at=now + MINUTE)
-    if state.step == "scheduled" and now < message.expires_at:
-        return _waiting(message, state)
     if not _is_with_carrier(state):
-        return expired(message, state, channel, now)
+        if state.step == "waiting" or now >= message.expires_at:
+            return expired(message, state, channel, now)
+        return replace(state, due_at=message.expires_at) if state.step == "parked" else _waiting(message, state)
     if (fair := listening_since + _doubt_wait(message, channel)) > now:
         return replace(state, due_at=fair)
     if state.step != "doubt":
         return _closed(message, state, "timeout", Stat.TIMEOUT, "no final receipt came in time")
     if message.message_class == "marketing" or state.doubted or now >= message.expires_at:
         return replace(state, step="sent", due_at=_receipt_deadline(channel, now))
-    state = replace(
-        state, step="waiting", due_at=message.expires_at, doubted=state.attempt, doubted_parts=state.undelivered
-    )
-    tried = (*(state.tried or ()), channel.id)
+    tried = _with_turn_of(channel, state)
     way = elsewhere(message, tried)
-    return replace(state, channel_id=way.channel_id, tried=tried) if way and way.is_up and now < way.until else state
+    channel_id = way.channel_id if way and way.is_up and now < way.until else channel.id
+    return replace(
+        state, step="waiting", channel_id=channel_id, due_at=message.expires_at, doubted=state.attempt,
+        doubted_parts=state.undelivered, tried=tried,
+    )  # fmt: skip
 
 
 def expired(message: Message, state: State, channel: Channel, now: int) -> State:
@@ -175,16 +178,17 @@ def stopped(
     message: Message, state: State, status: Status, stat: str, reason: str, channel: Channel, now: int
 ) -> State:
     """A waiting message may not be sent. If it has been to a carrier already, that attempt decides how it ends."""
+    if state.status == "unknown":
+        return replace(state, step="sent", due_at=max(now, _receipt_deadline(channel, message.send_at)))
     if state.stat is not None:
         return _last_failure(message, state)
-    if state.doubted:
-        due_at = max(now, _receipt_deadline(channel, message.send_at))
-        return replace(state, step="sent", status="unknown", due_at=due_at)
     return _closed(message, state, status, stat, reason)
 
 
 def canceled(message: Message, state: State, reason: str) -> State:
     if state.step not in ("scheduled", "waiting", "parked") or state.status not in ("scheduled", "queued"):
+        return state
+    if state.doubted:  # that attempt may have reached the handset
         return state
     return _closed(message, state, "canceled", Stat.CANCELED, reason)
 
@@ -193,7 +197,7 @@ def parked(state: State, reason: str, channel: Channel, now: int) -> State:
     """We cannot process it. It keeps its deadline, and is never sent again if it may have gone out."""
     if state.step == "closed":
         return state
-    if state.step in ("sending", "doubt") or (state.doubted and state.stat is None and state.step != "sent"):
+    if state.step in ("sending", "doubt") or (state.step in ("waiting", "scheduled") and state.status == "unknown"):
         return replace(state, step="parked", status="unknown", reason=reason, due_at=_receipt_deadline(channel, now))
     return replace(state, step="parked", reason=reason, due_at=state.due_at if state.due_at > now else now + HOUR)
 
@@ -237,11 +241,21 @@ def _waiting(message: Message, state: State) -> State:
 
 
 def _failed(message: Message, state: State, code: str, channel: Channel, now: int, elsewhere: Elsewhere) -> State:
-    tried = (*(state.tried or ()), channel.id)
+    state, tried = _doubt_settled(state), _with_turn_of(channel, state)
     way = None if code in channel.final_codes else elsewhere(message, tried)
     if way is None or now >= (until := min(way.until, message.expires_at)):
         return _last_failure(message, replace(state, channel_id=channel.id))
     return replace(state, step="waiting", status="queued", channel_id=way.channel_id, due_at=until, tried=tried)
+
+
+def _doubt_settled(state: State) -> State:
+    """The current attempt has come to nothing. If it was waiting to be repeated, the one repeat is still unused."""
+    return replace(state, doubted=0, doubted_parts=0) if state.doubted == state.attempt else state
+
+
+def _with_turn_of(channel: Channel, state: State) -> tuple[int, ...]:
+    tried = state.tried or ()
+    return tried if channel.id in tried else (*tried, channel.id)
 
 
 def _last_failure(message: Message, state: State) -> State:
