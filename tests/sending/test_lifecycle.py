@@ -1,0 +1,82 @@
+"""Random lives of a message against the model. LIFECYCLE_SEED=N replays one, and LIFECYCLE_LIVES=N runs more."""
+
+import os
+from collections import Counter
+from pathlib import Path
+from types import ModuleType
+
+import pytest
+
+from smsengine.sending import lifecycle
+from tests.sending.life import Life
+
+LIVES = int(os.environ.get("LIFECYCLE_LIVES", "20000"))
+
+
+def live(rules, seeds):
+    for seed in seeds:
+        life = Life(rules, seed)
+        try:
+            life.live()
+        except Exception as error:
+            message = life.message
+            error.add_note(f"LIFECYCLE_SEED={seed}: {message.message_class}, charged on {message.charge_on}")
+            error.add_note("\n".join(life.history))
+            raise
+        yield life
+
+
+def test_money_and_promises_hold_in_any_order_of_events():
+    if seed := os.environ.get("LIFECYCLE_SEED"):
+        next(live(lifecycle, [int(seed)]))
+        return
+    seen = Counter()
+    for life in live(lifecycle, range(LIVES)):
+        model, message = life.model, life.message
+        seen.update([model.final, *life.moves, (message.charge_on, model.is_delivered)])
+        seen[message.message_class, "repeated"] += model.repeats
+        seen["three channels"] += len({attempt.channel.id for attempt in model.attempts}) == 3
+    # The lives must really go everywhere, or their passing says little.
+    expected = [
+        *("delivered", "undelivered", "submit_failed", "timeout", "expired", "canceled", "filtered"),
+        *lifecycle.EFFECTS,
+        *((mode, ending) for mode in ("acceptance", "delivery", "submission") for ending in (True, False)),
+        *(("otp", "repeated"), ("notice", "repeated"), "three channels"),
+    ]
+    assert [what for what in expected if seen[what] < 20] == []
+
+
+MUTATIONS = {
+    "refunds a charge on submission": (' and message.charge_on != "submission"', "", "money"),
+    "charges before delivery": ('state.money if message.charge_on == "delivery" else "charged"', '"charged"', "money"),
+    "charges for the first part": ("if state.unanswered != bit:", "if False:", "money"),
+    "keeps the money frozen": ('"release": (-1, 0)', '"release": (0, 0)', "money"),
+    "corrects for free": ('stat=Stat.DELIVERED, money="charged"', "stat=Stat.DELIVERED", "money"),
+    "repeats marketing": ('message.message_class == "marketing" or ', "", "marketing was repeated"),
+    "repeats for ever": (" or state.doubted or ", " or ", "repeated twice"),
+    "forgets earlier channels": ("tried = state.tried or ()", "tried = ()", "second turn"),
+    "fails over after validity": ("min(way.until, message.expires_at)", "way.until", "should have failed|validity"),
+    "ignores final codes": ("None if code in channel.final_codes else ", "", "should have failed"),
+    "trusts one part's receipt": ("0 if channel.one_receipt else ~(1 << part - 1)", "0", "without receipts"),
+    "ignores a doubted attempt": ('state.doubted == attempt and state.step != "closed"', "False", "has arrived"),
+    "cancels what was sent": ("if state.doubted:  #", "if False:  #", "canceled while"),
+    "counts our downtime": ("listening_since + _doubt_wait(message, channel)", "0", "downtime"),
+    "never times out": (
+        '_closed(message, state, "timeout", Stat.TIMEOUT, "no final receipt came in time")',
+        "state",
+        "never reached",
+    ),
+}
+
+
+@pytest.mark.parametrize("name", MUTATIONS)
+def test_a_planted_mistake_is_caught_and_its_seed_shown(name):
+    right, wrong, complaint = MUTATIONS[name]
+    source = Path(lifecycle.__file__).read_text(encoding="utf-8")
+    assert source.count(right) == 1, "the rule has been reworded: plant the mistake anew"
+    mutant = ModuleType("mutant")
+    exec(source.replace(right, wrong), vars(mutant))
+    with pytest.raises(AssertionError, match=complaint) as caught:
+        for _ in live(mutant, range(20_000)):
+            pass
+    assert caught.value.__notes__[0].startswith("LIFECYCLE_SEED=")
