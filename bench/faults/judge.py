@@ -1,0 +1,132 @@
+"""Holds what the customers and carriers saw against the engine's promises. No I/O.
+
+A SUBMIT that was never answered may have been stored or not. If it was, it must end like any other, and its number
+tells whose the receipt is. So a message without a receipt must not have been sent, and must cost nothing.
+"""
+
+from collections import Counter, defaultdict
+from decimal import Decimal
+from itertools import pairwise
+from typing import Any
+
+from bench.faults import scene
+from bench.faults.record import FIRST_NUMBER, Record, Sighting, Story
+
+TWO_WINDOWS = 2 * scene.LINKS * scene.WINDOW  # of one channel
+Attempt = list[Sighting]
+
+
+class Verdict:
+    def __init__(self, record: Record, books: dict[str, Any], receipt_seconds: float) -> None:
+        """`books` is the report of `smsengine check --json`."""
+        self.breaches: defaultdict[str, list[str]] = defaultdict(list)
+        self.counts = Counter[str]()
+        self.stats = Counter[str]()
+        self.spent = [Decimal(0)] * len(scene.APPLICATIONS)
+        self.repeats = Counter[tuple[str, str]]()  # by the break that left them in doubt, and the channel
+        self._receipt_seconds = receipt_seconds
+        for oddity in record.oddities:
+            self.breaches["oddity"].append(oddity)
+        for index, story in enumerate(record.stories):
+            attempts = _attempts(story)
+            for breach in self._judge_receipts(story, attempts), self._judge_repeats(story, attempts):
+                if breach:
+                    self.breaches[breach].append(f"{FIRST_NUMBER + index}: {story}")
+        self._judge_doubts(len(record.breaks))
+        self._judge_books(books)
+
+    def _judge_receipts(self, story: Story, attempts: list[Attempt]) -> str | None:
+        answered = len(story.ids) + story.refused == story.parts
+        self.counts["refused" if story.refused else "acknowledged" if answered else "never answered"] += 1
+        if not story.receipts:
+            return "lost" if story.ids else "sent, and never reported" if attempts else None
+        self.counts["never answered, yet stored"] += not answered and not story.refused
+        ids, stats = (set(column) for column in zip(*story.receipts, strict=True))
+        stat = story.receipts[0][1]
+        self.stats[stat] += 1
+        self.counts["copies of receipts"] += len(story.receipts) - len(ids)
+        if stat == "DELIVRD":
+            self.spent[story.application] += story.parts * scene.APPLICATIONS[story.application].price
+        if len(stats) > 1:
+            return "more than one final status"
+        if not ids.issuperset(story.ids) or (stat != "PARTIAL" and len(ids) < story.parts - story.refused):
+            return "receipt missing for a part"
+        if len(ids) > story.parts - story.refused or (story.refused and attempts):
+            return "refused yet taken, or stored twice"
+        return None if self._is_borne_out(stat, story, attempts) else "status that the carrier does not bear out"
+
+    def _is_borne_out(self, stat: str, story: Story, attempts: list[Attempt]) -> bool:
+        delivered = [attempt for attempt in attempts if sum(s.stat == "DELIVRD" for s in attempt) == story.parts]
+        if stat == "DELIVRD":
+            return bool(delivered)
+        if stat == "PARTIAL":
+            return story.parts > 1 and len(story.ids) < story.parts and not attempts
+        if stat == "TIMEOUT":
+            # The carrier's word counts if it came in time. Half of the wait is allowed for matching it.
+            heard = [a for a in delivered if max(s.reported_at for s in a) - a[0].at < self._receipt_seconds / 2]
+            self.counts["timeouts that no silence explains"] += all(s.result is not None for s in story.sightings)
+            self.counts["timeouts before a late success"] += bool(delivered)
+            return not heard
+        if delivered and delivered[-1] is attempts[-1]:
+            return False
+        return any(sighting.result if stat == "SUBFAIL" else sighting.stat == stat for sighting in story.sightings)
+
+    def _judge_repeats(self, story: Story, attempts: list[Attempt]) -> str | None:
+        repeats, failed = 0, set()
+        for count, (before, after) in enumerate(pairwise(attempts), 1):
+            channel, tried = before[0].line.channel, {attempt[0].line.channel for attempt in attempts[:count]}
+            if any(sighting.result or sighting.stat not in (None, "DELIVRD") for sighting in before):
+                failed.add(channel)
+            if channel in failed and after[0].line.channel not in tried:
+                self.counts["failovers"] += 1
+            elif cause := _doubt(before):
+                self.repeats[cause, channel] += 1
+                repeats += len(before) == story.parts  # a handset shows nothing of a message that lacks a part
+            else:
+                return "repeat without doubt"
+        is_marketing = scene.APPLICATIONS[story.application].message_class == "marketing"
+        return "repeated too often" if repeats > (0 if is_marketing else 1) else None
+
+    def _judge_doubts(self, breaks: int) -> None:
+        for (cause, channel), count in self.repeats.items():
+            if cause != "silence" and count > TWO_WINDOWS:
+                self.breaches["more than two windows repeated"].append(f"{count} on {channel} after {cause}")
+        # An attempt that a break kept from being written is in doubt too, and may end without having been sent.
+        unexplained = self.counts["timeouts that no silence explains"]
+        if unexplained > breaks * len(scene.CHANNELS) * TWO_WINDOWS:
+            self.breaches["more timeouts than doubts"].append(f"{unexplained} after {breaks} crashes and cuts")
+
+    def _judge_books(self, books: dict[str, Any]) -> None:
+        for problem in books["problems"]:
+            self.breaches["smsengine check"].append(problem)
+        tenants = {tenant["name"]: tenant for tenant in books["tenants"]}
+        for application, spent in zip(scene.APPLICATIONS, self.spent, strict=True):
+            tenant, cash = tenants[application.name], scene.OPENING_BALANCE - spent
+            if Decimal(tenant["cash"]) != cash or Decimal(tenant["frozen"]):
+                self.breaches["money"].append(f"{tenant}, where its receipts make {cash} and nothing frozen")
+        stored = sum(books["messages"].values()), books["messages"].get("delivered", 0)
+        if stored != (told := (self.stats.total(), self.stats["DELIVRD"])):
+            self.breaches["counts"].append(f"messages and delivered ones: {stored} stored, {told} reported")
+
+
+def _attempts(story: Story) -> list[Attempt]:
+    """The parts of one attempt share a channel and a reference, and none comes twice."""
+    attempts: list[Attempt] = []
+    latest: dict[tuple[str, int], Attempt] = {}
+    for sighting in story.sightings:
+        key = sighting.line.channel, sighting.reference
+        if key not in latest or any(other.part == sighting.part for other in latest[key]):
+            attempts.append([])
+            latest[key] = attempts[-1]
+        latest[key].append(sighting)
+    return attempts
+
+
+def _doubt(attempt: Attempt) -> str | None:
+    """Why the engine may not have had its answer. A line answers in order, so a break can lose only the last ones."""
+    if any(sighting.result is None for sighting in attempt):
+        return "silence"
+    for sighting in attempt:
+        if sighting.line.broken_by and sighting.line.submits - sighting.place < TWO_WINDOWS + scene.MOST_PARTS:
+            return sighting.line.broken_by
+    return None

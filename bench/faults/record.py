@@ -1,0 +1,57 @@
+"""What the customers and the carriers saw. Each message goes to a number of its own, which is how it is known."""
+
+from dataclasses import dataclass, field
+
+from msgspec import Struct
+
+FIRST_NUMBER = 138_0000_0000
+
+
+class Line(Struct, gc=False):
+    """One connection to a carrier."""
+
+    channel: str
+    submits: int = 0
+    broken_by: str | None = None  # the crash or cut that ended it
+
+
+class Sighting(Struct, gc=False):
+    """A SUBMIT at a carrier, unless it was throttled."""
+
+    line: Line
+    place: int  # among the line's SUBMITs, from 1
+    at: float
+    reference: int  # that the parts of a long message share
+    part: int
+    result: int | None  # None if it was swallowed
+    carrier_id: int
+    stat: str | None = None  # reported, and acknowledged by the engine
+    reported_at: float = 0
+
+
+class Story(Struct, gc=False):
+    """One message. Tuples, since a million lists would double the memory."""
+
+    application: int
+    parts: int
+    ids: tuple[int, ...] = ()  # of the parts that were acknowledged
+    refused: int = 0  # parts; the rest never got an answer
+    receipts: tuple[tuple[int, str], ...] = ()  # Msg_Id and Stat, copies too
+    sightings: tuple[Sighting, ...] = ()
+
+
+@dataclass
+class Record:
+    stories: list[Story] = field(default_factory=list)
+    acknowledged: int = 0  # messages, in all their parts
+    reached: int = 0  # messages that a carrier has seen
+    receipts: int = 0
+    breaks: list[str] = field(default_factory=list)  # every crash of the engine and cut of a carrier's links
+    oddities: list[str] = field(default_factory=list)  # what belongs to no message, or should never happen
+
+    def story_of(self, number: str | bytes) -> Story | None:
+        index = int(number) - FIRST_NUMBER
+        if 0 <= index < len(self.stories):
+            return self.stories[index]
+        self.oddities.append(f"a packet named {int(number)}, to which nothing was sent")
+        return None

@@ -1,0 +1,30 @@
+"""`python -m bench.faults.sabotage NAME ...` is `smsengine ...` with a promise broken, to show that the run notices."""
+
+import sys
+from typing import Any
+
+import trio
+
+from smsengine.cli import main
+from smsengine.sending.batch import Batch
+from smsengine.sending.journal import Journal
+
+
+def acknowledge_early() -> None:
+    commit = Journal._commit
+
+    async def answer_then_commit(journal: Journal, batch: Batch, *arguments: Any) -> None:
+        for send, packet in batch.replies:
+            send(packet)
+        batch.replies.clear()
+        await trio.sleep(0.03)  # a gap wide enough that a few crashes are sure to fall into it
+        await commit(journal, batch, *arguments)
+
+    Journal._commit = answer_then_commit
+
+
+SABOTAGES = {"ack-early": acknowledge_early}
+
+if __name__ == "__main__":
+    SABOTAGES[sys.argv[1]]()
+    main(sys.argv[2:])

@@ -1,0 +1,108 @@
+"""The channels and applications of a fault run, as the peers know them and as the engine is told."""
+
+from decimal import Decimal
+from typing import NamedTuple
+
+from bench.processes import LOOPBACK
+
+CHANNELS = ("north", "south")
+LINKS, WINDOW = 2, 32  # of each channel
+MOST_PARTS = 3
+PASSWORD = "fault-run"
+SIGNATURE = "【青山】"
+OPENING_BALANCE = Decimal(10_000_000)
+
+
+class Application(NamedTuple):
+    """Each has a tenant of its own, of the same name."""
+
+    name: str
+    account: str
+    message_class: str
+    charge_on: str
+    price: Decimal
+    queue: str = "normal"
+
+
+APPLICATIONS = (
+    Application("codes", "100001", "otp", "acceptance", Decimal("0.0451"), "priority"),
+    Application("notices", "100002", "notice", "delivery", Decimal("0.0377")),
+    Application("offers", "100003", "marketing", "acceptance", Decimal("0.0293")),
+)
+
+# The waits are short so that doubts and timeouts run their course within the run.
+_CONFIG = """\
+cmpp.join_seconds = {wait}
+delivery.answer_seconds = 5
+delivery.retry_seconds = 0.5
+"""
+
+_CHANNEL = """
+[[channels]]
+name = "{name}"
+host = "{host}"
+port = {port}
+version = "{version}"
+account = "700001"
+password = "{password}"
+src_id = "10690777"
+connections = {links}
+window = {window}
+rate = 100000
+needs_filing = false
+reconnect_seconds = [0.2]
+answer_seconds = 1.5
+doubt_seconds = 2
+otp_doubt_seconds = 2
+receipt_hours = {hours}
+breaker_rest_seconds = 1
+"""
+
+_GROUP = """
+[[groups]]
+name = "main"
+carrier = "mobile"
+channels = [{{ name = "{}", priority = 1, weight = 2 }}, {{ name = "{}", priority = 1 }}]
+"""
+
+_TENANT = """
+[[tenants]]
+name = "{name}"
+opening_balance = "{balance}"
+
+[[tenants.applications]]
+name = "{name}"
+class = "{message_class}"
+queue = "{queue}"
+charge_on = "{charge_on}"
+price = "{price}"
+account = "{account}"
+password = "{password}"
+max_connections = 16
+mismatch = "direct_send"
+daily_limit = 2000000000
+groups = ["main"]
+signatures = [{{ name = "{signature}" }}]
+"""
+
+
+def config_text(wait: float) -> str:
+    return _CONFIG.format(wait=wait)
+
+
+def setup_text(carrier_ports: list[int], wait: float) -> str:
+    shared = {"host": LOOPBACK, "password": PASSWORD, "links": LINKS, "window": WINDOW, "hours": wait / 3600}
+    channels = [
+        _CHANNEL.format(name=name, port=port, version=version, **shared)
+        for name, port, version in zip(CHANNELS, carrier_ports, ("2.0", "3.0"), strict=True)
+    ]
+    tenants = [
+        _TENANT.format(balance=OPENING_BALANCE, password=PASSWORD, signature=SIGNATURE, **application._asdict())
+        for application in APPLICATIONS
+    ]
+    return "".join([*channels, _GROUP.format(*CHANNELS), *tenants])
+
+
+def text_of(parts: int) -> str:
+    """A text of so many parts, which is also so many billing units."""
+    return SIGNATURE + "您的包裹已到驿站。" * (7 * parts - 3)

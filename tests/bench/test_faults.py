@@ -1,0 +1,152 @@
+"""A short fault run, and proof that the run and its judge can fail."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from bench.faults import scene
+from bench.faults.disk import why_no_disk
+from bench.faults.judge import TWO_WINDOWS, Verdict
+from bench.faults.mishaps import KINDS
+from bench.faults.record import Line, Record, Sighting, Story
+
+CODES, OFFERS = 0, 2
+WAIT = 10
+
+
+def fault_run(options):
+    command = [sys.executable, "-m", "bench.faults", *options.split()]
+    return subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True, check=False)
+
+
+def test_every_promise_holds_through_every_kind_of_fault():
+    done = fault_run(f"--messages 12000 --faults {len(KINDS)}")
+    assert done.returncode == 0, done.stdout + done.stderr
+    happened = re.findall(r"([a-z-]+) 1\b", re.search("^Faults: (.*)", done.stdout, re.MULTILINE)[1])
+    assert {*happened, "full-disk"} == set(KINDS)
+    if why := why_no_disk():
+        assert os.environ.get("CI") != "true"
+        pytest.skip(f"all but the full disk passed: {why}")
+    assert "full-disk" in happened
+
+
+def test_an_engine_that_acknowledges_before_it_commits_is_found_out():
+    done = fault_run("--messages 4000 --faults 3 --only kill-engine --wait 1 --sabotage ack-early")
+    assert done.returncode == 1
+    assert "BREACH lost: " in done.stdout, done.stdout + done.stderr
+
+
+def line(channel="north", broken_by=None, submits=1):
+    return Line(channel, submits, broken_by)
+
+
+def seen(stat="DELIVRD", *, on=None, result=0, part=1, reference=0, reported_at=0.1):
+    return Sighting(on or line(), 1, 0, reference, part, result, 7, stat, reported_at)
+
+
+def swallowed(**options):
+    return seen(None, result=None, **options)
+
+
+def story(*sightings, stat="DELIVRD", application=CODES, parts=1, **changes):
+    ids = tuple(range(1, parts + 1))
+    fields = {"ids": ids, "receipts": tuple((id_, stat) for id_ in ids if stat), "sightings": sightings}
+    return Story(application, parts, **fields | changes)
+
+
+def breaches(*stories, tamper=lambda books: None, **record):
+    """With books that agree with the receipts, unless they are tampered with."""
+    stats = [each.receipts[0][1] if each.receipts else None for each in stories]
+    delivered = [each for each, stat in zip(stories, stats, strict=True) if stat == "DELIVRD"]
+    tenants = []
+    for index, application in enumerate(scene.APPLICATIONS):
+        spent = application.price * sum(each.parts for each in delivered if each.application == index)
+        tenants.append({"name": application.name, "cash": str(scene.OPENING_BALANCE - spent), "frozen": "0.0000"})
+    messages = {"delivered": len(delivered), "other": sum(map(bool, stats)) - len(delivered)}
+    books = {"messages": messages, "tenants": tenants, "problems": []}
+    tamper(books)
+    return list(Verdict(Record(list(stories), **record), books, WAIT).breaches)
+
+
+CRASHED = line(broken_by="crash 1")
+SOUTH = line("south")
+
+GOOD = {
+    "delivered": story(seen()),
+    "long": story(seen(), seen(part=2), parts=2),
+    "told twice": story(seen(), receipts=((1, "DELIVRD"), (1, "DELIVRD"))),
+    "failed over": story(seen("UNDELIV"), seen(on=SOUTH)),
+    "refused by both": story(seen(None, result=9), seen(None, result=9, on=SOUTH), stat="SUBFAIL"),
+    "repeated after silence": story(swallowed(), seen()),
+    "repeated after a crash": story(seen(on=CRASHED), seen(on=SOUTH)),
+    "marketing left in doubt": story(swallowed(), stat="TIMEOUT", application=OFFERS),
+    "never answered, and stored": story(seen(), ids=()),
+    "never answered, nor stored": story(stat=None, ids=()),
+    "refused": story(stat=None, ids=(), refused=1),
+    "half stored": story(parts=2, ids=(1,), receipts=((1, "PARTIAL"),)),
+}
+
+UNFOUNDED = "status that the carrier does not bear out"
+BAD = {
+    "lost": ("lost", story(stat=None)),
+    "lost after sending": ("lost", story(seen(), stat=None)),
+    "sent unasked": ("sent, and never reported", story(seen(), stat=None, ids=())),
+    "two minds": ("more than one final status", story(seen(), receipts=((1, "DELIVRD"), (1, "UNDELIV")))),
+    "part untold": ("receipt missing for a part", story(seen(), seen(part=2), parts=2, receipts=((1, "DELIVRD"),))),
+    "other id": ("receipt missing for a part", story(seen(), receipts=((2, "DELIVRD"),))),
+    "stored twice": ("refused yet taken, or stored twice", story(seen(), receipts=((1, "DELIVRD"), (2, "DELIVRD")))),
+    "refused yet sent": ("refused yet taken, or stored twice", story(seen(), ids=(), refused=1)),
+    "false success": (UNFOUNDED, story(seen("UNDELIV"))),
+    "half a success": (UNFOUNDED, story(seen(), seen("UNDELIV", part=2), parts=2)),
+    "false failure": (UNFOUNDED, story(seen("UNDELIV"), seen(on=SOUTH), stat="UNDELIV")),
+    "failure of our own": (UNFOUNDED, story(stat="EXPIRED")),
+    "report ignored": (UNFOUNDED, story(seen(on=CRASHED), stat="TIMEOUT")),
+    "whole, called partial": (UNFOUNDED, story(parts=2, stat="PARTIAL")),
+    "repeat": ("repeat without doubt", story(seen(), seen())),
+    "same channel again": ("repeat without doubt", story(seen("UNDELIV"), seen())),
+    "old repeat": ("repeat without doubt", story(seen(on=line(broken_by="crash 1", submits=1000)), seen())),
+    "third time": ("repeated too often", story(swallowed(), swallowed(), seen())),
+    "marketing again": ("repeated too often", story(swallowed(), seen(), application=OFFERS)),
+}
+
+
+def test_the_judge_allows_what_the_promises_allow():
+    assert breaches(*GOOD.values(), breaks=["crash 1"]) == []
+
+
+@pytest.mark.parametrize("name", BAD)
+def test_the_judge_names_a_broken_promise(name):
+    breach, bad = BAD[name]
+    assert breaches(*GOOD.values(), bad, breaks=["crash 1"]) == [breach]
+
+
+def test_the_judge_allows_a_crash_two_windows_and_no_more():
+    repeated = GOOD["repeated after a crash"]
+    assert breaches(*[repeated] * TWO_WINDOWS) == []
+    assert breaches(*[repeated] * (TWO_WINDOWS + 1)) == ["more than two windows repeated"]
+
+
+def test_the_judge_wants_a_cause_for_a_message_that_timed_out_unsent():
+    assert breaches(story(stat="TIMEOUT"), breaks=["crash 1"]) == []
+    assert breaches(story(stat="TIMEOUT")) == ["more timeouts than doubts"]
+
+
+@pytest.mark.parametrize(
+    ("breach", "tamper"),
+    [
+        ("money", lambda books: books["tenants"][1].update(cash="9999999.9999")),
+        ("money", lambda books: books["tenants"][0].update(frozen="0.0001")),
+        ("counts", lambda books: books["messages"].update(queued=1)),
+        ("smsengine check", lambda books: books["problems"].append("1 message charged more than once")),
+    ],
+)
+def test_the_judge_holds_the_books_to_the_receipts(breach, tamper):
+    assert breaches(story(seen()), tamper=tamper) == [breach]
+
+
+def test_the_judge_passes_on_what_the_peers_found_odd():
+    assert breaches(oddities=["a SUBMIT was answered twice"]) == ["oddity"]
