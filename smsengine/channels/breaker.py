@@ -16,6 +16,7 @@ class Breaker:
         self.cause: Literal["failures", "silence"] | None = None
         self._judged = self._failed = self._unreported = self._probes = self._good_probes = 0
         self._silent_since = self._rest_until = 0.0
+        self._is_probing = False
 
     def allowance(self, now: float) -> int:
         """How many parts may be begun now."""
@@ -26,29 +27,26 @@ class Breaker:
             self._trip("silence", now)
         if now >= self._rest_until:
             self._probes, self._rest_until = PROBES, now + self.settings.breaker_rest_seconds
+            self._is_probing = True
         return self._probes
 
     def begun(self, parts: int) -> None:
         self._probes = max(self._probes - parts, 0)
 
-    def accepted(self, parts: int, now: float) -> None:
+    def answered(self, accepted: int, failed: int, now: float) -> None:
+        """So many parts were taken, and so many were refused or went unanswered."""
         if self._unreported < self.settings.breaker_sample:  # silence counts from when there is enough to judge by
             self._silent_since = now
-        self._unreported += parts
+        self._unreported += accepted
         if self.cause is None:
-            self._judge(parts, now)
-        elif self.cause == "failures":
-            self._good_probes += parts
+            self._failed += failed
+            self._judge(accepted + failed, now)
+        elif failed:
+            self._trip(self.cause, now)
+        elif self.cause == "failures" and self._is_probing:  # what was in flight when it tripped proves nothing
+            self._good_probes += accepted
             if self._good_probes >= PROBES:
                 self.cause = None
-
-    def failed(self, now: float) -> None:
-        """A part was refused or went unanswered."""
-        if self.cause is None:
-            self._failed += 1
-            self._judge(1, now)
-        else:
-            self._trip(self.cause, now)
 
     def reported(self) -> None:
         self._unreported = 0
@@ -67,5 +65,5 @@ class Breaker:
             self._judged = self._failed = 0
 
     def _trip(self, cause: Literal["failures", "silence"], now: float) -> None:
-        self.cause, self._probes, self._good_probes = cause, 0, 0
+        self.cause, self._probes, self._good_probes, self._is_probing = cause, 0, 0, False
         self._rest_until = now + self.settings.breaker_rest_seconds

@@ -44,6 +44,7 @@ class CmppChannel:
         self._timer: asyncio.TimerHandle | None = None
         self._paused_until = _PROCESS_STARTED + 1  # the process before this one may have used up that second
         self._pause = 0.0
+        self._faults = 0  # among the answers being read, which the breaker judges together
         self._eased_to: int | None = None  # after result 8: how many may be unanswered, growing with each acceptance
 
     def configure(self, settings: Channel) -> None:
@@ -129,7 +130,8 @@ class CmppChannel:
         now, written = clock.now(), 0
         self.links.rotate()
         for link in self.links:
-            written += self._write_to(link, min(budget - written, self.settings.window - len(link.unanswered)), now)
+            if not link.link.ended:  # its last packets are still being read
+                written += self._write_to(link, min(budget - written, self.settings.window - len(link.unanswered)), now)
         if written:
             self._pace.spend(written, moment)
             self._loop.call_soon(self._left)
@@ -194,9 +196,11 @@ class CmppChannel:
                 delivered |= packet.is_report != 0
             else:
                 self._unexpected(link, packet)
+        if accepted or self._faults:
+            self.breaker.answered(accepted, self._faults, moment)
+            self._faults = 0
         if accepted:
             self.answers["accepted"] += accepted
-            self.breaker.accepted(accepted, moment)
             if self._eased_to is not None:
                 self._pause, self._eased_to = 0, self._eased_to + accepted
                 if self._eased_to >= self.settings.window * self.settings.connections:
@@ -231,7 +235,7 @@ class CmppChannel:
                 self._repeat(link, part)
                 return False
         elif not part.is_overdue and result != Result.BAD_NUMBER and str(result) not in self.settings.final_codes:
-            self.breaker.failed(monotonic())
+            self._faults += 1
         self._tell(part, "refused", now, result)
         return False
 
@@ -310,7 +314,7 @@ class CmppChannel:
             longest_wait = max(longest_wait, waited)
             if not part.is_overdue:
                 part.is_overdue, link.overdue = True, link.overdue + 1
-                self.breaker.failed(monotonic())
+                self.breaker.answered(0, 1, monotonic())
                 self._tell(part, "lost", now)
                 self._journal.wake()
         # The carrier may still count them against the window, so only a new connection wins their places back.

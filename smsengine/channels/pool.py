@@ -36,6 +36,8 @@ class Channels:
     async def run(self) -> None:
         async with trio.open_nursery() as nursery:
             nursery.start_soon(self._publish)
+            for known in self.running.values():  # after a failure, which ended their links
+                nursery.start_soon(self._connect, known)
             while True:
                 for channel_id in self._engine.ownership.owned:
                     settings = self._engine.router.snapshot.channels[channel_id]

@@ -48,9 +48,10 @@ class Owed:
         for courier in self.couriers.values():
             courier.write(courier.own, now)
         if self.shared:
-            for courier in sorted(self.couriers.values(), key=lambda courier: len(courier.unanswered)):
-                if not courier.is_stuck or len(self.couriers) == 1:
-                    courier.write(self.shared, now)
+            # If all are stuck, all are tried: only an answer shows that one has come round.
+            willing = [courier for courier in self.couriers.values() if not courier.is_stuck] or self.couriers.values()
+            for courier in sorted(willing, key=lambda courier: len(courier.unanswered)):
+                courier.write(self.shared, now)
 
     def rewind(self, to: int = 0) -> None:
         self.cursor, self.has_more = min(self.cursor, to), True

@@ -89,6 +89,8 @@ class Session(Connection):
                 confirmed = True
             else:
                 self._other(packet)
+                if not self.is_open:  # a SUBMIT behind it could never be answered
+                    break
         if confirmed:
             self.door.deliveries.resume(self.application.id)
         if confirmed or self.pending:

@@ -74,7 +74,9 @@ class Dispatcher(Keeper):
     def _plan_sweeps(self) -> None:
         """Have the lanes of a dead channel gone through once, and again only when their alternatives change."""
         router = self._router
-        outlook = router.up, router.gone, router.edition, self._outlets.left_for
+        left_for, queues = self._outlets.left_for, self._outbox.queues
+        lanes = sum(len(queues[id_].lanes) for id_ in left_for if id_ in queues)  # a new one wants its sweep too
+        outlook = router.up, router.gone, router.edition, left_for, lanes
         if outlook == self._outlook:
             return
         self._outlook = outlook
@@ -101,8 +103,10 @@ class Dispatcher(Keeper):
             if channel_id in self._router.up:
                 if queue.lanes:
                     self._serve(batch, self._outlets.by_id[channel_id], queue)
-            elif channel_id in self._outlets.left_for:
-                self._sweep(batch, channel_id, queue)
+            else:
+                queue.is_held_up = False
+                if channel_id in self._outlets.left_for:
+                    self._sweep(batch, channel_id, queue)
 
     def _serve(self, batch: Batch, outlet: Outlet, queue: Queue) -> None:
         channel = outlet.settings
@@ -128,7 +132,7 @@ class Dispatcher(Keeper):
             turns.rotate(-1)
             queue.count(lane, parts)
             room, budget = room - parts, budget - 1
-        queue.is_held_up = room <= 0 and any(lane.ids or lane.has_more for lane in queue.next_class())
+        queue.is_held_up = room <= 0 and any(lane.ids or lane.has_more for lane in queue.lanes.values())
         queue.put_back(passed)
         if room > 0 and (not budget or any(paces[lane] is not None and _awaits_page(lane) for lane in passed)):
             self._journal.wake(hurry=True)
@@ -197,18 +201,28 @@ class Dispatcher(Keeper):
         return True
 
     def _sweep(self, batch: Batch, channel_id: int, queue: Queue) -> None:
-        why = f"the channel is down ({self._outlets.down[channel_id][0]})"
+        if any(lane.swept_for for lane in queue.lanes.values()):
+            # Latecomers to a lane that has had its sweep: given back unwritten, due at last, or to be repeated.
+            for late in list(self._outbox.spilled):
+                if late.state.step == "waiting" and late.state.channel_id == channel_id and self._leave(batch, late):
+                    batch.picked.append(late)
         budget = PAGE
         for lane in [lane for lane in queue.lanes.values() if lane.is_sweeping]:
             while budget and (message := self._head(lane, channel_id)):
                 lane.ids.popleft()
                 budget -= 1
-                if not self._redirect(batch, message, why) and message.id not in batch.touched:
+                if self._leave(batch, message):
+                    batch.picked.append(message)
+                elif message.id not in batch.touched:
                     del self._outbox.cached[message.id]
             if lane.ids or lane.has_more:
                 self._journal.wake()
             else:
                 lane.rewind()
+
+    def _leave(self, batch: Batch, message: Message) -> bool:
+        hindrance, _ = self._outlets.down[message.state.channel_id]
+        return self._redirect(batch, message, f"the channel is down ({hindrance})")
 
     def _may_send(self, lane: Lane) -> bool:
         snapshot = self._router.snapshot
@@ -234,10 +248,12 @@ class Dispatcher(Keeper):
         self._journal.wake(max(0.005, *(pace.wait(moment) for pace in paces)))
         return False
 
-    def begin_alone(self, batch: Batch, message: Message) -> None:
-        outlet = self._outlets.by_id[message.state.channel_id]
-        channel = outlet.settings
-        self.begin(batch, message, outlet, self._books.quota("channel", channel.id, channel.daily_limit, batch.now))
+    def pick_again(self, batch: Batch, message: Message) -> None:
+        if message.state.channel_id in self._outlets.down:
+            self._leave(batch, message)
+        elif outlet := self._outlets.by_id.get(message.state.channel_id):
+            channel = outlet.settings
+            self.begin(batch, message, outlet, self._books.quota("channel", channel.id, channel.daily_limit, batch.now))
 
     def committed(self, batch: Batch) -> None:
         for channel_id, outlet in self._outlets.by_id.items():
@@ -258,4 +274,4 @@ class _Picked(MessageEvent):
 
     def apply(self, batch: Batch, message: Message) -> None:
         if message.state.step == "waiting":
-            self.dispatcher.begin_alone(batch, message)
+            self.dispatcher.pick_again(batch, message)

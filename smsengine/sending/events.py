@@ -4,15 +4,18 @@ from collections.abc import Callable
 from functools import partial
 from typing import Literal
 
+from smsengine.clock import HOUR, SECOND
 from smsengine.cmpp.packets import DeliverResp, Packet, Result
 from smsengine.sending import lifecycle
-from smsengine.sending.batch import Batch, Event, News
+from smsengine.sending.batch import Batch, Call, Event, News
 from smsengine.sending.message import Message
 from smsengine.sending.outbox import Outbox
 from smsengine.sending.snapshot import Channel
 
 AnswerKind = Literal["accepted", "refused", "throttled", "lost", "unsent", "inferred"]
 Reply = tuple[Callable[[Packet], None], DeliverResp]
+
+KEEP_STRAYS = 72 * HOUR
 
 
 class MessageEvent(News):
@@ -33,6 +36,10 @@ class MessageEvent(News):
 
     def dismiss(self, batch: Batch) -> None:
         """The message is not stored any more."""
+
+    def set_aside(self, batch: Batch) -> None:
+        """The event could not be stored, and its message is parked instead."""
+        self.dismiss(batch)
 
     def give_up(self, reason: str) -> Event | None:
         return Parked(self.outbox, self.message_id, reason, self)
@@ -107,6 +114,12 @@ class Reported(MessageEvent):
         elif self.stray_id:
             batch.done_strays.append(self.stray_id)
 
+    def set_aside(self, batch: Batch) -> None:
+        if self.stray_id and (age := batch.now - self.at) < KEEP_STRAYS:  # it is acknowledged, so ours is the only copy
+            batch.delayed_strays.append((self.stray_id, batch.now + min(max(age, SECOND), HOUR)))
+        else:
+            self.dismiss(batch)
+
     def give_up(self, reason: str) -> Event | None:
         if self.reply:
             self.reply[1].result = Result.OTHER  # not stored, so not acknowledged
@@ -170,7 +183,7 @@ class Parked(MessageEvent):
 
     def dismiss(self, batch: Batch) -> None:
         if self.culprit:
-            self.culprit.dismiss(batch)
+            self.culprit.set_aside(batch)
 
     def give_up(self, reason: str) -> Event | None:
-        return None
+        return Call(self.dismiss)  # whoever waits for the culprit is still answered

@@ -100,7 +100,7 @@ class Journal:
             at = max(at, self._turn_began + SPACING_SECONDS)
         if at < self._next_turn - 0.001:
             self._next_turn = at
-            self._rest.relative_deadline = max(at - monotonic(), 0)
+            self._rest.relative_deadline = max(min(at, self._next_poll) - monotonic(), 0)
 
     def poll_soon(self) -> None:
         self._next_poll = 0

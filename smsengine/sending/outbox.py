@@ -27,8 +27,8 @@ class Outbox(Keeper):
         self.queues: defaultdict[int, Queue] = defaultdict(Queue)
         self.wanted: set[int] = set()  # to read back before the next batch
         self.missing: set[int] = set()  # wanted for this batch, and not in the database
+        self.spilled: list[Message] = []  # queued by this batch beyond what their lane keeps in memory
         self._ids = ids
-        self._spilled: list[Message] = []
 
     def move(self, batch: Batch, message: Message, state: State) -> None:
         """Give a message its next state, with all that follows: money, outcome, receipts, a place in a queue."""
@@ -44,7 +44,7 @@ class Outbox(Keeper):
         elif state.step == "waiting" and (before.step != "waiting" or before.channel_id != state.channel_id):
             lane = self.queues[state.channel_id].lane(message.application_id, message.priority)
             if not lane.push(message.id):
-                self._spilled.append(message)
+                self.spilled.append(message)
 
     def _close(self, batch: Batch, message: Message, before: State, move: lifecycle.Move | None) -> None:
         state, now = message.state, batch.now
@@ -98,14 +98,14 @@ class Outbox(Keeper):
             message.stored = state = message.state
             if state.step in ("closed", "scheduled", "parked"):
                 cached.pop(message.id, None)
-        for message in self._spilled:
+        for message in self.spilled:
             if message.state.step == "waiting":
                 cached.pop(message.id, None)
-        self._spilled.clear()
+        self.spilled.clear()
 
     def abandoned(self, batch: Batch) -> None:
         for message in batch.touched.values():
-            message.state = message.stored
+            message.state, message.checked = message.stored, 0  # what a check had decided is undone too
             if message.stored.step == "new":
                 self.cached.pop(message.id, None)
-        self._spilled.clear()
+        self.spilled.clear()

@@ -63,7 +63,7 @@ SELECT message_id, channel_id, attempt, unanswered FROM outbox
 WHERE step = 'sending' AND channel_id + 0 = ANY (:channel_ids::integer[]);
 
 -- name: due(channel_ids, now, size)
-SELECT message_id FROM outbox WHERE due_at <= :now AND channel_id = ANY (:channel_ids::integer[])
+SELECT message_id FROM outbox WHERE due_at <= :now AND channel_id = ANY (:channel_ids::integer[]) AND step <> 'sending'
 ORDER BY due_at LIMIT :size;
 
 -- name: inbox(channel_ids, size)

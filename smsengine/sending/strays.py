@@ -12,15 +12,15 @@ from msgspec import Struct
 from smsengine.clock import DAY, HOUR, SECOND
 from smsengine.cmpp.packets import Result
 from smsengine.sending.batch import Batch, Event, News, Row
-from smsengine.sending.events import Answered, Reply, Reported
+from smsengine.sending.events import KEEP_STRAYS, Answered, Reply, Reported
 from smsengine.sending.ids import first_id
 from smsengine.sending.journal import Journal, Keeper, Q
+from smsengine.sending.lifecycle import INTERIM_STATS
 from smsengine.sending.outbox import Outbox
 from smsengine.storage.database import Connection
 from smsengine.storage.system_log import SystemLog
 
 PAGE = 1000
-KEEP = 72 * HOUR
 LOOK_BACK = 8 * DAY  # for closed messages; an open one is found however old it is
 _SOONEST_RETRY = 50
 
@@ -126,14 +126,14 @@ class Strays(Keeper):
             if found is None:
                 events.append(self._put_off(stray, now))
             else:
-                found["reported"] = True
+                found["reported"] = found.get("reported") or stray.stat not in INTERIM_STATS
                 news = stray.at, stray.carrier_id, stray.channel_id, stray.stat, stray.done_time
                 events.append(Reported(*self._place(found), *news, stray_id=stray.id))
         return events
 
     def _put_off(self, stray: Stray, now: int) -> Event:
         age = now - stray.at
-        if age < KEEP:
+        if age < KEEP_STRAYS:
             return _Unmatched(stray.id, now + min(max(age, _SOONEST_RETRY), HOUR))
         self._log.note("receipt matched no message", level="warning", channel_id=stray.channel_id,
                        carrier_id=stray.carrier_id, number=stray.address, stat=stray.stat)  # fmt: skip

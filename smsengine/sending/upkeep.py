@@ -67,6 +67,7 @@ class Upkeep(Keeper):
 
     def ask(self, request: Asked) -> None:
         message = self._outbox.cached.get(request.message_id)
-        if request.action == "cancel" and message and message.state.step == "sending":
-            self._outlets.by_id[message.state.channel_id].withdraw(message.id)
+        outlet = self._outlets.by_id.get(message.state.channel_id) if message else None  # none just after a start
+        if request.action == "cancel" and outlet:
+            outlet.withdraw(request.message_id)
         self._journal.add(request)
