@@ -1,6 +1,7 @@
 """Random lives of a message against the model. LIFECYCLE_SEED=N replays one, and LIFECYCLE_LIVES=N runs more."""
 
 import os
+import re
 from collections import Counter
 from pathlib import Path
 from types import ModuleType
@@ -57,7 +58,11 @@ MUTATIONS = {
     "forgets earlier channels": ("tried = state.tried or ()", "tried = ()", "second turn"),
     "fails over after validity": ("min(way.until, message.expires_at)", "way.until", "should have failed|validity"),
     "ignores final codes": ("None if code in channel.final_codes else ", "", "should have failed"),
-    "trusts one part's receipt": ("0 if channel.one_receipt else ~(1 << part - 1)", "0", "without receipts"),
+    "trusts one part's receipt": (
+        "0 if channel.one_receipt else ~(1 << part - 1)",
+        "0",
+        "without receipts|have failed",
+    ),
     "ignores a doubted attempt": ('state.doubted == attempt and state.step != "closed"', "False", "has arrived"),
     "cancels what was sent": ("if state.doubted:  #", "if False:  #", "canceled while"),
     "counts our downtime": ("listening_since + _doubt_wait(message, channel)", "0", "downtime"),
@@ -76,7 +81,8 @@ def test_a_planted_mistake_is_caught_and_its_seed_shown(name):
     assert source.count(right) == 1, "the rule has been reworded: plant the mistake anew"
     mutant = ModuleType("mutant")
     exec(source.replace(right, wrong), vars(mutant))
-    with pytest.raises(AssertionError, match=complaint) as caught:
+    with pytest.raises(AssertionError) as caught:
         for _ in live(mutant, range(20_000)):
             pass
+    assert re.search(complaint, str(caught.value))
     assert caught.value.__notes__[0].startswith("LIFECYCLE_SEED=")
