@@ -7,9 +7,11 @@
 """
 
 import contextlib
+from http.client import HTTPConnection
 
 import tomli_w
 import trio
+from msgspec.structs import replace
 
 from smsengine.messages.check import check
 from smsengine.node import open_node
@@ -128,6 +130,25 @@ class Stack:
     async def column(self, sql, *args):
         return [row[0] for row in await self.database.fetch(sql, *args)]
 
+    async def until(self, sql, expected):
+        """Wait until the query's first column is this list."""
+        with trio.move_on_after(15):
+            while await self.column(sql) != expected:
+                await trio.sleep(0.02)
+            return
+        assert await self.column(sql) == expected
+
+    async def turns(self):
+        """Wait until the node has looked for work and committed it, so that what has not happened will not."""
+        for _ in range(2):
+            self.node.engine.journal.poll_soon()
+            await self.node.engine.journal.flush()
+            await trio.sleep(0.03)
+
+    def add_application(self, name, account, **keys):
+        self.tenant["applications"].append(application := self.new_application(name, account, **keys))
+        return application
+
 
 @contextlib.asynccontextmanager
 async def open_stack(config, behaviour=None, *, start=True, application=None, **channel):
@@ -141,3 +162,43 @@ async def open_stack(config, behaviour=None, *, start=True, application=None, **
         yield stack
         assert [problem.text for problem in (await check(database)).problems] == []
         nursery.cancel_scope.cancel()
+
+
+def tuned(config, table, **keys):
+    """The configuration with some keys of one table changed."""
+    return replace(config, **{table: replace(getattr(config, table), **keys)})
+
+
+def numbers(count, first=13900000000):
+    return [str(first + index) for index in range(count)]
+
+
+async def post_each(customer, recipients, text=TEXT):
+    """A SUBMIT for each number, as fast as the window allows. Returns them once all are answered."""
+    posted = [await customer.post(number, text) for number in recipients]
+    await customer.drain()
+    return posted
+
+
+async def stat_of(customer, number=NUMBER, text=TEXT, **options):
+    """Send one short message, and return the Stat of its receipt."""
+    sent = await customer.submit(number, text, **options)
+    assert sent.result == 0
+    await customer.until(lambda: any(receipt.msg_id == sent.msg_id for receipt in customer.receipts), "its receipt")
+    return next(receipt.stat for receipt in customer.receipts if receipt.msg_id == sent.msg_id)
+
+
+async def stats(customer, count):
+    return [receipt.stat for receipt in await customer.next_receipts(count)]
+
+
+async def fetch(config, path):
+    """The status and body of a page of the web listener."""
+
+    def get():
+        with contextlib.closing(HTTPConnection(config.web.listen.host, config.web.listen.port, timeout=10)) as client:
+            client.request("GET", path)
+            response = client.getresponse()
+            return response.status, response.read().decode()
+
+    return await trio.to_thread.run_sync(get)
