@@ -1,0 +1,1 @@
+"""Lists over the facts: messages, packets, money and deliveries. They are unmasked."""

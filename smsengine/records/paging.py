@@ -1,0 +1,119 @@
+"""What every list shares: a range of time, pages by key, a capped count and a limit on its own time.
+
+A list walks the ids of its subjects (messages, uplinks, recharges) from the newest down. Cheap *sources* propose ids,
+and the list turns each into the rows that really match, so a source may propose too much but never too little.
+"""
+
+import contextlib
+import re
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from typing import Annotated, Any, Final, Generic, TypeVar
+
+import asyncpg
+import trio
+from msgspec import Meta, Struct
+
+from smsengine import clock
+from smsengine.access.inputs import Invalid, require
+from smsengine.errors import UserError
+from smsengine.sending.ids import first_id, moment_of
+from smsengine.storage.database import Database, Db
+from smsengine.storage.queries import Query, load_queries
+
+Q = load_queries(__file__)
+
+DEFAULT_RANGE: Final = 30 * clock.DAY
+COUNT_CAP: Final = 500
+SECONDS = 3.0
+_MOST_AT_ONCE: Final = 8000
+
+Id = Annotated[int, Meta(ge=1, le=2**31 - 1)]
+Moment = Annotated[int, Meta(ge=0, le=3_900_000_000_000)]  # Unix milliseconds, as far as ids reach
+Keyword = Annotated[str, Meta(max_length=40)]
+T = TypeVar("T")
+
+
+class TooBroad(UserError):
+    def __init__(self) -> None:
+        super().__init__("This search takes too long. Narrow it: choose a shorter time, an application or a number.")
+
+
+class Filter(Struct, kw_only=True):
+    """The time is that at which a row's subject came, so all the rows of one message stay together."""
+
+    since: Moment | None = None  # 30 days before `until`
+    until: Moment | None = None  # not included
+    after: Annotated[str, Meta(max_length=40)] | None = None  # from the page before
+    size: Annotated[int, Meta(ge=1, le=100)] = 50
+
+    def ids(self, *, any_time: bool = False) -> tuple[int, int]:
+        """The lowest id in the range, and the first beyond it."""
+        until = clock.now() + clock.DAY if self.until is None else self.until  # the clock may have stepped back
+        if (since := self.since) is None:
+            since = 0 if any_time else min(until, clock.now()) - DEFAULT_RANGE
+        require(since <= until, "since", "is after the end of the range")
+        return first_id(max(since, moment_of(0))), first_id(max(until, moment_of(0)))
+
+
+class Page(Struct, Generic[T], frozen=True):
+    rows: list[T]
+    after: str | None  # asks for the next page; None on the last
+    count: int  # the rows on this page and those that follow
+    is_capped: bool  # there are more than `count`
+
+
+# Given the lowest id, the first id beyond the range and a limit: the highest distinct ids.
+Source = Callable[[int, int, int], Awaitable[list[int]]]
+# Given ids: the matching rows, each after its id and a number that orders the rows of that id.
+Expand = Callable[[list[int]], Awaitable[list[tuple[int, int, T]]]]
+
+
+@contextlib.asynccontextmanager
+async def bounded(db: Db) -> AsyncIterator[Db]:
+    """Read one snapshot for a limited time. Inside a caller's transaction, its settings are put back afterwards."""
+    async with contextlib.AsyncExitStack() as stack:
+        if isinstance(db, Database):
+            reader: Db = await stack.enter_async_context(db.transaction("repeatable_read", readonly=True))
+        else:
+            await (reader := db).execute("SAVEPOINT bounded")
+            stack.push_async_callback(db.execute, "ROLLBACK TO bounded; RELEASE bounded")
+        await reader.execute(Q.prepare, millis=str(round(SECONDS * 1000)))
+        try:
+            with trio.fail_after(SECONDS):
+                yield reader
+        except (trio.TooSlowError, asyncpg.QueryCanceledError):
+            raise TooBroad from None
+
+
+def source(db: Db, query: Query, **values: Any) -> Source:
+    async def propose(low: int, high: int, limit: int) -> list[int]:
+        return [row[0] for row in await db.fetch(query, low=low, high=high, limit=limit, **values)]
+
+    return propose
+
+
+async def walk(wanted: Filter, sources: Sequence[Source], expand: Expand[T], *, any_time: bool = False) -> Page[T]:
+    low, high = wanted.ids(any_time=any_time)
+    start = _read_key(wanted.after) if wanted.after else (high, 0)
+    high, limit = min(high, start[0] + 1), 128
+    found: list[tuple[int, int, T]] = []
+    while low < high and len(found) <= COUNT_CAP:
+        proposed: set[int] = set()
+        floor = low
+        for propose in sources:
+            if len(ids := await propose(floor, high, limit)) == limit:
+                floor = min(ids)  # below this, the source has not had its say
+            proposed.update(ids)
+        if ids := sorted((id_ for id_ in proposed if id_ >= floor), reverse=True):
+            rows = [row for row in await expand(ids) if row[:2] < start]
+            found += sorted(rows, key=lambda row: row[:2], reverse=True)
+        high, limit = floor, min(limit * 3, _MOST_AT_ONCE)
+    page = found[: wanted.size]
+    after = "{}.{}".format(*page[-1][:2]) if len(found) > len(page) else None
+    return Page([row[2] for row in page], after, min(len(found), COUNT_CAP), len(found) > COUNT_CAP)
+
+
+def _read_key(after: str) -> tuple[int, int]:
+    if not (key := re.fullmatch(r"([0-9]{1,19})\.([0-9]{1,19})", after)):
+        raise Invalid("after", "is not from an earlier page")
+    return int(key[1]), int(key[2])

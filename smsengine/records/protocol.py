@@ -1,0 +1,117 @@
+"""The protocol log: a line for each CMPP packet that the facts prove, and never its text.
+
+A SUBMIT to a carrier appears once it has been answered or given up. Logins and heartbeats are not here.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any, Final, Literal
+
+from msgspec import Struct
+
+from smsengine.access.inputs import checked
+from smsengine.cmpp.packets import Result
+from smsengine.records.paging import Filter, Keyword, Page, Q, Source, bounded, source, walk
+from smsengine.records.sources import find_keyword, marked, messages_of
+from smsengine.storage.database import Db, Row
+
+Direction = Literal["from_customer", "to_carrier", "from_carrier", "to_customer"]
+Packet = Literal["SUBMIT", "SUBMIT_RESP", "DELIVER", "DELIVER_RESP"]
+
+# The packets that there are, and where to find those that went wrong: by the projector's marks or by a try's state.
+_MARKS: Final[dict[tuple[Direction, Packet], tuple[str, ...]]] = {
+    ("from_customer", "SUBMIT"): ("over_limit",),
+    ("to_customer", "SUBMIT_RESP"): ("over_limit",),
+    ("to_carrier", "SUBMIT"): ("submit_refused", "submit_unanswered"),
+    ("from_carrier", "SUBMIT_RESP"): ("submit_refused",),
+    ("from_carrier", "DELIVER"): ("report_failed",),
+    ("to_carrier", "DELIVER_RESP"): (),
+}
+_STATES: Final[dict[tuple[Direction, Packet], tuple[str, ...]]] = {
+    ("to_customer", "DELIVER"): ("refused", "throttled", "unanswered", "expired"),
+    ("from_customer", "DELIVER_RESP"): ("refused", "throttled"),
+}
+# For each kind of exchange: where its request goes, what it is, and where the response goes.
+_EXCHANGES: Final[dict[str, tuple[Direction, Packet, Direction, Packet]]] = {
+    "taken": ("from_customer", "SUBMIT", "to_customer", "SUBMIT_RESP"),
+    "sent": ("to_carrier", "SUBMIT", "from_carrier", "SUBMIT_RESP"),
+    "heard": ("from_carrier", "DELIVER", "to_carrier", "DELIVER_RESP"),
+    "told": ("to_customer", "DELIVER", "from_customer", "DELIVER_RESP"),
+}
+
+
+class PacketFilter(Filter, kw_only=True):
+    direction: Direction | None = None
+    packet: Packet | None = None
+    result: Literal["ok", "failed"] | None = None
+    keyword: Keyword | None = None  # a number, or an id: ours, the customer's Msg_Id or the carrier's
+
+
+class Line(Struct, frozen=True, kw_only=True):
+    at: int  # our own responses bear the time of their request
+    direction: Direction
+    packet: Packet
+    ok: bool  # a request is not if it was refused or unanswered, or reports a failure
+    result: int | None  # the response's; None if none came
+    millis: int | None  # how long the peer took to respond
+    subject_id: int
+    is_uplink: bool
+    address: str
+    application_id: int | None
+    application: str | None
+    channel_id: int | None
+    channel: str | None
+    msg_id: int | None  # as on that link; signed, as stored
+    sequence: int | None
+    part: int | None
+    stat: str | None
+
+
+async def packets(db: Db, wanted: PacketFilter) -> Page[Line]:
+    wanted = checked(wanted, PacketFilter)
+    keyword = (wanted.keyword or "").strip()
+    kinds = [
+        (direction, packet)
+        for direction, packet in (*_MARKS, *_STATES)
+        if wanted.direction in (None, direction) and wanted.packet in (None, packet)
+    ]
+    async with bounded(db) as reader:
+
+        async def expand(ids: list[int]) -> list[tuple[int, int, Line]]:
+            lines: defaultdict[int, list[Line]] = defaultdict(list)
+            for row in await reader.fetch(Q.exchanges, ids=ids, low=ids[-1], high=ids[0], each_number=bool(keyword)):
+                lines[row["subject_id"]] += _lines(row)
+            return [
+                (subject_id, place, line)
+                for subject_id, own in lines.items()
+                for place, line in enumerate(sorted(own, key=lambda line: line.at))
+                if (line.direction, line.packet) in kinds and wanted.result in (None, "ok" if line.ok else "failed")
+            ]
+
+        sources: list[Source] = []
+        given_id = None
+        if keyword:
+            number, given_id, messages = await find_keyword(reader, keyword)
+            sources = [messages, source(reader, Q.uplinks, application_id=None, number=number, given_id=given_id)]
+        elif wanted.result == "failed":
+            sources = marked(reader, sorted({mark for kind in kinds for mark in _MARKS.get(kind, ())}), None, None)
+            for state in sorted({state for kind in kinds for state in _STATES.get(kind, ())}):
+                sources.append(source(reader, Q.unconfirmed, state=state, application_id=None))
+        elif kinds and all(kind in _STATES for kind in kinds):
+            sources = [source(reader, Q.tried)]
+        elif kinds:
+            uplinks = source(reader, Q.uplinks, application_id=None, number=None, given_id=None)
+            sources = [*messages_of(reader, None, None), uplinks]
+        return await walk(wanted, sources, expand, any_time=given_id is not None)
+
+
+def _lines(row: Row) -> Iterator[Line]:
+    shared: dict[str, Any] = dict(row)
+    out, request, back, response = _EXCHANGES[shared.pop("exchange")]
+    asked_at, answered_at = shared.pop("asked_at"), shared.pop("answered_at")
+    shared["millis"] = None if None in (asked_at, answered_at, row["result"]) else answered_at - asked_at
+    is_taken = row["result"] == Result.OK
+    is_good = is_taken and row["stat"] in (None, "DELIVRD", "ACCEPTD")
+    yield Line(at=asked_at or answered_at, direction=out, packet=request, ok=is_good, **shared)
+    if row["result"] is not None:
+        yield Line(at=answered_at or asked_at, direction=back, packet=response, ok=is_taken, **shared)

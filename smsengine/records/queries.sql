@@ -1,0 +1,197 @@
+-- name: prepare(millis)
+-- Each plan is made for its own values, which drops the filters that are not set and the days outside the range.
+SELECT set_config('statement_timeout', :millis, true), set_config('plan_cache_mode', 'force_custom_plan', true),
+       set_config('max_parallel_workers_per_gather', '0', true);
+
+-- name: among(ids, low, high, limit)
+SELECT id FROM unnest(:ids::bigint[]) id WHERE id >= :low AND id < :high ORDER BY id DESC LIMIT :limit;
+
+-- name: to_number(number, low, high, limit)
+SELECT id FROM messages WHERE address = :number COLLATE "C" AND id >= :low AND id < :high
+ORDER BY id + 0 DESC LIMIT :limit;
+
+-- name: scanned(text, tenant_id, application_id, low, high, limit)
+SELECT id FROM messages
+WHERE id >= :low AND id < :high AND (:text::text IS NULL OR strpos(content, :text) > 0)
+  AND (:tenant_id::integer IS NULL OR tenant_id = :tenant_id)
+  AND (:application_id::integer IS NULL OR application_id = :application_id)
+ORDER BY id DESC LIMIT :limit;
+
+-- name: marked(mark, tenant_id, application_id, channel_id, low, high, limit)
+-- A minute at a time, newest first, until there are enough. The recursion gives the order: a sort would read them all.
+WITH RECURSIVE marks AS NOT MATERIALIZED (
+    SELECT minute, ids FROM message_marks
+    WHERE (:mark::text IS NULL OR mark = :mark) AND (:tenant_id::integer IS NULL OR tenant_id = :tenant_id)
+      AND (:application_id::integer IS NULL OR application_id = :application_id)
+      AND (:channel_id::integer IS NULL OR channel_id = :channel_id)
+), minutes (minute) AS (
+    SELECT (id_millis(:high) / 60000)::integer
+    UNION ALL
+    SELECT earlier.minute FROM minutes, LATERAL (
+        SELECT minute FROM marks WHERE minute < minutes.minute AND minute >= (id_millis(:low) / 60000)::integer
+        ORDER BY minute DESC LIMIT 1
+    ) earlier
+)
+SELECT id FROM minutes, LATERAL (
+    SELECT DISTINCT id FROM marks, unnest(ids) id WHERE minute = minutes.minute AND id >= :low AND id < :high
+    ORDER BY id DESC LIMIT :limit
+) found LIMIT :limit;
+
+-- name: just_closed(fresh, mark, tenant_id, application_id, channel_id, low, high, limit)
+SELECT DISTINCT message_id FROM outcomes
+WHERE message_id >= greatest(:low::bigint, :fresh::bigint) AND message_id < :high
+  AND (:mark::text IS NULL OR status = :mark) AND (:tenant_id::integer IS NULL OR tenant_id = :tenant_id)
+  AND (:application_id::integer IS NULL OR application_id = :application_id)
+  AND (:channel_id::integer IS NULL OR channel_id = :channel_id OR attempt > 1)
+ORDER BY message_id DESC LIMIT :limit;
+
+-- name: still_open(mark, tenant_id, application_id, channel_id, low, high, limit)
+SELECT message_id FROM outbox
+WHERE message_id >= :low AND message_id < :high AND (:mark::text IS NULL OR status = :mark)
+  AND (:tenant_id::integer IS NULL OR application_id IN (SELECT id FROM applications WHERE tenant_id = :tenant_id))
+  AND (:application_id::integer IS NULL OR application_id = :application_id)
+  AND (:channel_id::integer IS NULL OR channel_id = :channel_id OR :channel_id = ANY (tried)
+       OR attempt > 0 AND (step <> 'sent' OR attempt > 1))
+ORDER BY message_id DESC LIMIT :limit;
+
+-- name: recharges(tenant_id, kind, low, high, limit)
+SELECT recharge_place(at, id) AS place FROM recharges
+WHERE recharge_place(at, id) >= :low AND recharge_place(at, id) < :high
+  AND (:tenant_id::integer IS NULL OR tenant_id = :tenant_id)
+  AND (:kind::text IS NULL OR (amount > 0) = (:kind = 'recharge'))
+ORDER BY place DESC LIMIT :limit;
+
+-- name: uplinks(application_id, number, given_id, low, high, limit)
+SELECT id FROM uplinks
+WHERE id >= :low AND id < :high AND (:application_id::integer IS NULL OR application_id = :application_id)
+  AND (:number::text IS NULL OR address = :number) AND (:given_id::bigint IS NULL OR id = :given_id)
+ORDER BY id DESC LIMIT :limit;
+
+-- name: tried(low, high, limit)
+SELECT DISTINCT subject_id FROM delivery_attempts WHERE subject_id >= :low AND subject_id < :high
+ORDER BY subject_id DESC LIMIT :limit;
+
+-- name: unconfirmed(state, application_id, low, high, limit)
+SELECT DISTINCT subject_id FROM delivery_attempts
+WHERE kind <> 'confirmed' AND kind = :state AND subject_id >= :low AND subject_id < :high
+  AND (:application_id::integer IS NULL OR :application_id = coalesce(
+      (SELECT application_id FROM messages WHERE id = subject_id AND id >= :low AND id < :high),
+      (SELECT application_id FROM uplinks WHERE id = subject_id)))
+ORDER BY subject_id DESC LIMIT :limit;
+
+-- name: messages(ids, low, high, number, text, tenant_id, application_id, channel_id, status, is_open)
+-- Here and below, OFFSET 0 keeps each look-up to the one day that holds the id.
+SELECT m.id, id_millis(m.id), m.msg_id, m.tenant_id, t.name, m.application_id, a.name, m.address, m.content, m.class,
+       m.carrier, m.province, m.units, m.amount, s.status, s.stat, s.reason, s.money, s.attempt, s.at, s.channel_id,
+       c.name
+FROM unnest(:ids::bigint[]) wanted (id)
+CROSS JOIN LATERAL (
+    SELECT * FROM messages WHERE id = wanted.id AND id BETWEEN :low AND :high
+      AND (:number::text IS NULL OR address = :number) AND (:text::text IS NULL OR strpos(content, :text) > 0)
+      AND (:tenant_id::integer IS NULL OR tenant_id = :tenant_id)
+      AND (:application_id::integer IS NULL OR application_id = :application_id) OFFSET 0
+) m
+CROSS JOIN LATERAL (
+    (SELECT status, stat, reason, money, attempt, at, channel_id FROM outcomes
+     WHERE message_id = m.id AND message_id BETWEEN :low AND :high ORDER BY revision DESC LIMIT 1)
+    UNION ALL SELECT status, stat, reason, money, attempt, NULL, channel_id FROM outbox WHERE message_id = m.id
+    LIMIT 1
+) s
+JOIN tenants t ON t.id = m.tenant_id JOIN applications a ON a.id = m.application_id
+LEFT JOIN channels c ON c.id = s.channel_id
+WHERE (:status::text IS NULL OR s.status = :status) AND (:is_open::boolean IS NULL OR (s.at IS NULL) = :is_open)
+  AND (:channel_id::integer IS NULL OR s.channel_id = :channel_id OR EXISTS (
+      SELECT FROM attempts WHERE message_id = m.id AND message_id BETWEEN :low AND :high AND channel_id = :channel_id
+      OFFSET 0));
+
+-- name: movements(ids, low, high, kind, number, tenant_id, application_id)
+SELECT m.id, l.place, l.at, l.move, l.cash, l.frozen, m.tenant_id, t.name, m.application_id, a.name, m.id, m.address,
+       NULL::integer, NULL::bigint, NULL, NULL
+FROM unnest(:ids::bigint[]) wanted (id)
+CROSS JOIN LATERAL (
+    SELECT id, tenant_id, application_id, address FROM messages WHERE id = wanted.id AND id BETWEEN :low AND :high
+      AND (:number::text IS NULL OR address = :number) AND (:tenant_id::integer IS NULL OR tenant_id = :tenant_id)
+      AND (:application_id::integer IS NULL OR application_id = :application_id) OFFSET 0
+) m
+CROSS JOIN LATERAL (
+    SELECT *, row_number() OVER (ORDER BY move <> 'freeze', move <> 'charge', at) AS place FROM message_ledger
+    WHERE message_id = m.id AND message_id BETWEEN :low AND :high AND (:kind::text IS NULL OR move = :kind)
+) l
+JOIN tenants t ON t.id = m.tenant_id JOIN applications a ON a.id = m.application_id
+UNION ALL
+SELECT recharge_place(r.at, r.id), r.id, id_millis(recharge_place(r.at, r.id)),
+       CASE WHEN r.amount > 0 THEN 'recharge' ELSE 'reversal' END, r.amount, 0, r.tenant_id, t.name, NULL, NULL, NULL,
+       NULL, r.id, r.cash_after, r.actor, r.note
+FROM recharges r JOIN tenants t ON t.id = r.tenant_id WHERE recharge_place(r.at, r.id) = ANY (:ids);
+
+-- name: owed(application_id, kind, state, low, high, limit)
+SELECT d.id, d.subject_id, CASE WHEN d.stat IS NULL THEN 'uplink' ELSE 'receipt' END,
+       CASE WHEN d.tries > 0 THEN 'retrying' ELSE 'waiting' END, id_millis(d.id), d.msg_id, d.address, d.tries,
+       t.id, t.name, a.id, a.name, d.stat, d.due_at
+FROM applications a JOIN tenants t ON t.id = a.tenant_id, LATERAL (
+    SELECT * FROM deliveries WHERE application_id = a.id AND id >= :low AND id < :high
+      AND (:kind::text IS NULL OR (stat IS NULL) = (:kind = 'uplink'))
+      AND (:state::text IS NULL OR (tries > 0) = (:state = 'retrying'))
+    ORDER BY id DESC LIMIT :limit
+) d
+WHERE :application_id::integer IS NULL OR a.id = :application_id ORDER BY d.id DESC LIMIT :limit;
+
+-- name: tries(ids, low, high, application_id, kind, state)
+SELECT wanted.id, d.place, d.delivery_id, wanted.id, s.kind, d.kind, d.at, d.msg_id, s.address, d.try, t.id, t.name,
+       a.id, a.name, d.written_at, d.result, d.last
+FROM unnest(:ids::bigint[]) wanted (id)
+CROSS JOIN LATERAL (
+    SELECT 'receipt' AS kind, application_id, address FROM messages WHERE id = wanted.id AND id BETWEEN :low AND :high
+    UNION ALL SELECT 'uplink', application_id, address FROM uplinks WHERE id = wanted.id LIMIT 1
+) s
+CROSS JOIN LATERAL (
+    SELECT *, row_number() OVER (ORDER BY at, delivery_id, try) AS place FROM delivery_attempts
+    WHERE subject_id = wanted.id AND subject_id BETWEEN :low AND :high
+) d
+JOIN applications a ON a.id = s.application_id JOIN tenants t ON t.id = a.tenant_id
+WHERE (:application_id::integer IS NULL OR a.id = :application_id) AND (:kind::text IS NULL OR s.kind = :kind)
+  AND (:state::text IS NULL OR d.kind = :state);
+
+-- name: exchanges(ids, low, high, each_number)
+-- A request and its response to a row.
+WITH subjects AS MATERIALIZED (
+    SELECT s.* FROM unnest(:ids::bigint[]) wanted (id), LATERAL (
+        SELECT id, false AS is_uplink, address, application_id, connection, sequence,
+               CASE WHEN source = 'cmpp' THEN coalesce(part_ids, ARRAY[msg_id]) END AS msg_ids, NULL::integer AS channel_id
+        FROM messages WHERE id = wanted.id AND id BETWEEN :low AND :high
+        UNION ALL
+        -- Only the first packet's Msg_Id is kept.
+        SELECT id, true, address, application_id, NULL, NULL,
+               carrier_id || array_fill(NULL::bigint, ARRAY[greatest(parts - missing - 1, 0)]), channel_id
+        FROM uplinks WHERE id = wanted.id LIMIT 1
+    ) s
+)
+SELECT s.id AS subject_id, s.is_uplink, s.address, s.application_id, a.name AS application, c.name AS channel,
+       e.exchange, e.asked_at, e.answered_at, e.result, e.channel_id, e.msg_id, e.sequence, e.part, e.stat
+FROM subjects s CROSS JOIN LATERAL (
+    SELECT 1 AS stage, CASE WHEN s.is_uplink THEN 'heard' ELSE 'taken' END AS exchange, id_millis(s.id) AS asked_at,
+           NULL::bigint AS answered_at,
+           CASE WHEN EXISTS (SELECT FROM outcomes WHERE message_id = s.id AND message_id BETWEEN :low AND :high
+                             AND stat = 'DAYLIMT' AND attempt = 0 OFFSET 0) THEN 8 ELSE 0 END::bigint AS result,
+           s.channel_id, p.msg_id, CASE WHEN cardinality(s.msg_ids) = 1 THEN s.sequence END AS sequence,
+           p.part::integer, NULL AS stat
+    FROM unnest(s.msg_ids) WITH ORDINALITY p (msg_id, part)
+    -- One SUBMIT to many numbers makes messages in a row, and is listed with the first.
+    WHERE :each_number OR (
+        SELECT (application_id, connection, sequence) = (s.application_id, s.connection, s.sequence) FROM messages
+        WHERE id < s.id AND id > s.id - (1::bigint << 32) AND id BETWEEN :low - (1::bigint << 32) AND :high
+        ORDER BY id DESC LIMIT 1) IS NOT TRUE
+    UNION ALL
+    SELECT 2, 'sent', written_at, at, result, channel_id, carrier_id, sequence, part, NULL FROM (
+        SELECT *, count(result) OVER (PARTITION BY attempt, part, sequence) AS responses FROM answers
+        WHERE message_id = s.id AND message_id BETWEEN :low AND :high AND kind NOT IN ('unsent', 'inferred')
+    ) answered WHERE kind <> 'lost' OR responses = 0
+    UNION ALL
+    SELECT 3, 'heard', at, NULL, 0, channel_id, carrier_id, NULL, part, stat FROM receipts
+    WHERE message_id = s.id AND message_id BETWEEN :low AND :high
+    UNION ALL
+    SELECT 4, 'told', written_at, at, result, NULL, msg_id, sequence, NULL, NULL FROM delivery_attempts
+    WHERE subject_id = s.id AND subject_id BETWEEN :low AND :high AND written_at IS NOT NULL
+) e
+LEFT JOIN applications a ON a.id = s.application_id LEFT JOIN channels c ON c.id = e.channel_id
+ORDER BY s.id, e.stage, e.asked_at, e.part, e.msg_id, e.sequence;

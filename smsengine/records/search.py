@@ -1,0 +1,86 @@
+"""The search for messages."""
+
+from typing import Annotated, Final, Literal
+
+from msgspec import Meta, Struct
+
+from smsengine import clock
+from smsengine.access.inputs import checked, require
+from smsengine.records.paging import Filter, Id, Keyword, Page, Q, bounded, source, walk
+from smsengine.records.sources import find_keyword, messages_of, read_number
+from smsengine.storage.database import Db
+
+OPEN: Final = ("open", "scheduled", "queued", "submitted", "unknown")
+TEXT_RANGE: Final = clock.DAY
+
+Status = Literal[
+    "open", "scheduled", "queued", "submitted", "unknown",
+    "delivered", "undelivered", "submit_failed", "timeout", "expired", "canceled", "rejected", "filtered",
+]  # fmt: skip
+
+
+class MessageFilter(Filter, kw_only=True):
+    id: Keyword | None = None  # ours, the customer's Msg_Id or the carrier's; found however old
+    number: Keyword | None = None
+    text: Annotated[str, Meta(max_length=200)] | None = None  # contained as written
+    tenant_id: Id | None = None
+    application_id: Id | None = None
+    channel_id: Id | None = None  # was tried on it, waits for it or ended there
+    status: Status | None = None  # "open" is any status that is not final
+
+
+class Found(Struct, frozen=True):
+    id: int
+    at: int
+    msg_id: int | None  # signed, as stored
+    tenant_id: int
+    tenant: str
+    application_id: int
+    application: str
+    address: str
+    content: str
+    message_class: str
+    carrier: str
+    province: str | None
+    units: int
+    amount: int
+    status: str
+    stat: str | None
+    reason: str | None
+    money: str
+    attempts: int
+    done_at: int | None
+    channel_id: int | None
+    channel: str | None
+
+
+async def search(db: Db, wanted: MessageFilter) -> Page[Found]:
+    wanted = checked(wanted, MessageFilter)
+    number, text, given_id = read_number(wanted.number), wanted.text or None, (wanted.id or "").strip()
+    owner = {"tenant_id": wanted.tenant_id, "application_id": wanted.application_id}
+    status = None if wanted.status == "open" else wanted.status
+    is_open = wanted.status in OPEN if wanted.status else None
+    is_brief = wanted.since is not None and (wanted.until or clock.now()) - wanted.since <= TEXT_RANGE + clock.MINUTE
+    is_narrow = given_id or number or any(owner.values()) or is_brief
+    require(not text or is_narrow, "text", "also choose a tenant, a number, or a time range of at most 24 hours")
+
+    async with bounded(db) as reader:
+
+        async def expand(ids: list[int]) -> list[tuple[int, int, Found]]:
+            rows = await reader.fetch(
+                Q.messages, ids=ids, low=ids[-1], high=ids[0], number=number, text=text, channel_id=wanted.channel_id,
+                status=status, is_open=is_open, **owner,
+            )  # fmt: skip
+            return [(row[0], 0, Found(*row)) for row in rows]
+
+        if given_id:
+            sources = [(await find_keyword(reader, given_id))[2]]
+        elif number:
+            sources = [source(reader, Q.to_number, number=number)]
+        elif text and is_brief and wanted.status in (None, "delivered"):
+            sources = [source(reader, Q.scanned, text=text, **owner)]
+        else:
+            sources = messages_of(
+                reader, wanted.tenant_id, wanted.application_id, wanted.channel_id, status, is_open=is_open
+            )
+        return await walk(wanted, sources, expand, any_time=bool(given_id))

@@ -1,0 +1,83 @@
+"""Folds the journal's batches into sums and marks, off the sending path.
+
+A batch names the messages that it touched, and shares its transaction id (xmin) with exactly the facts that it wrote.
+Times could not tell them apart: two batches may share a millisecond, and a clock may step back. The sums, the cursor
+and the pruning of batches commit together, so each fact counts once whenever the process dies.
+"""
+
+from collections.abc import Iterable, Sequence
+from time import monotonic
+from typing import Final
+
+import trio
+
+from smsengine import clock
+from smsengine.sending.ids import first_id
+from smsengine.storage.database import Database, Db, Row
+from smsengine.storage.queries import load_queries
+
+Q = load_queries(__file__, "projector.sql")
+
+PAUSE_SECONDS: Final = 2.0
+MOST_BATCHES: Final = 2000
+MOST_IDS: Final = 100_000
+
+
+class Projector:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    async def run(self) -> None:
+        while True:
+            began = monotonic()
+            is_behind = await self.step()
+            await trio.sleep(monotonic() - began if is_behind else PAUSE_SECONDS)
+
+    async def catch_up(self) -> None:
+        while await self.step():
+            pass
+
+    async def step(self) -> bool:
+        """Fold a bounded number of batches. Returns whether more were waiting."""
+        async with self._database.transaction("repeatable_read") as db:
+            await db.execute(Q.prepare)
+            cursors = await db.fetch(Q.cursors)
+            if not all(cursor["trusted"] for cursor in cursors):
+                await _start_over(db, cursors, ())
+                return False
+            return any([await _fold_next(db, *cursor[:3]) for cursor in cursors])  # a list, so that each has a turn
+
+    async def recount(self, days: Iterable[int]) -> None:
+        """Make these days' sums and marks again from their facts, and catch up."""
+        async with self._database.transaction("repeatable_read") as db:
+            await db.execute(Q.prepare)
+            await _start_over(db, await db.fetch(Q.cursors), days)
+
+
+async def _fold_next(db: Db, node: int, after: int, latest: int) -> bool:
+    if after >= latest:
+        return False
+    last, writers = await db.fetchrow(
+        Q.next_batches, node=node, after=after, most_batches=MOST_BATCHES, most_ids=MOST_IDS
+    )
+    if ranges := await db.fetch(Q.touched_ranges, node=node, after=after, last=last):
+        await _fold(db, ranges, writers)
+    await db.execute(Q.advance, node=node, number=last)
+    return bool(last < latest)
+
+
+async def _start_over(db: Db, cursors: list[Row], days: Iterable[int]) -> None:
+    """Count whole days. A restore from a dump needs this, since it gives every row a new transaction id."""
+    days = set(days)
+    for node, after, latest, _ in cursors:
+        days.update(row[0] for row in await db.fetch(Q.touched_days, node=node, after=after))
+        await db.execute(Q.advance, node=node, number=latest)
+    for day in sorted(days):
+        await db.execute(Q.forget_day, day=day)
+        for hour in range(clock.start_of(day), clock.start_of(day + 1), clock.HOUR):
+            await _fold(db, [(first_id(hour), first_id(hour + clock.HOUR) - 1)], None)
+
+
+async def _fold(db: Db, ranges: Sequence[tuple[int, int]], writers: list[int] | None) -> None:
+    firsts, lasts = zip(*ranges, strict=True)
+    await db.execute(Q.fold, firsts=firsts, lasts=lasts, low=min(firsts), high=max(lasts), writers=writers)

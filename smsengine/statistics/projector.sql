@@ -1,0 +1,172 @@
+-- name: prepare()
+-- One projector writes at a time, and the lock comes before the snapshot. Facts are read by range and joined by hash.
+LOCK projector_cursors IN SHARE ROW EXCLUSIVE MODE;
+SET LOCAL plan_cache_mode = force_custom_plan;
+SET LOCAL enable_nestloop = off;
+SET LOCAL enable_mergejoin = off;
+SET LOCAL enable_sort = off;
+SET LOCAL max_parallel_workers_per_gather = 0;
+SET LOCAL work_mem = '64MB';
+SET LOCAL synchronous_commit = off;
+
+-- name: cursors()
+WITH RECURSIVE nodes AS (
+    SELECT min(node) AS node FROM batches
+    UNION ALL SELECT (SELECT min(node) FROM batches WHERE node > nodes.node) FROM nodes WHERE node IS NOT NULL
+)
+SELECT n.node, coalesce(c.number, 0) AS number, (SELECT max(number) FROM batches WHERE node = n.node) AS latest,
+       coalesce(c.xmin = c.written_by, false) AS trusted
+FROM nodes n LEFT JOIN projector_cursors c USING (node) WHERE n.node IS NOT NULL;
+
+-- name: next_batches(node, after, most_batches, most_ids)
+SELECT max(number) AS last, array_agg(writer) AS writers FROM (
+    SELECT number, xmin AS writer,
+           sum(pg_column_size(touched) / 8) OVER (ORDER BY number) - pg_column_size(touched) / 8 AS earlier
+    FROM batches WHERE node = :node AND number > :after ORDER BY number LIMIT :most_batches
+) b WHERE earlier < :most_ids;
+
+-- name: touched_ranges(node, after, last)
+-- Ids that lie within 16 ms of each other are read as one range.
+SELECT min(id), max(id) FROM (
+    SELECT unnest(touched) AS id FROM batches WHERE node = :node AND number > :after AND number <= :last
+) t GROUP BY id >> 26;
+
+-- name: touched_days(node, after)
+SELECT DISTINCT day_of(id_millis(unnest(touched))) FROM batches WHERE node = :node AND number > :after;
+
+-- name: advance(node, number)
+-- The journal needs its last batch, which is never earlier than the cursor's.
+WITH pruned AS (DELETE FROM batches WHERE node = :node AND number < :number)
+INSERT INTO projector_cursors VALUES (:node, :number, pg_current_xact_id()::xid)
+ON CONFLICT (node) DO UPDATE SET number = excluded.number, written_by = excluded.written_by;
+
+-- name: forget_day(day)
+WITH sums AS (
+    DELETE FROM traffic WHERE span IN ('hour', 'day') AND start >= day_start(:day) AND start < day_start(:day + 1)
+), money AS (DELETE FROM money_days WHERE message_day = :day)
+DELETE FROM message_marks WHERE minute >= day_start(:day) / 60000 AND minute < day_start(:day + 1) / 60000;
+
+-- name: fold(firsts, lasts, low, high, writers)
+-- Adds the facts in these ranges of ids that these transactions wrote, or all of them if `writers` is null.
+WITH ranges AS (SELECT * FROM unnest(:firsts::bigint[], :lasts::bigint[]) r (first, last)),
+m AS MATERIALIZED (
+    SELECT f.* FROM ranges, LATERAL (
+        SELECT id, (id_millis(id) / 60000)::integer AS minute, tenant_id, application_id,
+               coalesce(signature_id, 0) AS signature_id, units, amount, send_at,
+               (:writers::xid[] IS NULL OR xmin = ANY (:writers)) AS new
+        FROM messages WHERE id BETWEEN first AND last AND id BETWEEN :low AND :high OFFSET 0) f
+), t AS MATERIALIZED (
+    SELECT f.* FROM ranges, LATERAL (
+        SELECT message_id, attempt, channel_id, parts, cost, cost_on = 'delivery' AS on_delivery,
+               (:writers IS NULL OR xmin = ANY (:writers)) AS new
+        FROM attempts WHERE message_id BETWEEN first AND last AND message_id BETWEEN :low AND :high OFFSET 0) f
+), a AS MATERIALIZED (
+    SELECT f.* FROM ranges, LATERAL (
+        SELECT message_id, attempt, part, at, charged, kind, (:writers IS NULL OR xmin = ANY (:writers)) AS new
+        FROM answers WHERE message_id BETWEEN first AND last AND message_id BETWEEN :low AND :high OFFSET 0) f
+), r AS (
+    SELECT f.* FROM ranges, LATERAL (
+        SELECT message_id FROM receipts
+        WHERE message_id BETWEEN first AND last AND message_id BETWEEN :low AND :high
+          AND stat NOT IN ('DELIVRD', 'ACCEPTD') AND (:writers IS NULL OR xmin = ANY (:writers)) OFFSET 0) f
+), o AS MATERIALIZED (
+    SELECT f.* FROM ranges, LATERAL (
+        SELECT message_id, at, amount, coalesce(channel_id, 0) AS channel_id, revision, attempt, status, move,
+               status = 'delivered' AS good, stat = 'DAYLIMT' AND attempt = 0 AS over_limit
+        FROM outcomes WHERE message_id BETWEEN first AND last AND message_id BETWEEN :low AND :high
+          AND (:writers IS NULL OR xmin = ANY (:writers)) OFFSET 0) f
+),
+-- Attempts that another followed.
+superseded AS MATERIALIZED (
+    SELECT t.message_id, t.attempt, t.channel_id, following.new FROM t JOIN t following
+    ON following.attempt > 1 AND (following.message_id, following.attempt - 1) = (t.message_id, t.attempt)
+),
+-- Each new outcome beside each of its message's attempts, or alone if there is none.
+verdicts AS MATERIALIZED (
+    SELECT o.*, t.channel_id AS tried_on, t.attempt = o.attempt AS decisive, s.attempt IS NULL AS latest,
+           CASE WHEN t.on_delivery THEN t.cost * t.parts ELSE 0 END AS cost
+    FROM o LEFT JOIN t USING (message_id)
+    LEFT JOIN superseded s ON (s.message_id, s.attempt) = (t.message_id, t.attempt)
+),
+-- What each new fact adds. `n` is -1 where it takes back what an earlier fact added.
+changes (message_id, channel_id, what, n, value, day) AS (
+    SELECT message_id, channel_id, 'submitted', 1, 0::bigint, 0 FROM t WHERE new
+    UNION ALL SELECT message_id, channel_id, 'failed', 1, 0, 0 FROM superseded WHERE new
+    UNION ALL
+    SELECT a.message_id, t.channel_id, 'cost', 1, t.cost, 0 FROM a JOIN t USING (message_id, attempt)
+    WHERE a.new AND NOT t.on_delivery AND (a.kind = 'inferred' OR a.kind = 'accepted'
+        AND (a.message_id, a.attempt, a.part) NOT IN (SELECT message_id, attempt, part FROM a WHERE kind = 'inferred'))
+    UNION ALL SELECT message_id, 0, 'charge', 1, charged, day_of(at) FROM a WHERE new AND charged <> 0
+    UNION ALL SELECT message_id, 0, move, 1, amount, day_of(at) FROM o WHERE move IS NOT NULL
+    UNION ALL
+    SELECT message_id, 0, CASE WHEN good THEN 'delivered' WHEN status IN ('rejected', 'filtered') THEN 'refused'
+                               ELSE 'failed' END, 1, CASE WHEN good AND revision = 1 THEN at ELSE 0 END, 0 FROM o
+    UNION ALL
+    SELECT message_id, 0, CASE WHEN good THEN 'failed' ELSE 'delivered' END, -1, 0, 0 FROM o WHERE revision > 1
+    -- Once a message is closed, every attempt has failed but the one that delivered it.
+    UNION ALL
+    SELECT message_id, tried_on, 'delivered', CASE WHEN good THEN 1 ELSE -1 END,
+           CASE WHEN revision = 1 THEN at ELSE 0 END, 0
+    FROM verdicts WHERE decisive AND (good OR revision > 1)
+    UNION ALL
+    SELECT message_id, tried_on, 'failed', n, 0, 0 FROM verdicts, LATERAL (
+        SELECT (revision = 1 AND latest)::integer
+               + CASE WHEN NOT decisive THEN 0 WHEN good THEN -1 ELSE (revision > 1)::integer END AS n) change
+    WHERE n <> 0 AND tried_on IS NOT NULL
+    UNION ALL
+    SELECT message_id, tried_on, 'cost', 1, cost, 0 FROM verdicts WHERE cost <> 0 AND decisive AND good AND revision = 1
+), sums AS MATERIALIZED (
+    SELECT minute / 60 * 3600000::bigint AS hour, tenant_id, application_id, signature_id, channel_id, what, day,
+           sum(n) AS n, sum(n * units) AS units, sum(CASE what WHEN 'delivered' THEN n * amount ELSE value END) AS money,
+           count(*) FILTER (WHERE what = 'delivered' AND value > 0) AS timed,
+           coalesce(sum(greatest(value - send_at, 0)) FILTER (WHERE what = 'delivered' AND value > 0), 0) AS millis
+    FROM changes JOIN m ON m.id = message_id GROUP BY 1, 2, 3, 4, 5, 6, 7
+    UNION ALL
+    SELECT minute / 60 * 3600000::bigint, tenant_id, application_id, signature_id, 0, 'submitted', 0, count(*),
+           sum(units), 0, 0, 0
+    FROM m WHERE new GROUP BY 1, 2, 3, 4
+), new_traffic AS (
+    INSERT INTO traffic AS old
+    SELECT span, start, tenant_id, application_id, signature_id, under,
+           sum(n * (what = 'submitted')::integer), sum(n * (what = 'refused')::integer),
+           sum(n * (what = 'delivered')::integer), sum(n * (what = 'failed')::integer),
+           sum(units * (what = 'submitted')::integer), sum(units * (what = 'refused')::integer),
+           sum(units * (what = 'delivered')::integer), sum(units * (what = 'failed')::integer),
+           sum(CASE WHEN what IN ('charge', 'debit') OR what = 'delivered' AND under <> 0 THEN money
+                    WHEN what IN ('refund', 'credit') THEN -money ELSE 0 END),
+           sum(money * (what IN ('refund', 'credit', 'release'))::integer), sum(money * (what = 'cost')::integer),
+           sum(timed), sum(millis)
+    FROM sums, LATERAL (VALUES ('hour', hour), ('day', day_start(day_of(hour)))) spans (span, start),
+         LATERAL (SELECT channel_id UNION ALL SELECT 0 WHERE what = 'cost') channels (under)
+    GROUP BY 1, 2, 3, 4, 5, 6
+    ON CONFLICT (span, start, application_id, signature_id, channel_id) DO UPDATE SET
+        submitted = old.submitted + excluded.submitted, refused = old.refused + excluded.refused,
+        delivered = old.delivered + excluded.delivered, failed = old.failed + excluded.failed,
+        submitted_units = old.submitted_units + excluded.submitted_units,
+        refused_units = old.refused_units + excluded.refused_units,
+        delivered_units = old.delivered_units + excluded.delivered_units,
+        failed_units = old.failed_units + excluded.failed_units,
+        spent = old.spent + excluded.spent, returned = old.returned + excluded.returned,
+        cost = old.cost + excluded.cost, timed = old.timed + excluded.timed,
+        timed_millis = old.timed_millis + excluded.timed_millis
+), new_money AS (
+    INSERT INTO money_days AS old
+    SELECT day, tenant_id, day_of(hour), sum(money * (what IN ('charge', 'debit'))::integer),
+           sum(money * (what IN ('refund', 'credit'))::integer), sum(money * (what = 'release')::integer)
+    FROM sums WHERE day <> 0 GROUP BY 1, 2, 3
+    ON CONFLICT (day, tenant_id, message_day) DO UPDATE SET
+        charged = old.charged + excluded.charged, refunded = old.refunded + excluded.refunded,
+        released = old.released + excluded.released
+), marks (message_id, channel_id, mark) AS (
+    SELECT message_id, coalesce(tried_on, channel_id), status FROM verdicts
+    UNION ALL SELECT message_id, channel_id, status FROM verdicts WHERE latest AND tried_on <> channel_id
+    UNION ALL SELECT message_id, 0, move FROM o WHERE move <> 'charge'
+    UNION ALL SELECT message_id, 0, 'over_limit' FROM o WHERE over_limit
+    UNION ALL SELECT message_id, 0, 'report_failed' FROM r
+    UNION ALL
+    SELECT message_id, 0, CASE kind WHEN 'lost' THEN 'submit_unanswered' ELSE 'submit_refused' END
+    FROM a WHERE new AND kind IN ('refused', 'throttled', 'lost')
+)
+INSERT INTO message_marks
+SELECT minute, tenant_id, application_id, channel_id, mark, array_agg(id)
+FROM marks JOIN m ON m.id = message_id GROUP BY 1, 2, 3, 4, 5;

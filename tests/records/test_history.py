@@ -1,0 +1,120 @@
+"""Lists on a generated history, each against the same question asked plainly of the facts."""
+
+import itertools
+
+import pytest
+import trio
+
+from bench import history
+from smsengine import clock
+from smsengine.access.inputs import Invalid
+from smsengine.cmpp.stamps import unsigned
+from smsengine.messages.check import check
+from smsengine.records import deliveries, paging
+from smsengine.records.ledger import LedgerFilter, ledger
+from smsengine.records.protocol import PacketFilter, packets
+from smsengine.records.search import MessageFilter, search
+from smsengine.sending.ids import moment_of
+from smsengine.setup.apply import apply_file
+from smsengine.statistics import figures
+from smsengine.storage.secrets import open_vault
+from tests.support.machine import free_port
+
+MESSAGES = 1500
+
+
+@pytest.fixture
+async def db(config, database, tmp_path):
+    (path := tmp_path / "history.toml").write_text(history.setup_text(free_port()))
+    await apply_file(path, database, await open_vault(config, database))
+    await history.fill(database, MESSAGES, days=3)
+    return database
+
+
+async def everything(service, db, shape, **values):
+    rows, after, first = [], None, None
+    while True:
+        page = await service(db, shape(size=100, after=after, **values))
+        rows, after, first = rows + page.rows, page.after, first or page
+        if after is None:
+            assert (first.count, first.is_capped) == (min(len(rows), paging.COUNT_CAP), len(rows) > paging.COUNT_CAP)
+            return rows
+
+
+async def test_any_combination_of_filters_finds_exactly_its_messages(db):
+    assert (await check(db)).problems == []
+    assert sum(day.messages.submitted for day in await figures.by_day(db, figures.Scope())) == MESSAGES
+    facts = await db.fetch(
+        """SELECT m.*, coalesce(v.status, o.status) AS status, o.status IS NOT NULL AS is_open,
+                  coalesce(v.channel_id, o.channel_id)
+                  || ARRAY(SELECT channel_id FROM attempts WHERE message_id = id) AS channels
+           FROM messages m LEFT JOIN outcomes v ON v.message_id = id LEFT JOIN outbox o ON o.message_id = id
+           ORDER BY id DESC"""
+    )
+    since = clock.now() - 20 * clock.HOUR
+    choices = [
+        [{}, {"tenant_id": 1}, {"application_id": 2}, {"tenant_id": history.TENANTS}],
+        [{}, {"channel_id": 2}],
+        [{}, {"status": "undelivered"}, {"status": "open"}, {"status": "submitted"}, {"status": "canceled"}],
+        [{}, {"since": since, "text": "1"}],
+    ]
+    tests = {
+        "channel_id": lambda row, value: value in row["channels"],
+        "status": lambda row, value: row["is_open"] if value == "open" else row["status"] == value,
+        "since": lambda row, value: moment_of(row["id"]) >= value,
+        "text": lambda row, value: value in row["content"],
+    }
+    for choice in itertools.product(*choices):
+        values = {key: value for part in choice for key, value in part.items()}
+        expected = [
+            row["id"]
+            for row in facts
+            if all(tests[key](row, value) if key in tests else row[key] == value for key, value in values.items())
+        ]
+        assert [row.id for row in await everything(search, db, MessageFilter, **values)] == expected, values
+
+    one = facts[700]
+    for values in {"id": str(one["id"])}, {"id": str(unsigned(one["msg_id"]))}, {"number": f"+86 {one['address']}"}:
+        assert one["id"] in [row.id for row in (await search(db, MessageFilter(**values))).rows]
+    for text in "%", "_", "' OR true --", "\\":
+        assert (await search(db, MessageFilter(tenant_id=1, text=text))).rows == []
+
+
+async def test_the_ledger_deliveries_and_packets_hold_all_the_facts(db):
+    movements = await everything(ledger, db, LedgerFilter, tenant_id=2)
+    account = await db.fetchrow("SELECT cash, frozen FROM accounts WHERE tenant_id = 2")
+    assert (sum(row.cash for row in movements), sum(row.frozen for row in movements)) == tuple(account)
+    for kind in ("recharge", "freeze", "charge", "refund", "release", "debit"):
+        found = await everything(ledger, db, LedgerFilter, tenant_id=2, kind=kind)
+        assert found == [row for row in movements if row.kind == kind]
+
+    tries = await everything(deliveries.tried, db, deliveries.TryFilter)
+    assert len(tries) == await db.fetchval("SELECT count(*) FROM delivery_attempts")
+    for values in {"state": "unanswered"}, {"application_id": 3}, {"application_id": 1, "state": "unanswered"}:
+        expected = [row for row in tries if all(getattr(row, key) == value for key, value in values.items())]
+        assert await everything(deliveries.tried, db, deliveries.TryFilter, **values) == expected
+
+    since = clock.now() - 12 * clock.HOUR
+    lines = await everything(packets, db, PacketFilter, since=since)
+    failed = await everything(packets, db, PacketFilter, since=since, result="failed")
+    assert failed == [line for line in lines if not line.ok] != []
+
+
+@pytest.mark.parametrize(
+    "values",
+    [{"text": "验证码"}, {"size": 101}, {"after": "x"}, {"number": "12"}, {"text": "\0"}, {"since": 2**63}],
+)
+async def test_a_bad_filter_names_its_field(database, values):
+    with pytest.raises(Invalid) as raised:
+        await search(database, MessageFilter(**values))
+    assert [raised.value.key] == list(values)
+
+
+async def test_a_slow_search_asks_to_be_narrowed_and_leaves_a_transaction_usable(database, monkeypatch):
+    monkeypatch.setattr(paging, "SECONDS", 0.1)
+    async with database.transaction() as blocker, database.transaction() as own:
+        await blocker.execute("LOCK messages")
+        for db in database, own:
+            with trio.fail_after(5), pytest.raises(paging.TooBroad, match="Narrow it"):
+                await search(db, MessageFilter())
+        assert await own.fetchval("SHOW statement_timeout") == "0"

@@ -1,0 +1,77 @@
+"""Lists on what a real node writes."""
+
+from collections import Counter
+
+from smsengine.records import deliveries
+from smsengine.records.protocol import PacketFilter, packets
+from smsengine.records.search import MessageFilter, search
+from smsengine.simulator import Behaviour
+from smsengine.statistics.projector import Projector
+from tests.support.machine import eventually
+from tests.support.stack import NUMBER, SIGNATURE, TEXT, open_stack
+
+
+async def logged(stack, count, **values):
+    """The log, oldest first, once it has this many lines."""
+
+    async def whole():
+        rows = (await packets(stack.database, PacketFilter(size=100, **values))).rows
+        return len(rows) >= count and rows[::-1]
+
+    return await eventually(whole)
+
+
+async def test_a_message_and_its_reply_leave_a_line_for_each_packet(config):
+    async with open_stack(config) as stack, stack.customer() as customer:
+        sent = await customer.submit(NUMBER, TEXT)
+        await customer.next_receipt()
+        stack.carrier.send_uplink(NUMBER, "10690001", "收到")
+        await customer.next_uplink()
+        lines = await logged(stack, 12, keyword=NUMBER)
+        back = ["from_carrier DELIVER", "to_carrier DELIVER_RESP", "to_customer DELIVER", "from_customer DELIVER_RESP"]
+        out = ["from_customer SUBMIT", "to_customer SUBMIT_RESP", "to_carrier SUBMIT", "from_carrier SUBMIT_RESP"]
+        assert [f"{line.direction} {line.packet}" for line in lines] == out + back + back
+        assert all(line.ok for line in lines)
+        assert await logged(stack, 8, keyword=str(sent.msg_id)) == lines[:8]
+        [tried] = (await deliveries.tried(stack.database, deliveries.TryFilter(kind="uplink"))).rows
+        assert (tried.state, tried.application) == ("confirmed", "web")
+
+
+async def test_parts_are_packets_of_their_own_and_many_numbers_share_one(config):
+    async with open_stack(config) as stack, stack.customer() as customer:
+        await customer.submit([NUMBER, "13800138001"], TEXT)
+        await customer.submit(NUMBER, SIGNATURE + "长" * 100)
+        await customer.next_receipts(4)
+        lines = await logged(stack, 30)
+        submits = Counter(line.direction for line in lines if line.packet == "SUBMIT")
+        assert (len(lines), submits) == (30, {"from_customer": 3, "to_carrier": 4})
+
+
+async def test_a_channel_that_was_only_tried_is_found_with_its_refusal(config, monkeypatch):
+    async with open_stack(config, Behaviour(refuse_share=1), start=False) as stack:
+        await stack.add_channel("b")
+        await stack.start()
+        async with stack.customer() as customer:
+            for _ in range(6):
+                await customer.submit(NUMBER, TEXT)
+            await customer.next_receipts(6)
+        refused = await stack.column("SELECT message_id FROM answers WHERE kind = 'refused' ORDER BY 1 DESC")
+        assert refused
+        for _ in "from the newest facts", "from the marks":
+            found = (await search(stack.database, MessageFilter(channel_id=1))).rows
+            assert [(row.id, row.channel, row.status) for row in found] == [(id_, "b", "delivered") for id_ in refused]
+            await Projector(stack.database).catch_up()
+            monkeypatch.setattr("smsengine.records.sources._FRESH", -1000)
+        lines = await logged(stack, len(refused), packet="SUBMIT_RESP", result="failed")
+        assert {(line.channel, line.result) for line in lines} == {("a", 9)}
+
+
+async def test_a_receipt_for_an_absent_customer_is_listed_as_owed(config):
+    async with open_stack(config, Behaviour(report_delay=0.3)) as stack:
+        async with stack.customer() as customer:
+            await customer.submit(NUMBER, TEXT)
+        await eventually(lambda: stack.column("SELECT id FROM deliveries"))
+        [owed] = (await deliveries.owed(stack.database, deliveries.OwedFilter(application_id=1))).rows
+        assert (owed.kind, owed.state, owed.stat, owed.address) == ("receipt", "waiting", "DELIVRD", NUMBER)
+        for values in {"kind": "uplink"}, {"state": "retrying"}, {"application_id": 2}:
+            assert (await deliveries.owed(stack.database, deliveries.OwedFilter(**values))).rows == []
