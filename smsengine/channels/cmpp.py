@@ -17,7 +17,7 @@ from smsengine.sending.message import Message
 from smsengine.sending.pace import Pace
 from smsengine.sending.snapshot import Channel
 
-AHEAD_SECONDS = 0.05  # of work committed before its turn: enough to ride out a commit, little for priority to wait on
+AHEAD_SECONDS = 0.05  # of work committed before its turn: enough to ride out a commit
 SLOW_ROUND_TRIP = 100  # ms; a slower carrier gets nothing beyond its windows, which would wait a whole round trip
 MOST_THROTTLES = 30  # of one part, before it goes back to the queue and lets the others by
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.04, 0.25  # after result 8
@@ -97,10 +97,21 @@ class CmppChannel:
         if attempts:
             parts = sum(map(len, attempts))
             self.breaker.begun(parts)
-            self._unwritten += attempts
+            self._line_up(attempts)
             self._unwritten_parts += parts
         if self._unwritten_parts:
             self._write()
+
+    def _line_up(self, attempts: list[list[Part]]) -> None:
+        """Priority attempts pass the normal ones that were committed ahead of their turn, but not each other."""
+        unwritten = self._unwritten
+        place = next((at for at, parts in enumerate(unwritten) if not parts[0].message.priority), len(unwritten))
+        for parts in attempts:
+            if parts[0].message.priority:
+                unwritten.insert(place, parts)
+                place += 1
+            else:
+                unwritten.append(parts)
 
     def withdraw(self, message_id: int) -> None:
         self.give_back([parts for parts in self._unwritten if parts[0].message.id == message_id])

@@ -115,7 +115,10 @@ async def _queued(db: Db, facts: Facts, snapshot: Snapshot, node_running: bool) 
         rate, whose = min((rate, whose) for whose, rate in rates.items() if rate)
         lines.append(f"The pace is set by {whose}: {counted(rate, 'part')} a second. Applications take turns.")
     state = facts.outbox
-    end = f"ends as failed ({state['stat']})" if state["stat"] else "stays in doubt" if state["doubted"] else "expires"
+    if state["status"] == "unknown":
+        end = "stays in doubt"
+    else:
+        end = f"ends as failed ({state['stat']})" if state["stat"] else "expires"
     return [*lines, f"Unless it is sent by {when(state['due_at'])}, it {end}."]
 
 

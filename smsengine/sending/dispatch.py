@@ -180,7 +180,8 @@ class Dispatcher(Keeper):
         application = router.snapshot.applications[message.application_id]
         refusals = (check(message, application) for check in router.snapshot.rechecks)
         route = next(filter(None, refusals), None) or router.route(message)
-        message.checked = router.edition
+        # One that is stopped while in doubt stays open and may yet fail over, so it must be refused again.
+        message.checked = 0 if isinstance(route, Refusal) else router.edition
         if isinstance(route, Refusal):
             target: int | Refusal = route
         elif state.channel_id in route.channel_ids and state.channel_id in router.up:

@@ -2,7 +2,9 @@
 
 from collections import deque
 
-SPAN = 1.012  # a little over a second, since the network does not delay every packet alike
+# A little over a second, since the network does not delay every packet alike. A busy loop is late by some 8 ms more in
+# each second, and the two together must stay under 2%.
+SPAN = 1.008
 CATCH_UP = 0.05  # the seconds' worth that may go in one burst, to make up for a late turn of the loop
 
 
