@@ -19,6 +19,8 @@ _MODULES = {
     "check": "check",
     "messages": "messages",
     "uplinks": "uplinks",
+    "token": "token",
+    "users": "users",
 }
 
 

@@ -69,6 +69,17 @@ class Networks(tuple[ipaddress.IPv4Network | ipaddress.IPv6Network, ...]):
 class WebConfig(Struct, frozen=True):
     listen: Address = Address("127.0.0.1", 18080)
     metrics_allow: Networks = Networks.parse("127.0.0.0/8, ::1")
+    tls_certificate: Path | None = None
+    tls_key: Path | None = None
+    trusted_proxies: Networks = Networks()
+    allow_plain_http: bool = False
+    idle_minutes: Annotated[float, Meta(gt=0, le=1440)] = 60.0
+    session_hours: Annotated[float, Meta(gt=0, le=168)] = 12.0
+    recent_password_minutes: Annotated[float, Meta(gt=0, le=1440)] = 30.0
+
+    def __post_init__(self) -> None:
+        if (self.tls_certificate is None) != (self.tls_key is None):
+            raise ValueError("tls_certificate and tls_key go together")
 
 
 class ApiConfig(Struct, frozen=True):
@@ -142,4 +153,7 @@ def load(path: Path | str) -> Config:
     """Read a config file. Its paths come back absolute, counted from the file's folder."""
     config = tomlfile.read(path, Config, dec_hook=_decode, environment=os.environ, prefix="SMSENGINE_")
     folder = Path(path).absolute().parent
-    return structs.replace(config, data_dir=folder / config.data_dir, key_file=folder / config.key_file)
+    web = config.web
+    if web.tls_certificate and web.tls_key:
+        web = structs.replace(web, tls_certificate=folder / web.tls_certificate, tls_key=folder / web.tls_key)
+    return structs.replace(config, web=web, data_dir=folder / config.data_dir, key_file=folder / config.key_file)

@@ -1,5 +1,24 @@
-"""The error that is meant for a person."""
+"""The error that is meant for a person, and the sentence that a portal can put into that person's language."""
+
+from collections.abc import Mapping
 
 
 class UserError(Exception):
     """A sentence that names a cause someone can fix. The command line prints it without a traceback."""
+
+
+class Sentence(str):
+    """English text that remembers its template and values. Made by `say`."""
+
+    template: str
+    values: Mapping[str, object]
+
+
+def say(template: str, /, **values: object) -> Sentence:
+    """Use in place of an f-string: `say("there is no group named {name!r}", name=name)`.
+
+    The template is looked up in the portals' catalogues. So is any value that is itself a Sentence, and no other.
+    """
+    sentence = Sentence(template.format(**values) if values else template)
+    sentence.template, sentence.values = template, values
+    return sentence

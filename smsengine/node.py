@@ -7,6 +7,7 @@ from time import monotonic
 import structlog
 import trio
 
+from admin_ui.mount import portals
 from smsengine import web
 from smsengine.channels.pool import Channels
 from smsengine.cmpp.stamps import MsgIds
@@ -66,9 +67,10 @@ class Node(Keeper):
 @contextlib.asynccontextmanager
 async def open_node(config: Config) -> AsyncIterator[Node]:
     """Run a node while the block lasts. Leaving it drains the node; cancelling it stops the node as a crash would."""
-    with web.bind(config.web.listen) as web_socket:
+    with web.bind(config.web.listen) as web_socket, contextlib.ExitStack() as closing:
         async with open_database(config, serving=True) as database, trio.open_nursery() as storing:
-            snapshots = Snapshots(database, await open_vault(config, database))
+            vault = await open_vault(config, database)
+            snapshots = Snapshots(database, vault)
             node = Node(config, database, await snapshots.load())
             storing.start_soon(node.engine.log.run)
             await storing.start(node.engine.journal.run)  # its failure alone ends the node
@@ -78,7 +80,9 @@ async def open_node(config: Config) -> AsyncIterator[Node]:
                 working.start_soon(_keep_running, node.deliveries.run)
                 working.start_soon(_keep_running, node.uplinks.run)
                 working.start_soon(_keep_running, lambda: snapshots.follow(node.configure))
-                await working.start(web.serve, web.make_app(config.web, node.is_ready, node.metrics), web_socket)
+                app = web.make_app(config.web, node.is_ready, node.metrics)
+                closing.enter_context(portals(app, config, database, vault, node))
+                await working.start(web.serve, app, web_socket, config.web)
                 yield node
                 await node.drain()
                 working.cancel_scope.cancel()

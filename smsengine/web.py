@@ -1,7 +1,8 @@
-"""The `[web]` listener: health and metrics."""
+"""The `[web]` listener: health, metrics, and whatever is mounted beside them."""
 
 import logging
 import socket
+import ssl
 from collections.abc import Callable
 
 import hypercorn
@@ -53,9 +54,21 @@ def make_app(config: WebConfig, is_ready: Callable[[], bool], metrics: Metrics) 
 
 
 async def serve(
-    app: QuartTrio, listener: socket.socket, task_status: trio.TaskStatus[object] = trio.TASK_STATUS_IGNORED
+    app: QuartTrio,
+    listener: socket.socket,
+    web: WebConfig,
+    task_status: trio.TaskStatus[object] = trio.TASK_STATUS_IGNORED,
 ) -> None:
     config = hypercorn.Config()
+    if web.tls_certificate:
+        config.certfile, config.keyfile = str(web.tls_certificate), str(web.tls_key)
+        config.keyfile_password = ""  # or OpenSSL would ask the terminal for an encrypted key's
+        config.alpn_protocols = ["http/1.1"]
+        try:
+            config.create_ssl_context()
+        except OSError as error:
+            cause = "expected a PEM certificate and its unencrypted key" if isinstance(error, ssl.SSLError) else None
+            raise UserError(f"Cannot use {web.tls_certificate} and {web.tls_key}: {cause or error.strerror}.") from None
     config.bind = [f"fd://{listener.dup().detach()}"]
     config.include_server_header = False
     config.errorlog = logging.getLogger("hypercorn")

@@ -1,1 +1,1 @@
-"""Users, and the one audited way in which anyone changes the configuration."""
+"""Users, their sessions, and the one audited way in which anyone changes the configuration."""

@@ -14,8 +14,14 @@ HIDDEN = "(hidden)"
 _SHOWN_LENGTH = 120
 
 
+Verb = Literal[
+    "created", "changed", "added", "removed", "recharged", "requested", "exported", "revealed",
+    "logged in", "logged out", "unlocked", "confirmed",
+]  # fmt: skip
+
+
 class Change(NamedTuple):
-    action: Literal["created", "changed", "added", "removed", "recharged"]
+    action: Verb
     kind: str
     subject_id: int | None
     subject: str
@@ -38,6 +44,9 @@ class Actor(Struct):
 
     name: str
     changes: list[Change] = field(default_factory=list)
+    user_id: int | None = None
+    request: Mapping[str, object] | None = None  # at a portal: method, path, status, ip and user_agent
+    last_row: int | None = None  # of the audit log
 
 
 def quote(value: object) -> str:
@@ -49,7 +58,10 @@ def quote(value: object) -> str:
 
 async def record(db: Connection, actor: Actor, *changes: Change) -> None:
     if changes:
-        await db.execute(Q.record_changes, actor=actor.name, changes=[change._asdict() for change in changes])
+        # msgspec refuses subclasses of str and int, such as a Sentence; the json module writes them as their base.
+        rows = json.loads(json.dumps([change._asdict() for change in changes], default=str))
+        written = await db.fetch(Q.record_changes, actor=actor.name, request=actor.request, changes=rows)
+        actor.last_row = written[-1]["id"]
         actor.changes += changes
 
 

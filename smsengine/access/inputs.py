@@ -8,7 +8,7 @@ from msgspec import Meta, Struct
 
 from smsengine.billing.money import Yuan
 from smsengine.config import Networks
-from smsengine.errors import UserError
+from smsengine.errors import UserError, say
 
 Name = Annotated[str, Meta(min_length=1, max_length=100)]
 Switch = Literal["active", "disabled"]
@@ -18,7 +18,7 @@ Window = Annotated[int, Meta(ge=1, le=4096)]
 AllowList = Annotated[list[str], Meta(max_length=256)]
 
 MAX_PRICE = Yuan.parse(100)
-_UNSTORABLE = re.compile("[\0\ud800-\udfff]")
+UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 T = TypeVar("T", bound=Struct)
 
 
@@ -30,24 +30,33 @@ class Invalid(UserError):
         self.key, self.cause = key, cause
 
 
+class Missing(Invalid):
+    """What the input points to does not exist. A portal answers 404."""
+
+
+class Conflict(Invalid):
+    """The input is well formed, but things have changed or stand in its way. A portal answers 409."""
+
+
 def require(holds: object, key: str, cause: str) -> None:
     if not holds:
         raise Invalid(key, cause)
 
 
 def require_form(text: str | None, pattern: str, key: str, expected: str) -> None:
-    require(text is None or re.fullmatch(pattern, text), key, f"expected {expected}")
+    require(text is None or re.fullmatch(pattern, text), key, say("expected {form}", form=say(expected)))
 
 
 def require_price(amount: int, key: str) -> None:
-    require(0 <= amount <= MAX_PRICE, key, f"expected 0 to {MAX_PRICE} yuan")
+    require(0 <= amount <= MAX_PRICE, key, say("expected 0 to {most} yuan", most=MAX_PRICE))
 
 
 def networks(written: list[str]) -> list[str]:
     try:
         return list(dict.fromkeys(map(str, Networks.parse(written))))
     except ValueError as error:
-        raise Invalid("allowed_networks", f'{error}; write an address, or a network such as "10.0.0.0/8"') from None
+        cause = say('{error}; write an address, or a network such as "10.0.0.0/8"', error=error)
+        raise Invalid("allowed_networks", cause) from None
 
 
 def plain(value: object) -> Any:
@@ -65,7 +74,7 @@ def checked(entry: Struct, shape: type[T]) -> T:
     values = plain(entry)
     for key, value in values.items():
         for item in value if isinstance(value, list) else (value,):
-            if isinstance(item, str) and _UNSTORABLE.search(item):
+            if isinstance(item, str) and UNSTORABLE.search(item):
                 raise Invalid(key, "contains NUL or half of a character")
     name = values.get("name", "")
     require(name.isprintable() and name == name.strip(), "name", "has an invisible character, or a space at one end")

@@ -9,8 +9,9 @@ from msgspec import Struct
 
 from smsengine.access import audit
 from smsengine.access.audit import HIDDEN, Actor, Change
-from smsengine.access.inputs import Invalid, plain
+from smsengine.access.inputs import Invalid, Missing, plain
 from smsengine.billing.money import Yuan
+from smsengine.errors import say
 from smsengine.storage.connection import Connection, Db, Row
 from smsengine.storage.queries import Query, load_queries
 from smsengine.storage.secrets import Vault
@@ -64,13 +65,16 @@ class Table(Generic[T]):
             values[field.name] = value
         return self.shape(**values)
 
+    def missing(self, row_id: int) -> Missing:
+        return Missing("", say("there is no {kind} with the id {id}", kind=say(self.kind), id=row_id))
+
     async def rows(self, db: Db) -> list[Row]:
         return await db.fetch(self.select, id=None)
 
     async def row(self, db: Db, row_id: int) -> Row:
         row = await db.fetchrow(self.select, id=row_id)
         if row is None:
-            raise Invalid("", f"there is no {self.kind} with the id {row_id}")
+            raise self.missing(row_id)
         return row
 
     async def for_change(self, db: Connection, row_id: int | None, **owner: int) -> Row:
@@ -80,7 +84,7 @@ class Table(Generic[T]):
             return None
         row = await self.row(db, row_id)
         if any(row[column] != value for column, value in owner.items()):
-            raise Invalid("", f"there is no {self.kind} with the id {row_id}")
+            raise self.missing(row_id)
         return row
 
     def describe(self, row_id: int, label: str, entry: T, before: T | None = None) -> Change:
@@ -125,4 +129,4 @@ class Table(Generic[T]):
             return row_id
         except asyncpg.UniqueViolationError as error:  # such a constraint is named TABLE_FIELD_key
             key = str(error.constraint_name).removeprefix(f"{self.name}_").removesuffix("_key")
-            raise Invalid(key, f"another {self.kind} already has this {key}") from None
+            raise Invalid(key, say("another {kind} already has this {key}", kind=say(self.kind), key=key)) from None

@@ -1,0 +1,1 @@
+"""The operator portal. Each module here that has an `area` is part of it."""

@@ -1,0 +1,86 @@
+"""The types that cross the wire specially, and the way from a database row to JSON."""
+
+import contextlib
+import functools
+import tempfile
+from collections.abc import Iterator
+from datetime import datetime
+from pathlib import Path
+from typing import Any, TypeVar, get_args
+
+import msgspec
+from msgspec import Struct
+
+from smsengine import clock
+from smsengine.billing.money import Yuan
+from smsengine.storage.connection import Row
+
+T = TypeVar("T", bound=Struct)
+_LARGEST_EXACT = 2**53  # in JavaScript
+
+
+class BigId(int):
+    """A 64-bit id, which JSON carries as a string."""
+
+    __slots__ = ()
+
+    def __str__(self) -> str:
+        return int.__repr__(self)
+
+
+class Upload:
+    """A file, as a field of an action's input."""
+
+    def __init__(self, name: str, content: bytes) -> None:
+        self.name, self.content = name, content
+
+    @contextlib.contextmanager
+    def saved(self) -> Iterator[Path]:
+        """For a reader that wants a path."""
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, "upload")
+            path.write_bytes(self.content)
+            yield path
+
+
+def shaped(shape: type[T], row: Row, **values: object) -> T:
+    """The row's columns that `shape` declares, and so no other. `values` replace or add to them."""
+    for name, wrap in _columns(shape):
+        if name not in values:
+            value = row[name]
+            values[name] = wrap(value) if wrap and value is not None else value
+    return shape(**values)
+
+
+@functools.cache
+def _columns(shape: type[Struct]) -> list[tuple[str, Any]]:
+    return [
+        (field.name, next((kind for kind in (Yuan, BigId) if kind in (field.type, *get_args(field.type))), None))
+        for field in msgspec.structs.fields(shape)
+    ]
+
+
+def jsonable(value: object) -> Any:
+    return _exact(msgspec.to_builtins(value, enc_hook=_as_text, str_keys=True))
+
+
+def _as_text(value: object) -> str:
+    if isinstance(value, str):
+        return "".join(value)  # str() would keep the subclass
+    if isinstance(value, Yuan | BigId):
+        return str(value)
+    raise TypeError(f"{type(value).__name__} is not for JSON; declare a Struct and fill it with shaped()")
+
+
+def _exact(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _exact(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_exact(item) for item in value]
+    return str(value) if isinstance(value, int) and abs(value) >= _LARGEST_EXACT else value
+
+
+def beijing(moment: datetime | int, milliseconds: bool = False) -> str:
+    """From a datetime, or Unix milliseconds."""
+    local = moment.astimezone(clock.BEIJING) if isinstance(moment, datetime) else clock.in_beijing(moment)
+    return local.replace(tzinfo=None).isoformat(" ", "milliseconds" if milliseconds else "seconds")

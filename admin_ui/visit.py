@@ -1,0 +1,98 @@
+"""One request: who makes it, from where, in which language, and what it may reach."""
+
+import ipaddress
+from collections.abc import Callable
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from quart import Request, Response
+
+from admin_ui.language import translate
+from smsengine.access.audit import Actor
+from smsengine.access.roles import PERMISSIONS, Permission
+from smsengine.access.sessions import Session
+from smsengine.config import Config, Networks, WebConfig
+from smsengine.logs import scrub
+from smsengine.storage.connection import Connection
+from smsengine.storage.database import Database
+from smsengine.storage.secrets import Vault
+
+if TYPE_CHECKING:
+    from admin_ui.portal import Portal
+    from admin_ui.routes import Route
+    from smsengine.node import Node
+
+_LOOPBACK = Networks.parse("127.0.0.0/8, ::1")
+
+
+class Platform(NamedTuple):
+    """What a node hands to its portals."""
+
+    config: Config
+    database: Database
+    vault: Vault
+    node: "Node"
+
+
+class Peer(NamedTuple):
+    ip: str
+    https: bool
+    private: bool  # nobody on a network can read what it sends
+
+
+def peer_of(request: Request, config: WebConfig) -> Peer:
+    ip, https = (request.scope.get("client") or ("",))[0], request.scope["scheme"] == "https"
+    is_relayed = any(name in request.headers for name in ("X-Forwarded-For", "X-Forwarded-Proto", "Forwarded"))
+    if not (is_relayed and config.trusted_proxies.allows(ip)):
+        # A proxy that we were not told of connects from loopback too, on behalf of who knows whom.
+        return Peer(ip, https, https or (_LOOPBACK.allows(ip) and not is_relayed))
+    # Each proxy appends its caller. Whatever stands before the first stranger is only that stranger's word.
+    for hop in reversed(",".join(request.headers.getlist("X-Forwarded-For")).split(",")):
+        try:
+            ip = str(ipaddress.ip_address(hop.strip()))
+        except ValueError:
+            break
+        if not config.trusted_proxies.allows(ip):
+            break
+    https = ",".join(request.headers.getlist("X-Forwarded-Proto")).rpartition(",")[2].strip().lower() == "https"
+    return Peer(ip, https, https)
+
+
+@dataclass
+class Visit:
+    portal: "Portal"
+    request: Request
+    peer: Peer
+    language: str
+    config: Config
+    database: Database  # the portal's pool
+    vault: Vault
+    node: "Node"
+    route: "Route | None" = None
+    session: Session | None = None
+    errors: dict[str, str] = field(default_factory=dict)  # of a list's filters
+    headings: list[bool] = field(default_factory=list)  # not empty while a table writes its header
+    finishers: list[Callable[[Response], object]] = field(default_factory=list)  # these run only on success
+    db: Connection = field(init=False)  # in an action or its preflight: the transaction
+    actor: Actor = field(init=False)  # likewise, and in an export
+
+    @property
+    def user(self) -> Session:
+        assert self.session, "a public route has no user"
+        return self.session
+
+    def may(self, permission: Permission) -> bool:
+        return bool(self.session and permission in PERMISSIONS[self.session.role])
+
+    def translate(self, text: str, /, **values: Any) -> str:
+        return translate(self.language, self.route.area if self.route else "", text, values)
+
+    def act_as(self, name: str, user_id: int, status: int = 200) -> None:
+        facts = {"method": self.request.method, "path": self.request.path[:300], "ip": self.peer.ip}
+        facts["user_agent"] = self.request.headers.get("User-Agent", "")[:300]
+        request = {key: scrub(value.replace("\0", "")) for key, value in facts.items()}
+        self.actor = Actor(name, user_id=user_id, request={**request, "status": status})
+
+
+current: ContextVar[Visit] = ContextVar("visit")  # for templates and their macros

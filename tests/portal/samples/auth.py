@@ -1,0 +1,23 @@
+from typing import get_args
+
+from smsengine.access.roles import Role
+from tests.portal.site import PASSWORD, Sample
+
+SOURCES = ["smsengine/access/*.py"]
+WORDS = get_args(Role)
+
+
+async def samples(site):
+    await site.add_user("newcomer")
+    proof = {"current_password": PASSWORD}
+    return {
+        "auth.login_page": Sample(client=await site.client()),
+        "auth.captcha": Sample(),
+        "auth.session": Sample(),
+        "auth.log_in": Sample(body=await site.credentials("newcomer"), client=await site.client()),
+        "auth.confirm": Sample(body=proof),
+        "auth.change_password": Sample(
+            body=proof | {"password": PASSWORD + "2"}, client=await site.logged_in("changer")
+        ),
+        "auth.log_out": Sample(client=await site.logged_in("leaver")),
+    }

@@ -1,0 +1,5 @@
+from tests.portal.site import Sample
+
+
+async def samples(site):
+    return {"home.index": Sample()}
