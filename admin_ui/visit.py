@@ -1,6 +1,5 @@
 """One request: who makes it, from where, in which language, and what it may reach."""
 
-import ipaddress
 from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -47,14 +46,7 @@ def peer_of(request: Request, config: WebConfig) -> Peer:
     if not (is_relayed and config.trusted_proxies.allows(ip)):
         # A proxy that we were not told of connects from loopback too, on behalf of who knows whom.
         return Peer(ip, https, https or (_LOOPBACK.allows(ip) and not is_relayed))
-    # Each proxy appends its caller. Whatever stands before the first stranger is only that stranger's word.
-    for hop in reversed(",".join(request.headers.getlist("X-Forwarded-For")).split(",")):
-        try:
-            ip = str(ipaddress.ip_address(hop.strip()))
-        except ValueError:
-            break
-        if not config.trusted_proxies.allows(ip):
-            break
+    ip = config.client_address(ip, request.headers.getlist("X-Forwarded-For"))
     https = ",".join(request.headers.getlist("X-Forwarded-Proto")).rpartition(",")[2].strip().lower() == "https"
     return Peer(ip, https, https)
 

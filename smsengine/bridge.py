@@ -60,3 +60,22 @@ async def aio(fn: Callable[..., Awaitable[T]], /, *args: Any, **kwargs: Any) -> 
     if job.cancelled():
         await trio.lowlevel.checkpoint()  # raises trio's own Cancelled, or KeyboardInterrupt
     return job.result()
+
+
+def in_trio(nursery: trio.Nursery, fn: Callable[..., Awaitable[T]], /, *args: Any) -> asyncio.Future[T]:
+    """The other way round: asyncio code awaits a trio function, which runs in `nursery`."""
+    future: asyncio.Future[T] = asyncio.get_running_loop().create_future()
+
+    async def call() -> None:
+        try:
+            result = await fn(*args)
+            if not future.done():
+                future.set_result(result)
+        except Exception as error:
+            if not future.done():
+                future.set_exception(error)
+        finally:
+            future.cancel()  # only trio's cancellation leaves it unset
+
+    nursery.start_soon(call)
+    return future

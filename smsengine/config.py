@@ -66,24 +66,46 @@ class Networks(tuple[ipaddress.IPv4Network | ipaddress.IPv6Network, ...]):
         return any(address in network for network in self)
 
 
-class WebConfig(Struct, frozen=True):
-    listen: Address = Address("127.0.0.1", 18080)
-    metrics_allow: Networks = Networks.parse("127.0.0.0/8, ::1")
+class HttpListener(Struct, frozen=True):
+    listen: Address = Address("127.0.0.1", 0)
     tls_certificate: Path | None = None
     tls_key: Path | None = None
     trusted_proxies: Networks = Networks()
-    allow_plain_http: bool = False
-    idle_minutes: Annotated[float, Meta(gt=0, le=1440)] = 60.0
-    session_hours: Annotated[float, Meta(gt=0, le=168)] = 12.0
-    recent_password_minutes: Annotated[float, Meta(gt=0, le=1440)] = 30.0
 
     def __post_init__(self) -> None:
         if (self.tls_certificate is None) != (self.tls_key is None):
             raise ValueError("tls_certificate and tls_key go together")
 
+    def counted_from(self, folder: Path) -> Self:
+        if not self.tls_certificate or not self.tls_key:
+            return self
+        return structs.replace(self, tls_certificate=folder / self.tls_certificate, tls_key=folder / self.tls_key)
 
-class ApiConfig(Struct, frozen=True):
+    def client_address(self, peer: str, forwarded_for: list[str]) -> str:
+        """Each proxy appends its caller. Whatever stands before the first stranger is only that stranger's word."""
+        for hop in reversed(",".join(forwarded_for).split(",")):
+            if not self.trusted_proxies.allows(peer):
+                break
+            try:
+                peer = str(ipaddress.ip_address(hop.strip()))
+            except ValueError:
+                break
+        return peer
+
+
+class WebConfig(HttpListener, frozen=True):
+    listen: Address = Address("127.0.0.1", 18080)
+    metrics_allow: Networks = Networks.parse("127.0.0.0/8, ::1")
+    allow_plain_http: bool = False
+    idle_minutes: Annotated[float, Meta(gt=0, le=1440)] = 60.0
+    session_hours: Annotated[float, Meta(gt=0, le=168)] = 12.0
+    recent_password_minutes: Annotated[float, Meta(gt=0, le=1440)] = 30.0
+
+
+class ApiConfig(HttpListener, frozen=True):
     listen: Address = Address("127.0.0.1", 18081)
+    body_seconds: Seconds = 15.0
+    idle_seconds: Seconds = 30.0
 
 
 class CmppConfig(Struct, frozen=True):
@@ -153,7 +175,7 @@ def load(path: Path | str) -> Config:
     """Read a config file. Its paths come back absolute, counted from the file's folder."""
     config = tomlfile.read(path, Config, dec_hook=_decode, environment=os.environ, prefix="SMSENGINE_")
     folder = Path(path).absolute().parent
-    web = config.web
-    if web.tls_certificate and web.tls_key:
-        web = structs.replace(web, tls_certificate=folder / web.tls_certificate, tls_key=folder / web.tls_key)
-    return structs.replace(config, web=web, data_dir=folder / config.data_dir, key_file=folder / config.key_file)
+    web, api = config.web.counted_from(folder), config.api.counted_from(folder)
+    return structs.replace(
+        config, web=web, api=api, data_dir=folder / config.data_dir, key_file=folder / config.key_file
+    )

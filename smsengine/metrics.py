@@ -12,23 +12,25 @@ from prometheus_client.registry import Collector
 
 from smsengine.channels.cmpp import CmppChannel
 from smsengine.channels.pool import Channels
+from smsengine.intake.api.server import ApiServer
 from smsengine.intake.server import CmppServer
 from smsengine.sending.batch import Batch
 from smsengine.sending.engine import Engine
 from smsengine.sending.journal import Keeper
 from smsengine.storage.database import AWAY
 
-_STATUS, _FATE = itemgetter(8), itemgetter(9)  # in a row of `outcomes`, and of `delivery_attempts`
+_STATUS, _FATE = itemgetter(8), itemgetter(11, 9)  # in a row of `outcomes`, and of `delivery_attempts`
 
 
 class Metrics(Keeper, Collector):
-    def __init__(self, engine: Engine, server: CmppServer, channels: Channels) -> None:
+    def __init__(self, engine: Engine, server: CmppServer, api: ApiServer, channels: Channels) -> None:
         self._engine = engine
         self._server = server
+        self._api = api
         self._channels = channels
         self._counts: Counter[str] = Counter()
         self._outcomes: Counter[str] = Counter()
-        self._deliveries: Counter[str] = Counter()
+        self._deliveries: Counter[tuple[str, str]] = Counter()
         self._queue_ages: dict[int, float] = {}
 
     async def refresh(self) -> None:
@@ -54,7 +56,10 @@ class Metrics(Keeper, Collector):
         yield _counter("receipts", "Carriers' receipts matched to a part.", counts["receipts"])
         yield _counter("stray_receipts", "Receipts that had to be matched through the database.", counts["strays"])
         yield _counter("uplink_parts", "Packets from handsets.", counts["uplinks"])
-        yield _counter("delivery_attempts", "Tries at handing over a receipt or uplink.", self._deliveries, "fate")
+        yield _counter(
+            "delivery_attempts", "Tries at handing over a receipt or uplink.", self._deliveries, "transport", "fate"
+        )
+        yield _counter("api_requests", "Requests to the customers' API.", self._api.answers, "route", "status")
         yield _counter("submits_refused", "SUBMITs answered with an error and not stored.", server.refusals, "result")
         yield _counter("logins_refused", "Customers' logins refused.", server.refused_logins)
         yield _gauge("customer_connections", "Customers' connections.", len(server.logged_in()))

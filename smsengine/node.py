@@ -13,6 +13,8 @@ from smsengine.channels.pool import Channels
 from smsengine.cmpp.stamps import MsgIds
 from smsengine.config import Config
 from smsengine.delivery.queue import Deliveries
+from smsengine.delivery.webhooks import Webhooks
+from smsengine.intake.api.server import ApiServer
 from smsengine.intake.server import CmppServer
 from smsengine.metrics import Metrics
 from smsengine.sending.batch import Batch
@@ -36,11 +38,20 @@ class Node(Keeper):
         msg_ids = MsgIds(NODE)
         self.engine = engine = Engine(database, SystemLog(database), snapshot)
         self.channels = Channels(engine)
-        self.deliveries = Deliveries(engine, config.delivery, msg_ids)
+        self.deliveries = Deliveries(engine, config.delivery)
+        self.webhooks = Webhooks(engine, self.deliveries, config.webhooks)
+        self.api = ApiServer(engine, config.api)
         self.server = CmppServer(engine, self.deliveries, config.cmpp, msg_ids, counts)
         self.uplinks = Uplinks(database, lambda: engine.router.snapshot, engine.log, engine.journal.poll_soon)
-        self.metrics = Metrics(engine, self.server, self.channels)
-        engine.journal.keepers += [self.server.joiner, self.deliveries, self.metrics, self]
+        self.metrics = Metrics(engine, self.server, self.api, self.channels)
+        engine.journal.keepers += [
+            self.server.joiner,
+            self.api.calls,
+            self.webhooks,
+            self.deliveries,
+            self.metrics,
+            self,
+        ]
 
     def is_ready(self) -> bool:
         return self.engine.journal.is_taking and not self.server.is_closing
@@ -49,6 +60,7 @@ class Node(Keeper):
         self.engine.configure(snapshot)
         self.channels.configure()
         self.server.configure()
+        self.webhooks.configure()
 
     def committed(self, batch: Batch) -> None:
         if batch.uplink_parts:
@@ -56,18 +68,23 @@ class Node(Keeper):
 
     async def drain(self) -> None:
         """Take no more work, and finish what is in flight, so that nothing is left in doubt."""
-        self.server.is_closing = True
+        self.server.is_closing = self.api.is_closing = True
         with trio.move_on_after(DRAIN_SECONDS):
             await self.channels.drain()
         with trio.move_on_after(DRAIN_SECONDS / 4):
             await self.engine.journal.flush()
+            await self.api.drain()
             await self.deliveries.drain()
 
 
 @contextlib.asynccontextmanager
 async def open_node(config: Config) -> AsyncIterator[Node]:
     """Run a node while the block lasts. Leaving it drains the node; cancelling it stops the node as a crash would."""
-    with web.bind(config.web.listen) as web_socket, contextlib.ExitStack() as closing:
+    with (
+        web.bind(config.web.listen, "the web") as web_socket,
+        web.bind(config.api.listen, "the API") as api_socket,
+        contextlib.ExitStack() as closing,
+    ):
         async with open_database(config, serving=True) as database, trio.open_nursery() as storing:
             vault = await open_vault(config, database)
             snapshots = Snapshots(database, vault)
@@ -76,6 +93,8 @@ async def open_node(config: Config) -> AsyncIterator[Node]:
             await storing.start(node.engine.journal.run)  # its failure alone ends the node
             async with trio.open_nursery() as working:
                 await working.start(node.server.run)
+                await working.start(node.api.run, api_socket, web.tls_context(config.api))
+                working.start_soon(_keep_running, node.webhooks.run)
                 working.start_soon(_keep_running, node.channels.run)
                 working.start_soon(_keep_running, node.deliveries.run)
                 working.start_soon(_keep_running, node.uplinks.run)

@@ -10,7 +10,7 @@ from msgspec import Struct
 from smsengine.content import matching
 from smsengine.risk import blocklists, words
 from smsengine.routing import locating, numberlists, switches
-from smsengine.sending.snapshot import Application, Channel, Group, Member, Snapshot, Tenant
+from smsengine.sending.snapshot import Application, Channel, Credential, Group, HttpAccess, Member, Snapshot, Tenant
 from smsengine.storage.connection import AWAY, Db, Row
 from smsengine.storage.database import Database
 from smsengine.storage.queries import load_queries
@@ -19,7 +19,16 @@ from smsengine.storage.secrets import Vault
 log = structlog.get_logger()
 Q = load_queries(__file__, "snapshots.sql")
 T = TypeVar("T", bound=Struct)
-_PARTS = ("channels", "applications", "filings", "switches", "words", "prefixes", "segments")  # those in one piece
+_PARTS = (
+    "channels",
+    "applications",
+    "credentials",
+    "filings",
+    "switches",
+    "words",
+    "prefixes",
+    "segments",
+)  # those in one piece
 _RETRY_SECONDS = 0.25
 _LOAD_SECONDS = 300  # a network that drops packets closes nothing
 
@@ -78,6 +87,11 @@ class Snapshots:
             self._channels = {row["id"]: _channel(row, self._vault) for row in await db.fetch(Q.channels)}
         if "applications" in changed or "channels" in changed:  # a channel's region is its members' province
             self._applications = await _applications(db, self._vault)
+        if "credentials" in changed:
+            self._credentials = {
+                key: Credential(application_id, self._vault.open(secret), is_test)
+                for key, application_id, secret, is_test in await db.fetch(Q.credentials)
+            }
         if "filings" in changed:
             self._filings = {signature_id: frozenset(ids) for signature_id, ids in await db.fetch(Q.filings)}
         if "switches" in changed:
@@ -105,6 +119,8 @@ class Snapshots:
             checks=(matching.content_check(self._content), *risk),
             rechecks=(matching.signature_recheck(self._content), *risk),
             normal_paused=self._normal_paused,
+            credentials=self._credentials,
+            find_template=matching.template_finder(self._content),
         )
 
 
@@ -126,12 +142,25 @@ def _channel(row: Row, vault: Vault) -> Channel:
     )
 
 
+def _http(row: Row, vault: Vault) -> HttpAccess:
+    urls = {"receipt_webhook": row["receipt_url"], "uplink_webhook": row["uplink_url"]}
+    return _from_row(
+        HttpAccess,
+        row,
+        capabilities=frozenset(row["capabilities"]),
+        allowed_networks=tuple(row["allowed_networks"]),
+        webhooks={transport: url for transport, url in urls.items() if url and transport in row["capabilities"]},
+        **{name: row[name] and vault.open(row[name]) for name in ("webhook_secret", "old_webhook_secret")},
+    )
+
+
 async def _applications(db: Db, vault: Vault) -> dict[int, Application]:
     tenants = {row["id"]: _from_row(Tenant, row, active=row["status"] == "active") for row in await db.fetch(Q.tenants)}
     groups = {}
     for row in await db.fetch(Q.groups):
         members = (Member(channel_id=c, province=p, priority=rank, weight=w) for c, p, rank, w in row["members"])
         groups[row["id"]] = _from_row(Group, row, members=tuple(members))
+    http = {row["application_id"]: row for row in await db.fetch(Q.http_settings)}
     applications = {}
     for some in numberlists.slices(await db.fetch(Q.applications), 100):
         for row in some:
@@ -144,6 +173,7 @@ async def _applications(db: Db, vault: Vault) -> dict[int, Application]:
                 groups={carrier: groups[group_id] for carrier, group_id in row["groups"]},
                 password=vault.open(row["password"]),
                 allowed_networks=tuple(row["allowed_networks"]),
+                http=_http(http[row["id"]], vault) if row["id"] in http else None,
             )
         await trio.lowlevel.checkpoint()
     return applications

@@ -20,3 +20,9 @@ FROM applications a;
 
 -- name: filings()
 SELECT signature_id, array_agg(channel_id) FROM filings WHERE status = 'approved' GROUP BY signature_id;
+
+-- name: http_settings()
+SELECT * FROM http_settings WHERE status = 'active';
+
+-- name: credentials()
+SELECT key, application_id, secret, test FROM http_credentials WHERE status = 'active';

@@ -13,17 +13,31 @@ from quart import Response, request
 from quart_trio import QuartTrio
 
 from smsengine.cmpp.connection import explain
-from smsengine.config import Address, WebConfig
+from smsengine.config import Address, HttpListener, WebConfig
 from smsengine.errors import UserError
 from smsengine.metrics import Metrics
 
 
-def bind(address: Address) -> socket.socket:
+def bind(address: Address, purpose: str) -> socket.socket:
     family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
     try:
         return socket.create_server((address.host, address.port), family=family)
     except OSError as error:
-        raise UserError(f"Cannot listen for the web on {address}: {explain(error)}.") from None
+        raise UserError(f"Cannot listen for {purpose} on {address}: {explain(error)}.") from None
+
+
+def tls_context(listener: HttpListener) -> ssl.SSLContext | None:
+    if not listener.tls_certificate:
+        return None
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    try:  # with no password OpenSSL would ask the terminal for an encrypted key's
+        context.load_cert_chain(listener.tls_certificate, listener.tls_key, password="")
+    except OSError as error:
+        cause = "expected a PEM certificate and its unencrypted key" if isinstance(error, ssl.SSLError) else None
+        raise UserError(
+            f"Cannot use {listener.tls_certificate} and {listener.tls_key}: {cause or error.strerror}."
+        ) from None
+    return context
 
 
 def make_app(config: WebConfig, is_ready: Callable[[], bool], metrics: Metrics) -> QuartTrio:
@@ -60,15 +74,9 @@ async def serve(
     task_status: trio.TaskStatus[object] = trio.TASK_STATUS_IGNORED,
 ) -> None:
     config = hypercorn.Config()
-    if web.tls_certificate:
+    if tls_context(web):  # hypercorn makes its own, with less to say about a bad file
         config.certfile, config.keyfile = str(web.tls_certificate), str(web.tls_key)
-        config.keyfile_password = ""  # or OpenSSL would ask the terminal for an encrypted key's
         config.alpn_protocols = ["http/1.1"]
-        try:
-            config.create_ssl_context()
-        except OSError as error:
-            cause = "expected a PEM certificate and its unencrypted key" if isinstance(error, ssl.SSLError) else None
-            raise UserError(f"Cannot use {web.tls_certificate} and {web.tls_key}: {cause or error.strerror}.") from None
     config.bind = [f"fd://{listener.dup().detach()}"]
     config.include_server_header = False
     config.errorlog = logging.getLogger("hypercorn")

@@ -19,7 +19,7 @@ def apply(setup: Path, config: Config, dry_run: bool) -> None:
     """Create or update what the file SETUP lists. Nothing is deleted, and it is safe to repeat."""
 
     async def run(database: Database, vault: Vault) -> None:
-        lines = await apply_file(setup, database, vault, dry_run)
+        lines = await apply_file(setup, database, vault, dry_run, config.webhooks)
         if dry_run:
             lines.append("Dry run: nothing was changed.")
         elif all(line.startswith("kept ") for line in lines):

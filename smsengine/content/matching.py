@@ -1,7 +1,7 @@
 """The signature and template checks, from memory."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import trio
 from ahocorasick_rs import AhoCorasick
@@ -37,14 +37,16 @@ class Template(Struct, frozen=True, gc=False):
 class Signature:
     """An approved signature with its approved templates."""
 
-    __slots__ = ("_exact", "_owners", "_search", "_templates", "extension", "id")
+    __slots__ = ("_exact", "_owners", "_search", "_templates", "extension", "id", "named")
 
     def __init__(self, signature_id: int, extension: str, templates: Sequence[Row]) -> None:
-        """`templates` are (id, class, content), oldest first."""
+        """`templates` are (id, name, class, content), oldest first."""
         self.id, self.extension = signature_id, extension
         self._exact: dict[str, Template] = {}
         self._templates: list[Template] = []
-        for template_id, message_class, content in templates:
+        self.named: dict[str, str] = {}
+        for template_id, name, message_class, content in templates:
+            self.named[name] = content
             pieces = VARIABLE.split(content)
             fixed = sum(map(len, pieces))
             template = Template(template_id, message_class, pieces[0], tuple(pieces[1:-1]), pieces[-1], fixed)
@@ -128,6 +130,14 @@ def content_check(content: Content) -> Check:
         return None
 
     return check_content
+
+
+def template_finder(content: Content) -> Callable[[int, str], str | None]:
+    def find_template(application_id: int, name: str) -> str | None:
+        signatures = content.get(application_id, {}).values()
+        return next((signature.named[name] for signature in signatures if name in signature.named), None)
+
+    return find_template
 
 
 def signature_recheck(content: Content) -> Check:

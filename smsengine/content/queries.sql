@@ -22,7 +22,7 @@ RETURNING name, id;
 
 -- name: approved_content(application_ids)
 SELECT s.application_id, s.name, s.id, s.extension::text,
-       ARRAY(SELECT (t.id, t.message_class::text, t.content) FROM templates t
+       ARRAY(SELECT (t.id, t.name, t.message_class::text, t.content) FROM templates t
              WHERE t.application_id = s.application_id AND t.signature_id = s.id AND t.status = 'approved'
              ORDER BY t.id)
 FROM signatures s WHERE s.application_id = ANY (:application_ids) AND s.status = 'approved';

@@ -1,32 +1,33 @@
-"""The `deliveries` table as a queue for each application. Only a connected customer's head of it is in memory."""
+"""The `deliveries` table as a queue for each application and transport. Only a connected customer's head of it is in memory."""
 
 from collections import defaultdict, deque
 
 import trio
 
 from smsengine import clock
-from smsengine.cmpp.connection import Connection as Socket
-from smsengine.cmpp.stamps import MsgIds
 from smsengine.config import DeliveryConfig
 from smsengine.delivery.courier import Courier, Fate, Try
 from smsengine.sending.batch import Batch, Delivery, News
 from smsengine.sending.engine import Engine
 from smsengine.sending.ids import first_id
 from smsengine.sending.journal import Keeper
-from smsengine.sending.snapshot import Application
+from smsengine.sending.snapshot import Transport
 from smsengine.storage.database import Connection
 from smsengine.storage.queries import load_queries
 
 Q = load_queries(__file__)
 
 PAGE = 500
-MOST_WAITING = 4000  # of one application, in memory
+MOST_WAITING = 4000  # of one line, in memory
 _EXPIRY_EVERY = 10 * clock.SECOND
 _MOST_TRIES = 32_000  # that the column can count
 
 
+Line = tuple[int, Transport]  # an application and a way to it
+
+
 class Owed:
-    """One application's deliveries. Every row up to `cursor` that may be sent is among `held`."""
+    """One line's deliveries. Every row up to `cursor` that may be sent is among `held`."""
 
     def __init__(self) -> None:
         self.couriers: dict[int, Courier] = {}
@@ -63,6 +64,7 @@ class _Settled(News):
     result: int | None
     at: int
     retry_at: int | None
+    error: str | None
 
     def decide(self, batch: Batch) -> None:
         sent, delivery = self.sent, self.sent.delivery
@@ -70,55 +72,52 @@ class _Settled(News):
         batch.delivery_attempts.append(
             (
                 delivery.subject_id, delivery.id, delivery.msg_id, sent.written_at, self.at, sent.sequence, self.result,
-                sent.connection, tries, self.fate, self.retry_at is None,
+                sent.connection, tries, self.fate, self.retry_at is None, delivery.transport, self.error,
             )
         )  # fmt: skip
         changes = batch.done_deliveries if self.retry_at is None else batch.delayed_deliveries
-        changes.append((delivery.application_id, delivery.id, tries, self.retry_at))
+        changes.append((delivery.application_id, delivery.transport, delivery.id, tries, self.retry_at))
 
 
 class Deliveries(Keeper):
-    def __init__(self, engine: Engine, config: DeliveryConfig, msg_ids: MsgIds) -> None:
-        self.by_application: defaultdict[int, Owed] = defaultdict(Owed)
+    def __init__(self, engine: Engine, config: DeliveryConfig) -> None:
+        self.lines: defaultdict[Line, Owed] = defaultdict(Owed)
         self.is_stopping = False
         self._engine = engine
         self._journal = engine.journal
-        self._config = config
-        self._msg_ids = msg_ids
-        self._to_page: dict[int, None] = {}  # applications, in turn
+        self.config = config
+        self._to_page: dict[Line, None] = {}  # in turn
         self._expire_at = 0
 
-    def attach(self, application: Application, socket: Socket, number: int) -> Courier:
-        courier = Courier(socket, number, application.window, self._msg_ids, self._settle)
-        self.by_application[application.id].couriers[number] = courier
-        self._want_page(application.id)
-        return courier
+    def attach(self, line: Line, courier: Courier) -> None:
+        self.lines[line].couriers[courier.number] = courier
+        self._want_page(line)
 
-    def detach(self, application_id: int, courier: Courier) -> None:
-        owed = self.by_application[application_id]
+    def detach(self, line: Line, courier: Courier) -> None:
+        owed = self.lines[line]
         del owed.couriers[courier.number]
         courier.abandon(clock.now())
         owed.shared += courier.own
         if owed.couriers:
-            self.resume(application_id)
+            self.resume(line)
         else:
             owed.held.difference_update(delivery.id for delivery in owed.shared)
             owed.shared.clear()
             owed.rewind()
         self._journal.wake()
 
-    def resume(self, application_id: int) -> None:
-        """Fill the application's windows."""
+    def resume(self, line: Line) -> None:
+        """Fill the line's windows."""
         if not self.is_stopping:
-            owed = self.by_application[application_id]
+            owed = self.lines[line]
             owed.write(clock.now())
             if owed.has_more:
-                self._want_page(application_id)
+                self._want_page(line)
 
     async def drain(self) -> None:
         """Write no more, and wait for the answers to what has gone out."""
         self.is_stopping = True
-        couriers = [courier for owed in self.by_application.values() for courier in owed.couriers.values()]
+        couriers = [courier for owed in self.lines.values() for courier in owed.couriers.values()]
         while any(courier.unanswered for courier in couriers):  # noqa: ASYNC110 (once, and briefly)
             await trio.sleep(0.01)
 
@@ -126,89 +125,89 @@ class Deliveries(Keeper):
         while True:
             await trio.sleep(0.2)
             now = clock.now()
-            for application_id, owed in list(self.by_application.items()):
+            for line, owed in list(self.lines.items()):
                 if owed.held:
                     for courier in owed.couriers.values():
-                        courier.give_up_before(now - int(self._config.answer_seconds * clock.SECOND), now)
+                        courier.tick(now)
                         if courier.is_stuck:
                             owed.shared += courier.own
                             courier.own.clear()
-                    self.resume(application_id)
+                    self.resume(line)
 
-    def _settle(self, sent: Try, fate: Fate, result: int | None, now: int, had_chance: bool) -> None:
-        delivery, config, retry_at = sent.delivery, self._config, None
-        if fate == "throttled":  # it asks for a pause, whatever the switch says
-            retry_at = now + clock.SECOND
-        elif fate in ("refused", "unanswered") and delivery.retry:
-            if not had_chance:
-                retry_at = now
-            elif delivery.tries + 1 < config.max_tries:
-                seconds = min(config.retry_seconds * 2 ** min(delivery.tries, 30), config.max_retry_seconds)
-                retry_at = now + int(seconds * clock.SECOND)
-        self._journal.events.append(_Settled(sent, fate, result, now, retry_at))
+    def settle(
+        self, sent: Try, fate: Fate, result: int | None, now: int, retry_at: int | None, error: str | None = None
+    ) -> None:
+        """A try has ended. Without `retry_at` it was the last."""
+        self._journal.events.append(_Settled(sent, fate, result, now, retry_at, error))
 
-    def _want_page(self, application_id: int) -> None:
-        owed = self.by_application[application_id]
+    def progressed(self, line: Line) -> None:
+        self._want_page(line)
+        self._journal.wake()
+
+    def _want_page(self, line: Line) -> None:
+        owed = self.lines[line]
         if owed.has_more and owed.couriers and owed.waiting <= PAGE:
-            self._to_page[application_id] = None
+            self._to_page[line] = None
             self._journal.wake()
 
     async def recover(self, db: Connection) -> None:
-        for application_id, owed in self.by_application.items():  # the answer to `release_due` may have been lost
+        for line, owed in self.lines.items():  # the answer to `release_due` may have been lost
             owed.rewind()
-            self._want_page(application_id)
+            self._want_page(line)
 
     async def read(self, db: Connection, now: int, poll: bool) -> None:
         if poll:
             released = await db.fetch(Q.release_due, now=now, size=2 * PAGE)
-            for application_id, lowest, _ in released:
-                self.by_application[application_id].rewind(lowest - 1)
-                self._want_page(application_id)
+            for line, lowest, _ in released:
+                self.lines[line].rewind(lowest - 1)
+                self._want_page(line)
             if sum(row[2] for row in released) == 2 * PAGE:
                 self._journal.poll_soon()
             if now >= self._expire_at:
                 await self._expire(db, now)
-        for application_id in list(self._to_page)[:8]:
-            del self._to_page[application_id]
-            owed = self.by_application[application_id]
+        for line in list(self._to_page)[:8]:
+            del self._to_page[line]
+            owed = self.lines[line]
             cursor = owed.cursor
-            rows = await db.fetch(Q.page, application_id=application_id, cursor=cursor, size=PAGE)
+            rows = await db.fetch(Q.page, application_id=line[0], transport=line[1], cursor=cursor, size=PAGE)
             if owed.couriers and owed.cursor == cursor:  # else the customer left meanwhile
                 for row in rows:
                     if row[0] not in owed.held:
                         owed.hold(Delivery(*row))
                 owed.cursor, owed.has_more = rows[-1][0] if rows else cursor, len(rows) == PAGE
-            self.resume(application_id)
+            self.resume(line)
         if self._to_page:
             self._journal.wake()
 
     async def _expire(self, db: Connection, now: int) -> None:
-        before = first_id(now - int(self._config.keep_hours * clock.HOUR))
+        before = first_id(now - int(self.config.keep_hours * clock.HOUR))
         applications = list(self._engine.router.snapshot.applications)
         rows = await db.fetch(Q.outdated, application_ids=applications, before=before, size=PAGE)
-        outdated = [Delivery(*row) for row in rows if row["id"] not in self.by_application[row["application_id"]].held]
+        outdated = [
+            Delivery(*row) for row in rows if row["id"] not in self.lines[row["application_id"], row["transport"]].held
+        ]
         for delivery in outdated:
-            self.by_application[delivery.application_id].held.add(delivery.id)
-            self._settle(Try(delivery), "expired", None, now, True)
+            self.lines[delivery.application_id, delivery.transport].held.add(delivery.id)
+            self.settle(Try(delivery), "expired", None, now, None)
         if len(outdated) == PAGE:
             self._journal.poll_soon()
         else:
             self._expire_at = now + _EXPIRY_EVERY
 
     def committed(self, batch: Batch) -> None:
-        by_application = self.by_application
+        lines = self.lines
         for change in batch.done_deliveries + batch.delayed_deliveries:
-            by_application[change[0]].held.discard(change[1])
-        room: dict[int, int] = {}
+            lines[change[:2]].held.discard(change[2])
+        room: dict[Line, int] = {}
         for delivery in batch.deliveries:
-            owed = by_application[application_id := delivery.application_id]
-            if application_id not in room:
-                room[application_id] = MOST_WAITING - owed.waiting if owed.couriers and not owed.has_more else 0
-            if room[application_id] > 0:
-                room[application_id] -= 1
+            owed = lines[line := (delivery.application_id, delivery.transport)]
+            if line not in room:
+                room[line] = MOST_WAITING - owed.waiting if owed.couriers and not owed.has_more else 0
+            if room[line] > 0:
+                room[line] -= 1
                 owed.hold(delivery)
                 owed.cursor = delivery.id
             else:
                 owed.rewind(delivery.id - 1)
-        for application_id in room:
-            self.resume(application_id)
+        for line in room:
+            self.resume(line)

@@ -14,6 +14,7 @@ from smsengine.cmpp.connection import listen
 from smsengine.cmpp.packets import Packet, Status
 from smsengine.cmpp.stamps import MsgIds
 from smsengine.config import CmppConfig, Networks
+from smsengine.delivery.cmpp import CmppCourier
 from smsengine.delivery.queue import Deliveries
 from smsengine.intake import enquiries
 from smsengine.intake.parts import Joiner
@@ -145,7 +146,8 @@ class CmppServer:
         self._equip(session, application)
         session.is_logged_in = True
         session.send(login.acceptance(login_packet, application.password))
-        session.courier = self.deliveries.attach(application, session, session.number)
+        session.courier = CmppCourier(self.deliveries, session, session.number, application.window, self.msg_ids)
+        self.deliveries.attach((application.id, "cmpp"), session.courier)
         self.engine.log.note(
             "customer connected", application_id=application.id, connection=session.number, peer=session.peer,
             version=f"{login_packet.version:#x}",
@@ -167,7 +169,7 @@ class CmppServer:
         if session.is_logged_in:
             application_id = session.application.id
             self.sessions[application_id].remove(session)
-            self.deliveries.detach(application_id, session.courier)
+            self.deliveries.detach((application_id, "cmpp"), session.courier)
             self.engine.log.note(
                 "customer disconnected", application_id=application_id, connection=session.number, reason=reason
             )

@@ -12,7 +12,7 @@ from smsengine.cmpp import packets as p
 from smsengine.cmpp.connection import Connection
 from smsengine.cmpp.packets import DeliverResp, Packet, Result, Submit, SubmitResp
 from smsengine.cmpp.stamps import MsgIds
-from smsengine.delivery.courier import Courier
+from smsengine.delivery.cmpp import CmppCourier
 from smsengine.delivery.queue import Deliveries
 from smsengine.intake.parts import Joiner, Part
 from smsengine.intake.submits import BadSubmitError, SubmitReader
@@ -49,7 +49,7 @@ class Session(Connection):
     # Set by the login.
     application: Application
     reader: SubmitReader
-    courier: Courier
+    courier: CmppCourier
 
     def __init__(self, door: Door, number: int) -> None:
         super().__init__()
@@ -92,7 +92,7 @@ class Session(Connection):
                 if not self.is_open:  # a SUBMIT behind it could never be answered
                     break
         if confirmed:
-            self.door.deliveries.resume(self.application.id)
+            self.door.deliveries.resume((self.application.id, "cmpp"))
         if confirmed or self.pending:
             journal.wake(hurry=bool(self.pending) and (is_waiting or len(self.pending) >= self.application.window))
 

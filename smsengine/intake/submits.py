@@ -2,16 +2,14 @@
 
 from collections.abc import Mapping
 
-from smsengine import clock
 from smsengine.cmpp import text
 from smsengine.cmpp.packets import Result, Submit, string
 from smsengine.cmpp.stamps import read_time
 from smsengine.numbers import normalise
-from smsengine.sending.admission import Request
+from smsengine.sending.admission import FURTHEST_SCHEDULE, Request
 from smsengine.sending.message import Refusal, Stat
 from smsengine.sending.snapshot import Application, Channel
 
-FURTHEST_SCHEDULE = 31 * clock.DAY
 MOST_PARTS = 64  # a longer text is refused anyway; this bounds what is kept until it is known
 _NO_TIME = bytes(17)
 

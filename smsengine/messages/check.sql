@@ -16,7 +16,8 @@ WITH ledger AS (
     FROM outcomes ORDER BY message_id, revision DESC
 ), told AS (
     SELECT subject_id, count(*) AS receipts
-    FROM (SELECT subject_id, msg_id FROM deliveries UNION SELECT subject_id, msg_id FROM delivery_attempts WHERE last) d
+    FROM (SELECT subject_id, msg_id FROM deliveries WHERE transport = 'cmpp'
+          UNION SELECT subject_id, msg_id FROM delivery_attempts WHERE last AND transport = 'cmpp') d
     GROUP BY subject_id
 ), judged AS (
     SELECT m.id, m.tenant_id, m.application_id, day_of(id_millis(m.id)) AS day, m.service_id,
@@ -65,8 +66,8 @@ FROM (
     UNION ALL SELECT 'outcomes', message_id FROM outcomes
     UNION ALL SELECT 'remarks', message_id FROM remarks
     UNION ALL SELECT 'outbox', message_id FROM outbox
-    UNION ALL SELECT 'deliveries', subject_id FROM deliveries
-    UNION ALL SELECT 'delivery_attempts', subject_id FROM delivery_attempts
+    UNION ALL SELECT 'deliveries', subject_id FROM deliveries WHERE transport = 'cmpp'  -- a webhook may be a test
+    UNION ALL SELECT 'delivery_attempts', subject_id FROM delivery_attempts WHERE transport = 'cmpp'
 ) f
 WHERE NOT EXISTS (SELECT FROM messages WHERE id = f.id)
   AND (source NOT LIKE 'deliver%' OR NOT EXISTS (SELECT FROM uplinks WHERE id = f.id))

@@ -1,13 +1,16 @@
 """Adding to what customers are owed from outside the journal, and saying what they are owed."""
 
+import msgspec
 from msgspec import Struct
 from msgspec.structs import astuple
 
 from smsengine.access.audit import Actor
+from smsengine.delivery import notices
 from smsengine.errors import UserError
 from smsengine.messages.actions import Q, audit, hold
-from smsengine.sending.snapshot import Application, Snapshot
-from smsengine.storage.database import Database, Db
+from smsengine.sending.ids import moment_of
+from smsengine.sending.snapshot import Application, Snapshot, Transport
+from smsengine.storage.database import Connection, Database, Db
 
 
 class Packet(Struct, frozen=True, kw_only=True):
@@ -25,11 +28,17 @@ class Packet(Struct, frozen=True, kw_only=True):
     fmt: int | None = None
     udhi: bool | None = None
     content: bytes | None = None
+    transport: Transport = "cmpp"
     due_at: int = 0  # which is how the node notices it
+
+    @property
+    def key(self) -> tuple[str, int, str | None]:
+        """Which of its subject's deliveries it is."""
+        return self.transport, self.msg_id, self.stat
 
 
 class Resent(Struct, frozen=True):
-    """Counts of DELIVER packets."""
+    """Counts of DELIVER packets and webhook events."""
 
     added: int
     hurried: int  # were waiting for a later try, and are due now
@@ -51,22 +60,50 @@ async def owe(db: Db, packets: list[Packet]) -> None:
 
 async def owe_again(db: Db, packets: list[Packet]) -> Resent:
     """Queue one subject's packets without doubling any. The caller holds a lock on the subject."""
+    if not packets:
+        raise UserError(
+            "Nothing can be sent: the customer asked for none or has CMPP switched off, and has no webhook."
+        )
     application_id, subject_id = packets[0].application_id, packets[0].subject_id
     rows = await db.fetch(Q.queued, application_id=application_id, subject_id=subject_id)
-    queued = {(row["msg_id"], row["stat"]): row for row in rows}
-    found = [queued[packet.msg_id, packet.stat] for packet in packets if (packet.msg_id, packet.stat) in queued]
+    queued = {(row["transport"], row["msg_id"], row["stat"]): row for row in rows}
+    found = [queued[packet.key] for packet in packets if packet.key in queued]
     delayed = [row["id"] for row in found if row["due_at"]]
     await db.execute(Q.hurry, application_id=application_id, ids=delayed)
-    await owe(db, [packet for packet in packets if (packet.msg_id, packet.stat) not in queued])
+    await owe(db, [packet for packet in packets if packet.key not in queued])
     return Resent(len(packets) - len(found), len(delayed), len(found) - len(delayed))
 
 
-def reachable(snapshot: Snapshot, application_id: int) -> Application:
-    if not (application := snapshot.applications.get(application_id)):
-        raise UserError(f"There is no application {application_id}.")
-    if not application.cmpp_enabled:
-        raise UserError(f"Application {application.name} has CMPP switched off, so nothing can be sent to it.")
-    return application
+def webhook(
+    application: Application,
+    transport: Transport,
+    subject_id: int,
+    address: str,
+    event: Struct,
+    stat: str | None = None,
+) -> list[Packet]:
+    """The event as a delivery, if the application has such a webhook."""
+    if application.http is None or transport not in application.http.webhooks:
+        return []
+    return [
+        Packet(
+            application_id=application.id, subject_id=subject_id, msg_id=0, address=address, src_id="", service_id="",
+            retry=True, stat=stat, content=msgspec.json.encode(event), transport=transport,
+        )
+    ]  # fmt: skip
+
+
+async def send_test_event(
+    db: Connection, snapshot: Snapshot, actor: Actor, application_id: int, transport: Transport
+) -> int:
+    """Queue an event that is about nothing, and return the id under which its attempts are recorded."""
+    id_ = await db.fetchval("SELECT new_id()")
+    event = notices.Test(f"{id_}-0", notices.written(moment_of(id_)))
+    if not (packets := webhook(snapshot.applications[application_id], transport, id_, "", event)):
+        raise UserError("The application has no such webhook, or its HTTP interface is off.")
+    await audit(db, actor, "test event", f"application {application_id}", transport=transport)
+    await owe(db, packets)
+    return int(id_)
 
 
 async def resend(database: Database, snapshot: Snapshot, actor: Actor, message_id: int) -> Resent:
@@ -75,9 +112,7 @@ async def resend(database: Database, snapshot: Snapshot, actor: Actor, message_i
         message = await hold(db, message_id)
         if message["stat"] is None:
             raise UserError(f"Message {message_id} has no receipt yet: its status is {message['status']}.")
-        if not message["receipts"]:
-            raise UserError(f"Message {message_id} has no receipt to send: the customer asked for none.")
-        application = reachable(snapshot, message["application_id"])
+        application = snapshot.applications[message["application_id"]]
         packets = [
             Packet(
                 application_id=application.id,
@@ -91,7 +126,12 @@ async def resend(database: Database, snapshot: Snapshot, actor: Actor, message_i
                 done_at=message["done_at"],
             )
             for msg_id in (message["part_ids"] or [message["msg_id"]])[: message["receipts"]]
+            if application.cmpp_enabled
         ]
+        if not notices.was_told_at_once(message["source"], message["money"], message["stat"]):
+            names = "id", "revision", "client_id", "address", "status", "stat", "units", "done_at"
+            event = notices.receipt(*(message[name] for name in names))
+            packets += webhook(application, "receipt_webhook", message_id, event.mobile, event, event.stat)
         await audit(db, actor, "resend", f"message {message_id}", stat=message["stat"])
         return await owe_again(db, packets)
 

@@ -151,18 +151,22 @@ def _owed(facts: Facts, application: Application | None) -> Iterator[str]:
     for row in facts.deliveries:
         if row["due_at"] and row["due_at"] > clock.now():
             why = f"after {counted(row['tries'], 'failed attempt')} the next is due at {when(row['due_at'])}"
+        elif row["transport"] != "cmpp":
+            is_set = application and application.http and row["transport"] in application.http.webhooks
+            why = "it waits for its turn" if is_set else "the webhook is switched off"
         elif application is None or not (application.active and application.tenant.active):
             why = "the application cannot log in while it or its tenant is suspended"
         elif not application.cmpp_enabled:
             why = "the application's CMPP access is switched off"
         else:
             why = "it waits for the customer to be connected and to confirm it"
-        yield f"The customer is owed the receipt {row['stat']} for Msg_Id {unsigned(row['msg_id'])}: {why}."
+        where = f"for Msg_Id {unsigned(row['msg_id'])}" if row["transport"] == "cmpp" else "by webhook"
+        yield f"The customer is owed the receipt {row['stat']} {where}: {why}."
     tried = facts.delivery_attempts
     given_up = {row["msg_id"] for row in tried} - {row["msg_id"] for row in tried if row["kind"] == "confirmed"}
     if given_up - {row["msg_id"] for row in facts.deliveries}:
         yield f"The customer never confirmed its receipt. To try again: smsengine messages resend {facts.message.id}"
     if facts.outcomes and facts.outcomes[0]["stat"] == Stat.DAILY_LIMIT:
         yield "The customer was answered with result 8, and is sent no receipt."
-    elif not facts.message.receipts:
+    elif not (facts.message.receipts or (application and application.http)):
         yield "The customer is sent no receipt for it."

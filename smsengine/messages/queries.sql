@@ -11,7 +11,8 @@ SELECT EXISTS (
 SELECT pg_advisory_xact_lock(:id::bigint);
 
 -- name: standing(id)
-SELECT m.id, m.application_id, m.address, m.src_id, m.service_id, m.msg_id, m.part_ids, m.receipts,
+SELECT m.id, m.application_id, m.address, m.src_id, m.service_id, m.msg_id, m.part_ids, m.receipts, m.client_id, m.units,
+       m.source, v.money, v.revision,
        o.step, coalesce(v.status, o.status) AS status, v.stat, v.at AS done_at,
        EXISTS (SELECT FROM attempts WHERE message_id = :id) AS attempted
 FROM messages m
@@ -49,7 +50,7 @@ WHERE o.step = 'parked' AND o.message_id > :after ORDER BY o.message_id LIMIT :l
 SELECT count(*) FROM outbox WHERE step = 'parked';
 
 -- name: queued(application_id, subject_id)
-SELECT id, msg_id, stat, due_at FROM deliveries
+SELECT id, transport, msg_id, stat, due_at FROM deliveries
 WHERE application_id = :application_id AND id >= :subject_id AND subject_id = :subject_id;
 
 -- name: hurry(application_id, ids)

@@ -201,6 +201,12 @@ def _outcome(row: Row) -> Event:
 
 
 def _delivery(row: Row) -> Event:
+    if row["transport"] != "cmpp":
+        answer = f"answered {row['result']}" if row["result"] else f"did not take it: {row['error'] or 'kept too long'}"
+        more = " No more tries follow." if row["last"] and row["kind"] != "confirmed" else ""
+        return Event(
+            row["at"], "delivery", f"The receipt was posted (try {row['try']}), and the webhook {answer}.{more}"
+        )
     receipt = f"the receipt for Msg_Id {unsigned(row['msg_id'])}"
     where = f" (try {row['try']}" + (")" if row["connection"] is None else f", connection {row['connection']})")
     match row["kind"]:

@@ -3,13 +3,16 @@
 from smsengine import clock
 from smsengine.sending import lifecycle
 from smsengine.sending.batch import Batch
-from smsengine.sending.books import Books, Purse, tally_for
+from smsengine.sending.books import Books, Purse, Quota, tally_for
 from smsengine.sending.message import Message, Refusal, Stat, State
 from smsengine.sending.outbox import Outbox
 from smsengine.sending.snapshot import Application
 
 _NO_BALANCE = lifecycle.refused(Refusal(Stat.NO_BALANCE, "the tenant's balance and credit are used up"))
 _MOST_REMEMBERED = 200_000
+FAILING_TEST_NUMBER = "99999"  # a test message to a number that ends so is not delivered
+_TEST_SUCCESS = State("closed", "delivered", 0, 0, "none", stat=Stat.DELIVERED, revision=1)
+_TEST_FAILURE = State("closed", "undelivered", 0, 0, "none", stat=Stat.UNDELIVERED, revision=1)
 
 
 class Acceptance:
@@ -21,12 +24,9 @@ class Acceptance:
     def accept(self, batch: Batch, application: Application, admitted: list[tuple[Message, State]]) -> bool:
         """Store one request's messages. Returns False if a daily limit refuses the request as a whole."""
         purse, own, shared = self._books.tab(application, batch.now)
-        count = len(admitted)
-        if count > own.left or count > shared.left:
-            count = _affordable(purse, admitted)
-            if count and (count > own.left or count > shared.left):
-                self._refuse(batch, admitted, "application" if count > own.left else "tenant")
-                return False
+        if len(admitted) > min(own.left, shared.left) and (scope := _overrun(purse, own, shared, admitted)):
+            self._refuse(batch, admitted, scope)
+            return False
         count = 0
         for message, first in admitted:
             state = first
@@ -41,14 +41,35 @@ class Acceptance:
             self._store(batch, message, state)
         own.left, own.used = own.left - count, own.used + count
         shared.left, shared.used = shared.left - count, shared.used + count
-        tally = tally_for(batch, admitted[0][0])
-        tally.submits += 1
-        tally.messages += len(admitted)
+        tally_for(batch, admitted[0][0]).submits += 1
+        return True
+
+    def rehearse(self, batch: Batch, application: Application, admitted: list[tuple[Message, State]]) -> bool:
+        """As `accept`, for a test key: judged by the same books, which it leaves as they are, and ended at once."""
+        purse, own, shared = self._books.tab(application, batch.now)
+        if _overrun(purse, own, shared, admitted):
+            return False
+        if purse.left <= 0:
+            purse.has_refused = True
+            tally_for(batch, admitted[0][0])  # only a tenant with a tally has its balance guarded
+        for message, first in admitted:
+            state = first if first.step == "closed" or purse.left > 0 else _NO_BALANCE
+            if state.step != "closed":
+                state = _TEST_FAILURE if message.address.endswith(FAILING_TEST_NUMBER) else _TEST_SUCCESS
+                batch.closed.append((message, state))
+            message.state = state
+            batch.test_messages.append(
+                (
+                    message.id, message.send_at, message.expires_at, batch.now, application.id, message.units,
+                    message.client_id, message.address, message.content, state.status, state.stat,
+                )
+            )  # fmt: skip
         return True
 
     def _store(self, batch: Batch, message: Message, state: State) -> None:
         if state.step == "closed":
             _change(batch, message, "amount", 0)
+        tally_for(batch, message).messages += 1
         self._outbox.cached[message.id] = message
         self._outbox.move(batch, message, state)
 
@@ -56,7 +77,8 @@ class Acceptance:
         first = admitted[0][0]
         tally = tally_for(batch, first)
         key = hash((clock.day_of(batch.now), first.application_id, first.content, *(m.address for m, _ in admitted)))
-        if key in self._over_limit:  # clients retry on result 8, for as long as it takes
+        # Clients retry on result 8, for as long as it takes. Over HTTP the request is refused and nothing is stored.
+        if key in self._over_limit or first.source != "cmpp":
             tally.repeats_over_limit += 1
             return
         if len(self._over_limit) >= _MOST_REMEMBERED:
@@ -68,15 +90,15 @@ class Acceptance:
             _change(batch, message, "receipts", 0)  # the customer is told at once instead
             self._store(batch, message, state)
         tally.submits += 1
-        tally.messages += len(admitted)
 
 
-def _affordable(purse: Purse, admitted: list[tuple[Message, State]]) -> int:
+def _overrun(purse: Purse, own: Quota, shared: Quota, admitted: list[tuple[Message, State]]) -> str | None:
+    """Whose daily limit the messages that the balance lets through would pass."""
     count, left = 0, purse.left
     for message, state in admitted:
         if state.money == "frozen" and left > 0:
             count, left = count + 1, left - message.amount
-    return count
+    return None if count <= max(min(own.left, shared.left), 0) else "application" if count > own.left else "tenant"
 
 
 def _change(batch: Batch, message: Message, field: str, value: int) -> None:

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from smsengine.clock import HOUR, MINUTE, SECOND
+from smsengine.clock import DAY, HOUR, MINUTE, SECOND
 from smsengine.cmpp.stamps import signed
 from smsengine.cmpp.text import billing_units
 from smsengine.sending import lifecycle
@@ -13,6 +13,7 @@ from smsengine.sending.snapshot import Application
 
 OTP_VALIDITY = 10 * MINUTE
 LONGEST_VALIDITY = 72 * HOUR
+FURTHEST_SCHEDULE = 31 * DAY
 
 _TOO_LONG = Refusal(Stat.TOO_LONG, f"the text is longer than {MAX_UNITS} parts")
 _REPEATED = Refusal(Stat.REPEATED_NUMBER, "the number stands twice in one request")
@@ -36,6 +37,7 @@ class Request(Struct, gc=False):
     expires_at: int | None = None
     part_ids: list[int] | None = None
     refusal: Refusal | None = None  # the door's own verdict, which is stored like any other
+    client_id: str | None = None
 
 
 class Admission:
@@ -87,6 +89,7 @@ class Admission:
                 province,
                 request.receipts,
                 request.part_ids and [signed(part_id + offset) for part_id in request.part_ids],
+                request.client_id,
             )
             outcome = verdict or self._judge(message, application)
             message.extension += request.suffix

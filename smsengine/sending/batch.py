@@ -8,6 +8,7 @@ from msgspec.structs import astuple
 
 from smsengine.cmpp.packets import Packet
 from smsengine.sending.message import Message, State
+from smsengine.sending.snapshot import Transport
 
 Row = tuple[Any, ...]  # a table's columns, in the order of the schema
 
@@ -48,7 +49,7 @@ class Call(News):
 
 
 class Delivery(Struct, gc=False):
-    """One DELIVER owed to a customer: the columns of `deliveries`, which explains them."""
+    """One DELIVER or webhook event owed to a customer: the columns of `deliveries`, which explains them."""
 
     id: int
     application_id: int
@@ -66,6 +67,7 @@ class Delivery(Struct, gc=False):
     content: bytes | None = None
     tries: int = 0
     due_at: int | None = None
+    transport: Transport = "cmpp"
 
 
 class Tally(Struct, gc=False):
@@ -88,6 +90,7 @@ class Batch:
     def __init__(self, now: int) -> None:
         self.now = now
         self.touched: dict[int, Message] = {}
+        self.closed: list[tuple[Message, State]] = []
 
         self.totals: dict[tuple[int, int, str], Tally] = {}
         self.guards: list[Row] = []
@@ -109,6 +112,11 @@ class Batch:
         self.parts: dict[int, Row] = {}
         self.done_parts: list[int] = []
         self.uplink_parts: list[Row] = []
+        self.nonces: dict[tuple[int, str], Row] = {}
+        self.requests: dict[tuple[int, str], Row] = {}
+        self.client_ids: dict[tuple[int, str], Row] = {}
+        self.feed: list[Row] = []
+        self.test_messages: list[Row] = []
 
         self.balances: dict[int, int] = {}  # as the commit returned them
         self.replies: list[tuple[Callable[[Packet], None], Packet]] = []  # acknowledgements, sent after the commit
@@ -159,5 +167,10 @@ class Batch:
             list(self.parts.values()),
             self.done_parts,
             self.uplink_parts,
+            list(self.nonces.values()),
+            list(self.requests.values()),
+            list(self.client_ids.values()),
+            self.feed,
+            self.test_messages,
         ]
         return [array or None for array in arrays]

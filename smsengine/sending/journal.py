@@ -67,6 +67,9 @@ class Keeper:
     def abandoned(self, batch: Batch) -> None:
         """The batch will never be."""
 
+    def went_away(self) -> None:
+        """The database has: refuse what new work waits for a batch."""
+
 
 class Journal:
     def __init__(self, database: Database, system_log: SystemLog) -> None:
@@ -254,6 +257,8 @@ class Journal:
         self.is_taking, self.lease_until = False, 0
         self.events += [event for event in self.submissions if not event.turn_away()]
         self.submissions = []
+        for keeper in self.keepers:
+            keeper.went_away()
         pause = 0.5 if is_lasting else 0.02
         while True:
             self._db.close()

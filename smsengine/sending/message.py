@@ -71,7 +71,7 @@ NEW: Final = State("new", "created", 0, 0, "none")
 
 
 class Message(Struct, gc=False):
-    """One text to one recipient. Up to `part_ids`, these are the columns of `messages`, which explains them.
+    """One text to one recipient. Up to `client_id`, these are the columns of `messages`, which explains them.
 
     It refers to no container that could refer back, so the garbage collector need not track it.
     """
@@ -102,6 +102,7 @@ class Message(Struct, gc=False):
     province: str | None
     receipts: int
     part_ids: list[int] | None
+    client_id: str | None = None
 
     state: State = NEW  # as decided, which only the journal may go by
     stored: State = NEW  # as committed

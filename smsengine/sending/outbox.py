@@ -48,6 +48,7 @@ class Outbox(Keeper):
 
     def _close(self, batch: Batch, message: Message, before: State, move: lifecycle.Move | None) -> None:
         state, now = message.state, batch.now
+        batch.closed.append((message, state))
         batch.outcomes.append(
             (
                 message.id, now, message.amount, message.tenant_id, message.application_id, state.channel_id or None,

@@ -9,6 +9,9 @@ from msgspec import Struct, field
 from smsengine.sending.message import Carrier as Carrier
 from smsengine.sending.message import ChargeOn, Message, MessageClass, Refusal
 
+Transport = Literal["cmpp", "receipt_webhook", "uplink_webhook"]
+Capability = Literal["send", "query", "uplink_query", "receipt_webhook", "uplink_webhook"]
+
 
 class Tenant(Struct, frozen=True, kw_only=True):
     id: int
@@ -81,6 +84,28 @@ class Group(Struct, frozen=True, kw_only=True):
     fail_when_offline: bool = False
 
 
+class HttpAccess(Struct, frozen=True, kw_only=True):
+    capabilities: frozenset[Capability]
+    qps: int
+    allowed_networks: tuple[IPv4Network | IPv6Network, ...]
+    tolerance_seconds: int
+    uplink_days: int
+    uplink_page_size: int
+    webhooks: Mapping[Transport, str]  # the URLs that are set and allowed
+    webhook_secret: str | None
+    old_webhook_secret: str | None
+    webhook_seconds: float
+    webhook_tries: int
+    webhook_batch: int  # events in one POST; 1 is no batching
+    webhook_connections: int
+
+
+class Credential(Struct, frozen=True):
+    application_id: int
+    secret: str
+    is_test: bool
+
+
 class Application(Struct, frozen=True, kw_only=True):
     id: int
     tenant: Tenant
@@ -112,6 +137,8 @@ class Application(Struct, frozen=True, kw_only=True):
     retry_receipts: bool = True
     retry_uplinks: bool = True
 
+    http: HttpAccess | None = None  # None while it is off
+
 
 # A check is pure and reads no database. It may fill in what it finds (signature, template, class, extension).
 Check = Callable[[Message, Application], Refusal | None]
@@ -126,3 +153,5 @@ class Snapshot(Struct, frozen=True, kw_only=True):
     checks: tuple[Check, ...]  # on admission, in order
     rechecks: tuple[Check, ...]  # before an attempt, if the configuration has changed since
     normal_paused: bool = False
+    credentials: Mapping[str, Credential]  # by key
+    find_template: Callable[[int, str], str | None]  # the content of an application's approved template, by name

@@ -12,6 +12,7 @@ from smsengine.access.inputs import Invalid, require
 from smsengine.access.records import Table, lock_configuration
 from smsengine.billing.accounts import CreditInput, RechargeInput, recharge, set_credit
 from smsengine.billing.money import Yuan
+from smsengine.config import WebhooksConfig
 from smsengine.content.signatures import SIGNATURES, save_signature
 from smsengine.content.templates import TEMPLATES, TemplateInput, add_templates, change_template
 from smsengine.errors import UserError
@@ -32,7 +33,6 @@ from smsengine.tenants.tenants import TENANTS, save_tenant
 
 Q = load_queries(__file__)
 T = TypeVar("T", bound=Any)
-_CREDENTIAL = "setup"  # the name of the HTTP key that belongs to the file
 _OWNERS: dict[Table[Any], str | None] = {
     CHANNELS: None,
     GROUPS: None,
@@ -50,12 +50,14 @@ class _DryRun(Exception):
     """Rolls the transaction back."""
 
 
-async def apply_file(path: Path | str, database: Database, vault: Vault, dry_run: bool = False) -> list[str]:
+async def apply_file(
+    path: Path | str, database: Database, vault: Vault, dry_run: bool = False, webhooks: WebhooksConfig | None = None
+) -> list[str]:
     """Returns a line for each change, then one beginning "kept" for each change by someone else that stands."""
     setup = file.read(path)
     try:
         async with database.transaction() as db:
-            lines = await _Run(db, vault).apply(setup)
+            lines = await _Run(db, vault, webhooks or WebhooksConfig()).apply(setup)
             if dry_run:
                 raise _DryRun
     except _DryRun:
@@ -84,7 +86,8 @@ def _each(key: str, entries: Sequence[T]) -> Iterator[tuple[str, T]]:
 
 
 class _Run:
-    def __init__(self, db: Connection, vault: Vault) -> None:
+    def __init__(self, db: Connection, vault: Vault, webhooks: WebhooksConfig) -> None:
+        self.allowed = webhooks.allow_networks
         self.db, self.vault, self.actor, self.merger = db, vault, Actor("apply"), Merger(db, vault)
         self.rows: dict[tuple[Table[Any], int | None, str | None], Row] = {}  # by table, owner and name
         self.filings: dict[int, dict[str, str]] = defaultdict(dict)  # each signature's status by channel
@@ -239,14 +242,25 @@ class _Run:
     async def _http(self, entry: file.HttpEntry, application_id: int) -> None:
         db, actor, vault, save = self.db, self.actor, self.vault, self.merger.save
         row = self._row(HTTP_SETTINGS, None, application_id)
-        await save(HTTP_SETTINGS, row, entry, lambda e, i: save_http(db, actor, vault, e, application_id, i))
-        if entry.key is None and entry.secret is None:
-            return
-        if entry.key is None or entry.secret is None:
-            raise Invalid("key" if entry.key is None else "secret", "is missing; key and secret go together")
-        credential = CredentialInput(name=_CREDENTIAL, key=entry.key, secret=entry.secret)
-        row = self._row(CREDENTIALS, _CREDENTIAL, application_id)
-        await save(CREDENTIALS, row, credential, lambda e, i: save_credential(db, actor, vault, e, application_id, i))
+        await save(
+            HTTP_SETTINGS,
+            row,
+            entry,
+            lambda e, i: save_http(db, actor, vault, e, application_id, i, allowed=self.allowed),
+        )
+        for name, prefix, key, secret in (
+            ("setup", "", entry.key, entry.secret),
+            ("setup-test", "test_", entry.test_key, entry.test_secret),
+        ):
+            if key is None and secret is None:
+                continue
+            if key is None or secret is None:
+                raise Invalid(prefix + ("key" if key is None else "secret"), "is missing; key and secret go together")
+            credential = CredentialInput(name=name, key=key, secret=secret, test=bool(prefix))
+            row = self._row(CREDENTIALS, name, application_id)
+            await save(
+                CREDENTIALS, row, credential, lambda e, i: save_credential(db, actor, vault, e, application_id, i)
+            )
 
     async def _user(self, entry: file.UserEntry) -> None:
         async def service(user: users.UserInput, user_id: int | None) -> int:

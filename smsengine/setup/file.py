@@ -25,6 +25,8 @@ class SignatureEntry(SignatureInput, kw_only=True):
 class HttpEntry(HttpInput, kw_only=True):
     key: str | None = None
     secret: str | None = None
+    test_key: str | None = None
+    test_secret: str | None = None
 
 
 class ApplicationEntry(ApplicationInput, kw_only=True):

@@ -40,3 +40,8 @@ WHERE h.id BETWEEN coalesce(:id, 0) AND coalesce(:id, 2147483647);
 SELECT c.*, t.name || '/' || a.name || '/' || c.name AS label
 FROM http_credentials c JOIN applications a ON a.id = c.application_id JOIN tenants t ON t.id = a.tenant_id
 WHERE c.id BETWEEN coalesce(:id, 0) AND coalesce(:id, 2147483647);
+
+-- name: credentials_limit_reached(application_id)
+-- The limit, if the application's active keys have reached it.
+SELECT max_credentials FROM http_settings WHERE application_id = :application_id AND max_credentials <= (
+    SELECT count(*) FROM http_credentials WHERE application_id = :application_id AND status = 'active');

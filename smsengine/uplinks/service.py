@@ -6,10 +6,9 @@ from typing import Final
 from smsengine import clock
 from smsengine.access.audit import Actor
 from smsengine.errors import UserError
-from smsengine.intake.submits import FURTHEST_SCHEDULE
 from smsengine.messages.actions import audit
-from smsengine.messages.deliveries import Resent, owe, owe_again, reachable
-from smsengine.sending.admission import LONGEST_VALIDITY
+from smsengine.messages.deliveries import Resent, owe, owe_again
+from smsengine.sending.admission import FURTHEST_SCHEDULE, LONGEST_VALIDITY
 from smsengine.sending.snapshot import Snapshot
 from smsengine.storage.database import Database, Db
 from smsengine.storage.queries import load_queries
@@ -85,7 +84,7 @@ async def resend(database: Database, snapshot: Snapshot, actor: Actor, uplink_id
         uplink = await _hold(db, uplink_id)
         if uplink.application_id is None:
             raise UserError(f"Uplink {uplink_id} is {uplink.status}: claim it for an application first.")
-        resent = await owe_again(db, packets(uplink, reachable(snapshot, uplink.application_id)))
+        resent = await owe_again(db, packets(uplink, snapshot.applications[uplink.application_id]))
         await _save(db, uplink)
         await audit(db, actor, "resend", f"uplink {uplink_id}")
     return resent

@@ -1,4 +1,4 @@
-"""An uplink, and the DELIVER packets that hand it to an application."""
+"""An uplink, and the DELIVER packets and the webhook event that hand it to an application."""
 
 from typing import Final, Literal
 
@@ -6,7 +6,8 @@ from msgspec import Struct
 
 from smsengine import clock
 from smsengine.cmpp import stamps, text
-from smsengine.messages.deliveries import Packet
+from smsengine.delivery import notices
+from smsengine.messages.deliveries import Packet, webhook
 from smsengine.sending.snapshot import Application
 
 UplinkStatus = Literal["matched", "claimed", "ambiguous", "unmatched"]
@@ -44,13 +45,15 @@ class Uplink(Struct):
 
 def packets(uplink: Uplink, application: Application) -> list[Packet]:
     """What the application is owed. The Msg_Ids are made once and noted on the uplink, so a resend repeats them."""
+    event = notices.uplink(uplink.id, uplink.message_id, uplink.address, uplink.customer_src_id, uplink.text)
+    posts = webhook(application, "uplink_webhook", uplink.id, uplink.address, event)
     if not application.cmpp_enabled:
-        return []
+        return posts
     fmt, contents = _cut(uplink)
     if uplink.msg_ids is None:
         first = _msg_ids.take(clock.now(), len(contents))
         uplink.msg_ids = [stamps.signed(first + place) for place in range(len(contents))]
-    return [
+    return posts + [
         Packet(
             application_id=application.id,
             subject_id=uplink.id,

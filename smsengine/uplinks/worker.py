@@ -103,7 +103,7 @@ class Uplinks:
         for uplink in uplinks:
             if uplink.application_id is None:
                 self._system_log.note(f"uplink {uplink.status}", channel_id=uplink.channel_id, uplink=uplink.id)
-        if any(uplink.msg_ids for uplink in uplinks):
+        if any(uplink.application_id for uplink in uplinks):
             self._on_owed()
 
     async def _work(self, db: Db, ids: list[int]) -> tuple[list[Uplink], list[Part]]:

@@ -87,7 +87,7 @@ class Stack:
         path = self.config.key_file.with_name("setup.toml")
         path.write_text(tomli_w.dumps(self.setup))
         edition = self.node and self.node.engine.router.edition
-        if await apply_file(path, self.database, self._vault) and self.node:
+        if await apply_file(path, self.database, self._vault, webhooks=self.config.webhooks) and self.node:
             await eventually(lambda: self.node.engine.router.edition > edition)
 
     async def start(self, *, wait_for_channels=True):

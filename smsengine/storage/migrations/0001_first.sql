@@ -58,7 +58,7 @@ CREATE TABLE messages (
     units smallint NOT NULL,
     fmt smallint NOT NULL,
     priority boolean NOT NULL,
-    source text NOT NULL,           -- cmpp
+    source text NOT NULL,           -- cmpp, api
     class text NOT NULL,            -- otp, notice, marketing
     charge_on text NOT NULL,        -- acceptance, delivery, submission
     address text NOT NULL,
@@ -69,7 +69,8 @@ CREATE TABLE messages (
     carrier text NOT NULL,
     province text,
     receipts smallint NOT NULL,     -- how many of its Msg_Ids are owed a receipt
-    part_ids bigint[]               -- the Msg_Id of each part, if the customer sent parts
+    part_ids bigint[],              -- the Msg_Id of each part, if the customer sent parts
+    client_id text                  -- an HTTP customer's own name for it
 ) PARTITION BY RANGE (id);
 CREATE INDEX messages_by_address ON messages (address COLLATE "C");
 CREATE INDEX messages_by_part_id ON messages USING gin (part_ids) WHERE part_ids IS NOT NULL;
@@ -157,7 +158,9 @@ CREATE TABLE delivery_attempts (
     connection integer,
     try smallint NOT NULL,
     kind text NOT NULL,             -- confirmed, refused, throttled, unanswered, expired
-    last boolean NOT NULL           -- nothing more will be tried
+    last boolean NOT NULL,          -- nothing more will be tried
+    transport text NOT NULL DEFAULT 'cmpp',
+    error text                      -- why a webhook gave no HTTP status, which is otherwise the result
 ) PARTITION BY RANGE (subject_id);
 CREATE INDEX delivery_attempts_by_subject ON delivery_attempts (subject_id);
 
@@ -259,7 +262,7 @@ CREATE TABLE customer_parts (
     content bytea NOT NULL
 ) WITH (vacuum_truncate = off);
 
--- What customers are owed: a row for each DELIVER packet, until its DELIVER_RESP.
+-- What customers are owed: a row for each DELIVER packet or webhook event, until it is confirmed.
 -- Anyone but the journal inserts with due_at = 0, which is how the node notices the row.
 CREATE TABLE deliveries (
     id bigint NOT NULL DEFAULT new_id(),
@@ -275,10 +278,11 @@ CREATE TABLE deliveries (
     connection integer,             -- the connection to prefer
     fmt smallint,                   -- an uplink's
     udhi boolean,
-    content bytea,
+    content bytea,                  -- for a webhook, the event as it is posted
     tries smallint NOT NULL DEFAULT 0,
     due_at bigint,                  -- null while it may be sent
-    PRIMARY KEY (application_id, id)
+    transport text NOT NULL DEFAULT 'cmpp',  -- or receipt_webhook, uplink_webhook
+    PRIMARY KEY (application_id, transport, id)
 ) WITH (autovacuum_vacuum_scale_factor = 0.02, autovacuum_vacuum_threshold = 20000, autovacuum_vacuum_cost_delay = 0,
         autovacuum_analyze_threshold = 1000000, vacuum_truncate = off);
 CREATE INDEX deliveries_due ON deliveries (due_at) WHERE due_at IS NOT NULL;
@@ -311,6 +315,63 @@ CREATE TABLE channel_states (
 );
 
 -- UPLINKS
+
+
+-- The HTTP API ---------------------------------------------------------------------------------------------------
+-- An owner is an application's id, negated for its test keys.
+
+CREATE TABLE api_nonces (
+    application_id integer NOT NULL,
+    nonce text COLLATE "C" NOT NULL,
+    at bigint NOT NULL,
+    PRIMARY KEY (application_id, nonce)
+);
+CREATE INDEX api_nonces_by_age ON api_nonces (at);
+
+-- The first answer under each Idempotency-Key.
+CREATE TABLE api_requests (
+    owner integer NOT NULL,
+    key text COLLATE "C" NOT NULL,
+    at bigint NOT NULL,
+    fingerprint bytea NOT NULL,     -- of the body and the route
+    status smallint NOT NULL,
+    answer bytea NOT NULL,
+    PRIMARY KEY (owner, key)
+);
+ALTER TABLE api_requests ALTER answer SET STORAGE EXTERNAL;  -- compressing would hold up the journal
+CREATE INDEX api_requests_by_age ON api_requests (at);
+
+CREATE TABLE api_client_ids (
+    owner integer NOT NULL,
+    client_id text COLLATE "C" NOT NULL,
+    message_id bigint NOT NULL,
+    PRIMARY KEY (owner, client_id)
+);
+
+-- The messages that each commit closed, for customers who pull their receipts.
+CREATE TABLE receipt_feed (
+    application_id integer NOT NULL,
+    is_test boolean NOT NULL,
+    id bigint NOT NULL UNIQUE,
+    message_ids bigint[] NOT NULL,
+    PRIMARY KEY (application_id, is_test, id)
+);
+ALTER TABLE receipt_feed ALTER message_ids SET STORAGE EXTERNAL;
+
+-- Sent with a test key. They are kept apart, so that no count, bill or report can take them for real.
+CREATE TABLE test_messages (
+    id bigint PRIMARY KEY,
+    send_at bigint NOT NULL,
+    expires_at bigint NOT NULL,
+    done_at bigint NOT NULL,
+    application_id integer NOT NULL,
+    units smallint NOT NULL,
+    client_id text,
+    address text NOT NULL,
+    content text NOT NULL,
+    status text NOT NULL,
+    stat text NOT NULL
+);
 
 
 -- Counters -------------------------------------------------------------------------------------------------------
@@ -353,7 +414,7 @@ CREATE TABLE daily_totals (
 -- What a batch took for granted about a tenant's cash + credit - frozen.
 CREATE TYPE balance_guard AS (tenant_id integer, above bigint, at_most bigint);
 CREATE TYPE quota_use AS (day integer, scope text, id integer, used bigint, allowed bigint);
-CREATE TYPE delivery_change AS (application_id integer, id bigint, tries smallint, due_at bigint);
+CREATE TYPE delivery_change AS (application_id integer, transport text, id bigint, tries smallint, due_at bigint);
 CREATE TYPE stray_change AS (id bigint, due_at bigint);
 CREATE TYPE lane_head AS (channel_id integer, priority boolean, application_id integer, cursor bigint);
 
@@ -367,7 +428,9 @@ CREATE FUNCTION commit_batch(
     new_deliveries deliveries[], new_delivery_attempts delivery_attempts[],
     delayed_deliveries delivery_change[], done_deliveries delivery_change[],
     new_strays stray_receipts[], delayed_strays stray_change[], done_strays bigint[], doubted_addresses text[],
-    done_inbox bigint[], new_parts customer_parts[], done_parts bigint[], new_uplink_parts uplink_parts[]
+    done_inbox bigint[], new_parts customer_parts[], done_parts bigint[], new_uplink_parts uplink_parts[],
+    new_nonces api_nonces[], new_requests api_requests[], new_client_ids api_client_ids[], new_feed receipt_feed[],
+    new_test_messages test_messages[]
 ) RETURNS TABLE (tenant integer, spendable bigint) LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
     INSERT INTO batches SELECT (batch).*;
@@ -424,11 +487,12 @@ BEGIN
     END IF;
     IF delayed_deliveries IS NOT NULL THEN
         UPDATE deliveries d SET tries = c.tries, due_at = c.due_at
-        FROM unnest(delayed_deliveries) c WHERE d.application_id = c.application_id AND d.id = c.id;
+        FROM unnest(delayed_deliveries) c
+        WHERE (d.application_id, d.transport, d.id) = (c.application_id, c.transport, c.id);
     END IF;
     IF done_deliveries IS NOT NULL THEN
         DELETE FROM deliveries d USING unnest(done_deliveries) c
-        WHERE d.application_id = c.application_id AND d.id = c.id;
+        WHERE (d.application_id, d.transport, d.id) = (c.application_id, c.transport, c.id);
     END IF;
 
     IF new_strays IS NOT NULL THEN INSERT INTO stray_receipts SELECT * FROM unnest(new_strays); END IF;
@@ -444,6 +508,12 @@ BEGIN
     IF new_parts IS NOT NULL THEN INSERT INTO customer_parts SELECT * FROM unnest(new_parts); END IF;
     IF done_parts IS NOT NULL THEN DELETE FROM customer_parts WHERE id = ANY (done_parts); END IF;
     IF new_uplink_parts IS NOT NULL THEN INSERT INTO uplink_parts SELECT * FROM unnest(new_uplink_parts); END IF;
+
+    IF new_nonces IS NOT NULL THEN INSERT INTO api_nonces SELECT * FROM unnest(new_nonces); END IF;
+    IF new_requests IS NOT NULL THEN INSERT INTO api_requests SELECT * FROM unnest(new_requests); END IF;
+    IF new_client_ids IS NOT NULL THEN INSERT INTO api_client_ids SELECT * FROM unnest(new_client_ids); END IF;
+    IF new_feed IS NOT NULL THEN INSERT INTO receipt_feed SELECT * FROM unnest(new_feed); END IF;
+    IF new_test_messages IS NOT NULL THEN INSERT INTO test_messages SELECT * FROM unnest(new_test_messages); END IF;
 END $$;
 
 

@@ -148,6 +148,16 @@ CREATE TABLE http_settings (
     receipt_url text,
     uplink_url text,
     webhook_secret sealed,
+    old_webhook_secret sealed,      -- signs too, while the customer changes over
+    capabilities text[] NOT NULL,
+    webhook_seconds double precision NOT NULL,
+    webhook_tries integer NOT NULL,
+    webhook_batch integer NOT NULL,
+    webhook_connections integer NOT NULL,
+    tolerance_seconds integer NOT NULL,
+    max_credentials integer NOT NULL,
+    uplink_days integer NOT NULL,
+    uplink_page_size integer NOT NULL,
     CHECK (webhook_secret IS NOT NULL OR coalesce(receipt_url, uplink_url) IS NULL)
 );
 
@@ -158,6 +168,7 @@ CREATE TABLE http_credentials (
     status switch NOT NULL,
     key text NOT NULL UNIQUE,
     secret sealed NOT NULL,
+    test boolean NOT NULL,          -- what it sends reaches no carrier and costs nothing
     created_at timestamptz NOT NULL DEFAULT now(),
     CONSTRAINT http_credentials_name_key UNIQUE (application_id, name)
 );
@@ -330,7 +341,8 @@ BEGIN
         ('signatures', 'content', 'application_id'), ('templates', 'content', 'application_id'),
         ('sensitive_words', 'words', '0'), ('blocked_numbers', 'blocked', 'list_shard(number)'),
         ('ported_numbers', 'ported', 'list_shard(number)'), ('carrier_prefixes', 'prefixes', '0'),
-        ('segments', 'segments', '0'), ('switches', 'switches', '0')
+        ('segments', 'segments', '0'), ('switches', 'switches', '0'), ('http_settings', 'applications', '0'),
+        ('http_credentials', 'credentials', '0')
     ) watched (name, part, piece), (VALUES
         ('insert', 'REFERENCING NEW TABLE new_rows'), ('update', 'REFERENCING NEW TABLE new_rows OLD TABLE old_rows'),
         ('delete', 'REFERENCING OLD TABLE old_rows'), ('truncate', '')

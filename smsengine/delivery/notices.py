@@ -1,0 +1,105 @@
+"""What an HTTP customer is told about a message or an uplink. It never names a channel or a cost."""
+
+from functools import lru_cache
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from smsengine import clock
+from smsengine.sending.ids import moment_of
+from smsengine.sending.message import Stat, Status
+
+Id = Annotated[str, Meta(pattern="^[0-9]{1,19}$", examples=["132734796110495745"])]
+Time = Annotated[str, Meta(extra_json_schema={"format": "date-time"}, examples=["2027-01-02T14:40:41.486+08:00"])]
+
+# For each of our own Stats: the code that a refusal carries, and its words.
+CAUSES = {
+    Stat.SUSPENDED: ("APPLICATION_SUSPENDED", "The application or its tenant is disabled."),
+    Stat.NO_SIGNATURE: ("SIGNATURE_NOT_APPROVED", "content does not begin with an approved 【signature】."),
+    Stat.NO_TEMPLATE: ("TEMPLATE_MISMATCH", "content matches none of the application's approved templates."),
+    Stat.SENSITIVE_WORD: ("SENSITIVE_WORD", "content holds a sensitive word."),
+    Stat.TOO_LONG: ("CONTENT_TOO_LONG", "content is longer than 2,010 UTF-16 units."),
+    Stat.BLOCKED: ("MOBILE_BLOCKED", "mobile is on a blocklist."),
+    Stat.NO_ROUTE: ("NO_ROUTE", "The application has no route to mobile for this kind of message."),
+    Stat.NOT_FILED: ("SIGNATURE_NOT_FILED", "The signature in content is not filed with the carrier of mobile."),
+    Stat.OFFLINE: ("ROUTE_OFFLINE", "The route to mobile is down."),
+    Stat.NO_BALANCE: ("INSUFFICIENT_BALANCE", "The balance and credit are used up."),
+    Stat.DAILY_LIMIT: ("DAILY_SEND_LIMIT_EXCEEDED", "The daily limit is reached. It starts afresh at midnight."),
+    Stat.INCOMPLETE: ("INCOMPLETE", "Some parts of the long message never came."),
+    Stat.REPEATED_NUMBER: ("REPEATED_NUMBER", "The number stands twice in one request."),
+    Stat.NOT_TEXT: ("NOT_TEXT", "The content is not text."),
+}
+_ENDINGS: dict[str, str] = {
+    "undelivered": "The carrier could not deliver it.",
+    "submit_failed": "No carrier took it.",
+    "timeout": "No final receipt came in time.",
+    "expired": "Its validity ended before it could be sent.",
+    "canceled": "It was cancelled before it left.",
+}
+
+
+class Receipt(Struct, rename="camel", tag="receipt", gc=False):
+    """A message's final status. An operator's correction is a further receipt, with another `eventId`."""
+
+    event_id: str
+    message_id: Id
+    client_message_id: str | None
+    mobile: str
+    status: Status
+    stat: Annotated[str, Meta(description="The carrier's own code, or ours.", examples=["DELIVRD"])]
+    reason: str | None
+    units: int
+    done_at: Time
+    test: bool
+
+
+class Uplink(Struct, rename="camel", tag="uplink", gc=False):
+    """What a handset wrote."""
+
+    event_id: str
+    uplink_id: Id
+    message_id: Annotated[Id | None, Meta(description="The message that it seems to answer.")]
+    mobile: str
+    extension: Annotated[str, Meta(description="The number written to, as the application knows it.")]
+    content: Annotated[str | None, Meta(description="Null if it was not text.")]
+    received_at: Time
+
+
+class Test(Struct, rename="camel", tag="test", gc=False):
+    """Sent when an operator tries a webhook."""
+
+    event_id: str
+    sent_at: Time
+
+
+class Events(Struct, tag="batch"):
+    """The body of a webhook when batching is on."""
+
+    events: list[Receipt | Uplink | Test]
+
+
+def receipt(
+    message_id: int, revision: int, client_id: str | None, address: str, status: Status, stat: str, units: int, at: int,
+    test: bool = False,
+) -> Receipt:  # fmt: skip
+    id_, reason = str(message_id), reason_for(status, stat)
+    return Receipt(f"{id_}-{revision}", id_, client_id, address, status, stat, reason, units, written(at), test)
+
+
+def uplink(id_: int, message_id: int | None, address: str, src_id: str | None, text: str | None) -> Uplink:
+    answers = str(message_id) if message_id else None
+    return Uplink(f"{id_}-0", str(id_), answers, address, src_id or "", text, written(moment_of(id_)))
+
+
+def was_told_at_once(source: str, money: str, stat: str | None) -> bool:
+    """Whether the answer to its request was the message's refusal, so that no receipt follows."""
+    return money == "none" and (source == "api" or stat == Stat.DAILY_LIMIT)
+
+
+def reason_for(status: str, stat: str | None) -> str | None:
+    return CAUSES[stat][1] if status in ("rejected", "filtered") and stat in CAUSES else _ENDINGS.get(status)
+
+
+@lru_cache(256)
+def written(moment: int) -> str:
+    return clock.in_beijing(moment).isoformat(timespec="milliseconds")

@@ -1,0 +1,163 @@
+"""Takes each signed request through the journal, so that its nonce, its key and its messages are stored as one."""
+
+import asyncio
+import contextlib
+from collections import deque
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import trio
+from msgspec import Struct
+
+from smsengine import clock
+from smsengine.intake.api.problems import Answer, Refused, unavailable
+from smsengine.intake.api.signing import Caller
+from smsengine.sending.batch import Batch, Event
+from smsengine.sending.engine import Engine
+from smsengine.sending.ids import first_id
+from smsengine.sending.journal import Keeper
+from smsengine.storage.database import AWAY, Connection
+from smsengine.storage.queries import load_queries
+
+Q = load_queries(__file__)
+
+KEEP_NONCES = 31 * clock.MINUTE  # a timestamp may be 15 minutes ahead, and then passes for 15 more
+KEEP_ANSWERS = 72 * clock.HOUR
+KEEP_RECEIPTS = 7 * clock.DAY  # to be pulled; test messages too
+MOST_AT_ONCE = 1000  # messages in one commit, beyond its first request's
+MOST_WAITING = 100_000
+_SWEEP = 5000
+
+
+class Work(Struct, gc=False):
+    """What a POST will store, unless its key shows that it has been stored already."""
+
+    key: str
+    fingerprint: bytes
+    size: int
+    client_ids: Sequence[str]
+    decide: Callable[[Batch, dict[str, int]], Answer]  # given the message ids of those client ids that are taken
+
+
+class _Call(Struct):
+    caller: Caller
+    work: Work | None
+    done: asyncio.Future[Answer | None]
+    # As the database had it just before this batch:
+    is_replay: bool = False
+    earlier: tuple[bytes, int, bytes] | None = None
+    taken: dict[str, int] = {}
+
+    def decide(self, batch: Batch) -> None:
+        try:
+            answer = self._answer(batch)
+        except Refused as refusal:
+            answer = refusal.answer()
+        batch.then.append(partial(self._finish, answer))
+
+    def _answer(self, batch: Batch) -> Answer | None:
+        caller, work = self.caller, self.work
+        nonce = caller.application.id, caller.nonce
+        if self.is_replay or nonce in batch.nonces:
+            raise Refused("NONCE_REUSED", "X-Nonce has been used. Each request needs a new one, a retry too.")
+        batch.nonces[nonce] = (*nonce, batch.now)
+        if work is None:
+            return None
+        key = caller.owner, work.key
+        if earlier := (batch.requests[key][3:] if key in batch.requests else self.earlier):
+            if earlier[0] != work.fingerprint:
+                raise Refused("IDEMPOTENCY_KEY_REUSED", "Idempotency-Key has been used for a different request.")
+            return Answer(earlier[1], earlier[2], {"Idempotency-Replayed": "true"})
+        answer = work.decide(batch, self.taken)
+        batch.requests[key] = (*key, batch.now, work.fingerprint, answer.status, answer.body)
+        return answer
+
+    def _finish(self, answer: Answer | None) -> None:
+        if not self.done.done():
+            self.done.set_result(answer)
+
+    def give_up(self, reason: str) -> Event | None:
+        self._finish(unavailable("The request could not be stored.").answer())
+        return None
+
+    def turn_away(self) -> bool:
+        self._finish(unavailable().answer())
+        return True
+
+
+class Calls(Keeper):
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self._waiting: deque[_Call] = deque()
+        self._size = 0
+
+    def commit(self, caller: Caller, work: Work | None = None) -> asyncio.Future[Answer | None]:
+        """The answer to `work`. Without work it is None, unless the request must be refused."""
+        journal = self._engine.journal
+        if not journal.is_taking:
+            raise unavailable()
+        if self._size >= MOST_WAITING:
+            raise Refused("RATE_LIMITED", "More is being sent than can be stored.", retry_after=1)
+        call = _Call(caller, work, asyncio.get_running_loop().create_future())
+        self._waiting.append(call)
+        self._size += work.size if work else 1
+        journal.wake(hurry=self._size >= 16)
+        return call.done
+
+    async def read(self, db: Connection, now: int, poll: bool) -> None:
+        calls: list[_Call] = []
+        size = 0
+        for call in self._waiting:
+            weight = call.work.size if call.work else 1
+            if calls and size + weight > MOST_AT_ONCE:
+                break
+            calls.append(call)
+            size += weight
+        if not calls:
+            return
+        await self._look_up(db, calls)
+        for _ in calls:
+            self._waiting.popleft()
+        self._size -= size
+        self._engine.journal.events += calls
+        if self._waiting:
+            self._engine.journal.wake(hurry=True)
+
+    async def _look_up(self, db: Connection, calls: list[_Call]) -> None:
+        asked = [(call, client_id) for call in calls if call.work for client_id in call.work.client_ids]
+        rows = await db.fetch(
+            Q.seen_before,
+            applications=[call.caller.application.id for call in calls],
+            nonces=[call.caller.nonce for call in calls],
+            owners=[call.caller.owner for call in calls],
+            keys=[call.work.key if call.work else None for call in calls],
+            client_owners=[call.caller.owner for call, _ in asked],
+            client_ids=[client_id for _, client_id in asked],
+        )
+        for kind, place, message_id, *earlier in rows:
+            if kind == "nonce":
+                calls[place - 1].is_replay = True
+            elif kind == "key":
+                calls[place - 1].earlier = tuple(earlier)
+            else:
+                call, client_id = asked[place - 1]
+                call.taken[client_id] = message_id
+
+    def went_away(self) -> None:
+        while self._waiting:
+            self._waiting.popleft().turn_away()
+        self._size = 0
+
+    async def sweep(self) -> None:
+        """Forget what has been kept long enough."""
+        while True:
+            now, swept = clock.now(), 0
+            with contextlib.suppress(*AWAY):
+                swept = await self._engine.database.fetchval(
+                    Q.sweep,
+                    nonces=now - KEEP_NONCES,
+                    answers=now - KEEP_ANSWERS,
+                    receipts=first_id(now - KEEP_RECEIPTS),
+                    size=_SWEEP,
+                )
+            await trio.sleep(0.05 if swept >= _SWEEP else 10)

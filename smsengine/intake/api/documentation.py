@@ -1,0 +1,129 @@
+"""The API's OpenAPI document, and Swagger UI from its package. They hold nothing private, so they need no key."""
+
+from collections import defaultdict
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from aiohttp import web
+
+from smsengine import __version__
+from smsengine.delivery import notices
+from smsengine.intake.api import shapes
+from smsengine.intake.api.problems import STATUSES, Problem
+from smsengine.intake.api.routes import PREFIX, ROUTES, Route
+
+_HEADERS = {
+    "X-App-Key": "The credential's key.",
+    "X-Timestamp": "Unix seconds.",
+    "X-Nonce": "New for each request, a retry too.",
+    "X-Signature": "hex(HMAC-SHA256(secret, METHOD \\n PATH \\n X-Timestamp \\n X-Nonce \\n hex(SHA256(body))))",
+}
+_OWN_FILES = {"docs": "docs.html", "docs.js": "docs.js", "docs.css": "docs.css"}
+_SWAGGER_FILES = ("swagger-ui-bundle.js", "swagger-ui.css", "favicon-32x32.png")
+_POLICY = "default-src 'self'; img-src 'self' data:; style-src 'self' 'unsafe-inline'; frame-ancestors 'none'"
+_EVENTS = notices.Receipt, notices.Uplink, notices.Test, notices.Events
+
+
+def page(path: str) -> web.StreamResponse | None:
+    name = path.removeprefix(PREFIX)
+    headers = {"Content-Security-Policy": _POLICY, "X-Content-Type-Options": "nosniff"}
+    if path == "/":
+        return web.Response(status=302, headers={"Location": PREFIX + "docs"})
+    if name == "openapi.json":
+        return web.Response(body=_encoded(), content_type="application/json")
+    if name in _OWN_FILES:
+        return web.FileResponse(Path(__file__).with_name(_OWN_FILES[name]), headers=headers)
+    if name in _SWAGGER_FILES and (package := find_spec("flask_swagger_ui")) and package.origin:
+        return web.FileResponse(Path(package.origin).with_name("dist") / name, headers=headers)
+    return None
+
+
+@cache
+def _encoded() -> bytes:
+    return msgspec.json.encode(document())
+
+
+def document() -> dict[str, Any]:
+    types = {Problem, shapes.NotAccepted, *_EVENTS, *(t for r in ROUTES for t in (r.body, r.query, r.answer) if t)}
+    _, schemas = msgspec.json.schema_components(sorted(types, key=str), ref_template="#/components/schemas/{name}")
+    schemas["Results"]["properties"]["results"]["items"] = {"anyOf": [_ref(shapes.Accepted), _ref(shapes.NotAccepted)]}
+    paths = {PREFIX + route.path: {route.method.lower(): _operation(route, schemas)} for route in ROUTES}
+    return {
+        "openapi": "3.1.0",
+        "info": {
+            "title": "smsengine customer API",
+            "version": __version__,
+            "description": "Each request is signed. To try one here, enter a key and its secret above.",
+        },
+        "paths": paths,
+        "webhooks": {"event": {"post": _webhook()}},
+        "security": [{name: [] for name in _HEADERS}],
+        "components": {
+            "schemas": schemas,
+            "securitySchemes": {
+                name: {"type": "apiKey", "in": "header", "name": name, "description": text}
+                for name, text in _HEADERS.items()
+            },
+        },
+    }
+
+
+def _operation(route: Route, schemas: dict[str, Any]) -> dict[str, Any]:
+    parameters = []
+    if "{id}" in route.path:
+        parameters.append({"name": "id", "in": "path", "required": True, "schema": msgspec.json.schema(notices.Id)})
+    for name, schema in schemas.pop(route.query.__name__)["properties"].items() if route.query else ():
+        parameters.append({"name": name, "in": "query", "schema": schema.get("anyOf", [schema])[0]})
+    codes = defaultdict(list)
+    for code, status in STATUSES.items():
+        codes[str(status)].append(code)
+    operation: dict[str, Any] = {
+        "operationId": route.name,
+        "summary": route.summary,
+        "description": f"Needs the capability `{route.capability}`.",
+        "parameters": parameters,
+        "responses": {
+            "202" if route.body else "200": {"description": "Done.", **_content(_ref(route.answer))},
+            **{
+                status: {"description": ", ".join(names), **_content(_ref(Problem), "application/problem+json")}
+                for status, names in codes.items()
+                if route.body or status != "402"
+            },
+        },
+    }
+    if route.body:
+        key = {"type": "string", "pattern": "^[!-~]{8,128}$"}
+        why = "Repeat it on a retry: the same body then gets the first answer again, and nothing is sent twice."
+        parameters.append(
+            {"name": "Idempotency-Key", "in": "header", "required": True, "schema": key, "description": why}
+        )
+        operation["requestBody"] = {"required": True, **_content(_ref(route.body))}
+    return operation
+
+
+def _webhook() -> dict[str, Any]:
+    signed = {"X-Timestamp": "Unix seconds.", "X-Signature": "hex(HMAC-SHA256(webhook secret, X-Timestamp \\n body))"}
+    return {
+        "summary": "What we post to your URLs",
+        "description": "An event may come twice: go by its `eventId`.",
+        "security": [],
+        "parameters": [
+            {"name": name, "in": "header", "required": True, "schema": {"type": "string"}, "description": text}
+            for name, text in signed.items()
+        ],
+        "requestBody": _content({"oneOf": [_ref(event) for event in _EVENTS]}),
+        "responses": {
+            "2XX": {"description": "Taken. After 408, 429, 5xx or no answer we try again; not after others."}
+        },
+    }
+
+
+def _ref(shape: type) -> dict[str, str]:
+    return {"$ref": f"#/components/schemas/{shape.__name__}"}
+
+
+def _content(schema: dict[str, Any], kind: str = "application/json") -> dict[str, Any]:
+    return {"content": {kind: {"schema": schema}}}

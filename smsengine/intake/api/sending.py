@@ -1,0 +1,143 @@
+"""POST sms/messages and sms/batches: from a body to admitted messages, and from their fate to an answer."""
+
+import re
+import unicodedata
+from datetime import datetime
+from functools import lru_cache, partial
+
+import msgspec
+
+from smsengine import clock
+from smsengine.billing.money import Yuan
+from smsengine.cmpp.text import UCS2
+from smsengine.content.templates import VARIABLE
+from smsengine.delivery.notices import CAUSES
+from smsengine.intake.api.calls import Work
+from smsengine.intake.api.problems import Answer, Refused
+from smsengine.intake.api.shapes import Accepted, NewMessage, NotAccepted, Results
+from smsengine.intake.api.signing import Caller
+from smsengine.numbers import normalise
+from smsengine.sending.admission import FURTHEST_SCHEDULE, Request
+from smsengine.sending.batch import Batch
+from smsengine.sending.engine import Engine
+from smsengine.sending.message import Message, Stat, State
+
+LONGEST_CONTENT = 4000  # characters; up to here a text that is too long is still stored, with its refusal
+_SPACING = re.compile(r"[\s().\-‐‑–—]")
+_encode = msgspec.json.Encoder().encode
+
+Judged = tuple[Message, State] | Refused
+
+
+def prepare(
+    engine: Engine, caller: Caller, key: str, fingerprint: bytes, entries: list[NewMessage], is_batch: bool
+) -> Work:
+    """All that can be decided without the books. A replay never hears of it, so it is safe to do first."""
+    now = clock.now()
+    judged: list[Judged] = []
+    for entry in entries:
+        try:
+            request = _request(engine, caller, entry, now)
+            judged.append(engine.admission.admit(caller.application, request, now)[0])
+        except Refused as refusal:
+            judged.append(refusal)
+    client_ids = [entry.client_message_id for entry in entries if entry.client_message_id]
+    client_ids = [client_id for client_id in client_ids if "\0" not in client_id]
+    decide = partial(_decide, engine, caller, entries, judged, is_batch)
+    return Work(key, fingerprint, len(entries), client_ids, decide)
+
+
+def read_mobile(written: str) -> str:
+    if address := normalise(written) or normalise(_SPACING.sub("", unicodedata.normalize("NFKC", written[:64]))):
+        return address
+    raise Refused("INVALID_MOBILE", "mobile is not a mainland mobile number, such as 13800138000.")
+
+
+def millis(moment: datetime) -> int:
+    return int(moment.timestamp() * clock.SECOND)
+
+
+def _request(engine: Engine, caller: Caller, entry: NewMessage, now: int) -> Request:
+    address, content, client_id = read_mobile(str(entry.mobile)), entry.content, entry.client_message_id
+    if (content is None) == (entry.template is None) or (entry.variables and content is not None):
+        raise Refused("INVALID_CONTENT", "Give either content, or template with its variables.")
+    if content is None:
+        content = _render(engine, caller, entry)
+    if len(content) > LONGEST_CONTENT:
+        raise Refused(*CAUSES[Stat.TOO_LONG])
+    if "\0" in content or (client_id and "\0" in client_id):
+        raise Refused("INVALID_CONTENT", f"{'content' if chr(0) in content else 'clientMessageId'} contains NUL.")
+    source = "test" if caller.is_test else "api"
+    request = Request([address], content, UCS2, source, "", "", "", None, None, None, 0, client_id=client_id)
+    if entry.send_at:
+        request.send_at = millis(entry.send_at)
+        if request.send_at > now + FURTHEST_SCHEDULE:
+            raise Refused("INVALID_TIME", "sendAt is more than 31 days ahead.")
+    if entry.expires_at:
+        request.expires_at = millis(entry.expires_at)
+        if request.expires_at <= max(now, request.send_at or now):
+            raise Refused("INVALID_TIME", "expiresAt must be in the future, and after sendAt.")
+    return request
+
+
+def _render(engine: Engine, caller: Caller, entry: NewMessage) -> str:
+    template = engine.router.snapshot.find_template(caller.application.id, entry.template or "")
+    if template is None:
+        raise Refused("TEMPLATE_NOT_FOUND", "template is not the name of an approved template of this application.")
+    values = {f"${{{name}}}": str(value) for name, value in (entry.variables or {}).items()}
+    needed = VARIABLE.findall(template)
+    if missing := [name[2:-1] for name in needed if not values.get(name)]:
+        raise Refused("INVALID_VARIABLES", f"variables.{missing[0]} is missing or empty.")
+    if unknown := [name[2:-1] for name in values if name not in needed]:
+        raise Refused("INVALID_VARIABLES", f"variables.{unknown[0][:40]} is not a variable of the template.")
+    return VARIABLE.sub(lambda found: values[found[0]], template)
+
+
+def _decide(
+    engine: Engine, caller: Caller, entries: list[NewMessage], judged: list[Judged], is_batch: bool, batch: Batch,
+    taken: dict[str, int],
+) -> Answer:  # fmt: skip
+    owner = caller.owner
+    judged = judged.copy()
+    claimed: dict[str, int] = {}
+    for place, item in enumerate(judged):
+        if type(item) is tuple and (client_id := item[0].client_id):
+            rival = batch.client_ids.get((owner, client_id))
+            if holder := taken.get(client_id) or claimed.get(client_id) or (rival and rival[2]):
+                judged[place] = Refused("CLIENT_MESSAGE_ID_REUSED", f"clientMessageId belongs to message {holder}.")
+            elif item[1].step != "closed":
+                claimed[client_id] = item[0].id
+    if not is_batch and isinstance(judged[0], Refused):
+        raise judged[0]  # nothing was stored, so the key stays free
+
+    admitted = [item for item in judged if type(item) is tuple]
+    accept = engine.acceptance.rehearse if caller.is_test else engine.acceptance.accept
+    if admitted and not accept(batch, caller.application, admitted):
+        midnight = clock.start_of(clock.day_of(batch.now) + 1)
+        raise Refused(*CAUSES[Stat.DAILY_LIMIT], retry_after=-((batch.now - midnight) // clock.SECOND))
+
+    results: list[object] = []
+    for entry, item in zip(entries, judged, strict=True):
+        if isinstance(item, Refused):
+            results.append(NotAccepted(None, entry.client_message_id, "rejected", item.code, item.detail))
+            continue
+        message, first = item
+        state = message.state
+        if state.status in ("rejected", "filtered"):
+            code, detail = CAUSES[state.stat or ""]
+            if not is_batch:
+                return Refused(code, detail, message_id=message.id).answer()
+            results.append(NotAccepted(str(message.id), message.client_id, state.status, code, detail))
+            continue
+        if message.client_id:
+            batch.client_ids[owner, message.client_id] = owner, message.client_id, message.id
+        amount = _yuan(0 if caller.is_test else message.amount)
+        results.append(
+            Accepted(str(message.id), message.client_id, message.address, first.status, message.units, amount)
+        )
+    return Answer(202, _encode(Results(results) if is_batch else results[0]))
+
+
+@lru_cache(1024)
+def _yuan(amount: int) -> str:
+    return str(Yuan(amount))

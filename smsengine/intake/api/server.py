@@ -1,0 +1,204 @@
+"""The `[api]` listener: reads a request within its limits, identifies the caller, and runs the route."""
+
+import asyncio
+import logging
+import re
+import socket
+import ssl
+from collections import Counter
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import msgspec
+import structlog
+import trio
+from aiohttp import web
+from aiohttp.http import HttpProcessingError
+
+from smsengine.bridge import aio, in_trio
+from smsengine.config import ApiConfig
+from smsengine.intake.api import documentation, sending, shapes, signing
+from smsengine.intake.api.calls import Calls, Work
+from smsengine.intake.api.problems import Answer, Refused, unavailable
+from smsengine.intake.api.routes import PREFIX, ROUTES, Route
+from smsengine.intake.api.signing import Caller
+from smsengine.sending.engine import Engine
+from smsengine.storage.database import AWAY
+
+log = structlog.get_logger()
+
+MOST_BODY_BYTES = 128 * 1024 * 1024  # being read at once, over all connections
+READ_SECONDS = 15  # for a route's queries
+_KEY = re.compile("[!-~]{8,128}")
+_ID = re.compile(r"(sms/(?:messages|uplinks))/([^/]+)(/cancel)?")
+_BY_PATH: dict[str, Route] = {PREFIX + route.path: route for route in ROUTES}
+_DECODERS: dict[str, Callable[[bytes], Any]] = {
+    route.name: msgspec.json.Decoder(route.body).decode for route in ROUTES if route.body
+}
+
+
+class ApiServer:
+    def __init__(self, engine: Engine, config: ApiConfig) -> None:
+        self.calls = Calls(engine)
+        self.is_closing = False
+        self.answers: Counter[tuple[str, int]] = Counter()  # by route and status
+        self.under_way = 0
+        self._engine = engine
+        self._config = config
+        self._gate = signing.Gate()
+        self._body_bytes = 0
+        self._readers = trio.CapacityLimiter(4)  # the pool is shared with everything else
+        self._nursery: trio.Nursery
+
+    async def run(
+        self,
+        listener: socket.socket,
+        tls: ssl.SSLContext | None,
+        task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED,
+    ) -> None:
+        quiet = logging.getLogger("smsengine.api")
+        quiet.setLevel(logging.CRITICAL)  # aiohttp would log a traceback, with the bytes, for each malformed request
+        server = web.Server(
+            self._handle, logger=quiet, access_log=None, auto_decompress=False, lingering_time=1,
+            keepalive_timeout=self._config.idle_seconds,
+        )  # fmt: skip
+        create = partial(asyncio.get_running_loop().create_server, server, sock=listener.dup(), backlog=1024, ssl=tls)
+        async with trio.open_nursery() as self._nursery:
+            listening = await aio(create)
+            try:
+                task_status.started()
+                await self.calls.sweep()
+            finally:
+                self.is_closing = True
+                listening.close()
+                with trio.CancelScope(shield=True):
+                    server.pre_shutdown()
+                    await aio(server.shutdown, 0.1)
+
+    async def drain(self) -> None:
+        while self.under_way:  # noqa: ASYNC110 (once, and briefly)
+            await trio.sleep(0.01)
+
+    async def _handle(self, request: web.BaseRequest) -> web.StreamResponse:
+        path = request.raw_path.partition("?")[0]
+        route, id_ = _BY_PATH.get(path), None
+        if (route is None or "{" in path) and (found := _ID.fullmatch(path.removeprefix(PREFIX))):
+            route, id_ = _BY_PATH.get(f"{PREFIX}{found[1]}/{{id}}{found[3] or ''}"), found[2]
+        if route is None and request.method == "GET" and (page := documentation.page(path)):
+            return page
+        self.under_way += 1
+        try:
+            if route is None:
+                raise Refused("NOT_FOUND", f"There is no such path. The routes are listed at {PREFIX}docs.")
+            answer = await self._answer(request, route, path, id_)
+        except Refused as refusal:
+            answer = refusal.answer()
+        except Exception:
+            log.exception("an API request failed", route=route and route.name)
+            answer = Refused("INTERNAL_ERROR", "The fault is ours, and has been logged.").answer()
+        finally:
+            self.under_way -= 1
+        self.answers[route.name if route else "", answer.status] += 1
+        kind = "application/json" if answer.status < 400 else "application/problem+json"
+        headers = {"Content-Type": kind, "Server": "smsengine", **(answer.headers or {})}
+        response = web.Response(status=answer.status, body=answer.body, headers=headers)
+        if not request.content.is_eof():
+            response.force_close()
+        return response
+
+    async def _answer(self, request: web.BaseRequest, route: Route, path: str, id_: str | None) -> Answer:
+        if request.method != route.method:
+            raise Refused("METHOD_NOT_ALLOWED", f"This path takes {route.method}.", allow=route.method)
+        headers = signing.read_headers(request.headers)
+        body = await self._read(request, route.largest_body)
+        if self.is_closing:
+            raise unavailable("The node is stopping.")
+        peer, body_hash = request.remote or "", signing.hash_of(body)
+        if forwarded_for := request.headers.getall("X-Forwarded-For", None):
+            peer = self._config.client_address(peer, forwarded_for)
+        try:
+            caller = self._gate.identify(self._engine.router.snapshot, route.method, path, headers, body_hash, peer)
+        except Refused as refusal:
+            self._engine.log.note("API request refused", level="warning", peer=peer, code=refusal.code)
+            raise
+        try:
+            if route.capability not in caller.access.capabilities:
+                raise Refused(
+                    "CAPABILITY_DISABLED", f"The application does not have the capability {route.capability}."
+                )
+            work = self._work(request, route, caller, body, body_hash) if route.body else None
+            argument = _query(request, route.query) if route.query else id_
+        except Refused as refusal:
+            return await self.calls.commit(caller) or refusal.answer()  # even a refused request uses up its nonce
+        if answer := await self.calls.commit(caller, work):
+            return answer
+        if self.is_closing:
+            raise unavailable("The node is stopping.")
+        return Answer(200, msgspec.json.encode(await in_trio(self._nursery, self._look, route, caller, argument)))
+
+    async def _read(self, request: web.BaseRequest, largest: int) -> bytes:
+        too_large = Refused("BODY_TOO_LARGE", f"The body may have {largest:,} bytes at most.")
+        content, chunks, size = request.content, [], 0
+        if (request.content_length or 0) > largest:
+            raise too_large
+        try:
+            if content.is_eof():  # nearly always: it came with the headers
+                if len(body := content.read_nowait()) > largest:
+                    raise too_large
+                return body
+            if request.headers.get("Expect", "").lower() == "100-continue":
+                await request.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+                request.writer.output_size = 0
+            async with asyncio.timeout(self._config.body_seconds):
+                async for chunk in content.iter_any():
+                    chunks.append(chunk)
+                    size, self._body_bytes = size + len(chunk), self._body_bytes + len(chunk)
+                    if size > largest:
+                        raise too_large
+                    if self._body_bytes > MOST_BODY_BYTES and size > 64 * 1024:
+                        raise Refused("RATE_LIMITED", "Too many large requests are arriving at once.", retry_after=1)
+        except TimeoutError:
+            raise Refused("REQUEST_TIMEOUT", f"The body took over {self._config.body_seconds:g} seconds.") from None
+        except (OSError, web.RequestPayloadError, HttpProcessingError):
+            raise Refused("INVALID_REQUEST", "The body was cut short, or its chunks are malformed.") from None
+        finally:
+            self._body_bytes -= size
+        return b"".join(chunks)
+
+    def _work(self, request: web.BaseRequest, route: Route, caller: Caller, body: bytes, body_hash: bytes) -> Work:
+        if not _KEY.fullmatch(key := request.headers.get("Idempotency-Key", "")):
+            raise Refused("INVALID_REQUEST", "The header Idempotency-Key must have 8 to 128 visible ASCII characters.")
+        try:
+            decoded = _DECODERS[route.name](body.removeprefix(b"\xef\xbb\xbf"))
+        except (msgspec.DecodeError, UnicodeError) as error:
+            raise Refused("INVALID_REQUEST", f"The body does not fit: {_cause(error)}.") from None
+        is_batch = isinstance(decoded, shapes.NewBatch)
+        entries = decoded.messages if is_batch else [decoded]
+        return sending.prepare(self._engine, caller, key, body_hash + bytes([is_batch]), entries, is_batch)
+
+    async def _look(self, route: Route, caller: Caller, argument: object) -> object:
+        assert route.handler
+        try:
+            with trio.fail_after(READ_SECONDS):
+                async with self._readers:
+                    return await route.handler(self._engine, caller, argument)
+        except AWAY:
+            raise unavailable() from None
+
+
+def _query(request: web.BaseRequest, shape: type) -> object:
+    # The plus of a time's zone, left unescaped as people do, arrives as a space.
+    values = {
+        name: value.replace(" ", "+") if name in ("since", "until") else value for name, value in request.query.items()
+    }
+    if len(values) < len(request.query):
+        raise Refused("INVALID_REQUEST", "A parameter stands twice in the query.")
+    try:
+        return msgspec.convert(values, shape, strict=False)
+    except (msgspec.ValidationError, UnicodeError) as error:
+        raise Refused("INVALID_REQUEST", f"The query does not fit: {_cause(error)}.") from None
+
+
+def _cause(error: Exception) -> str:
+    return "it is not valid UTF-8" if isinstance(error, UnicodeError) else str(error)[:300]
