@@ -88,6 +88,7 @@ class CmppCourier(Courier):
 
     def _settle(self, sent: Try, fate: Fate, result: int | None, now: int, had_chance: bool) -> None:
         delivery, config, retry_at = sent.delivery, self._deliveries.config, None
+        sent.counts = had_chance
         if fate == "throttled":  # it asks for a pause, whatever the switch says
             retry_at = now + clock.SECOND
         elif fate in ("refused", "unanswered") and delivery.retry:

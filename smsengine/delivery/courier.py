@@ -16,6 +16,7 @@ class Try(Struct, gc=False):
     sequence: int | None = None
     msg_id: int = 0  # a DELIVER's own
     written_at: int | None = None
+    counts: bool = True  # towards giving up; not if the customer had no chance to answer, or only asked for a pause
 
 
 class Courier:

@@ -68,7 +68,7 @@ class _Settled(News):
 
     def decide(self, batch: Batch) -> None:
         sent, delivery = self.sent, self.sent.delivery
-        tries = delivery.tries + (delivery.tries < _MOST_TRIES)
+        tries = min(delivery.tries + 1, _MOST_TRIES)
         batch.delivery_attempts.append(
             (
                 delivery.subject_id, delivery.id, delivery.msg_id, sent.written_at, self.at, sent.sequence, self.result,
@@ -76,7 +76,15 @@ class _Settled(News):
             )
         )  # fmt: skip
         changes = batch.done_deliveries if self.retry_at is None else batch.delayed_deliveries
-        changes.append((delivery.application_id, delivery.transport, delivery.id, tries, self.retry_at))
+        changes.append(
+            (
+                delivery.application_id,
+                delivery.transport,
+                delivery.id,
+                tries if sent.counts else delivery.tries,
+                self.retry_at,
+            )
+        )
 
 
 class Deliveries(Keeper):

@@ -77,6 +77,7 @@ class WebhookCourier(Courier):
         for task in self.tasks:
             task.cancel()
         for sent in self.unanswered.values():
+            sent.counts = False
             self._deliveries.settle(sent, "unanswered", None, now, now + delay, "we stopped waiting")
         self.unanswered.clear()
 

@@ -150,7 +150,7 @@ class Journal:
         self._turn_began, self._next_turn = monotonic(), math.inf
 
     async def _turn(self) -> None:
-        began, is_retry = self._turn_began, bool(self._again)
+        began, is_retry, number = self._turn_began, bool(self._again), self.number
         if not is_retry:  # reading again would find the same work twice
             if poll := began >= self._next_poll:
                 self._next_poll = began + POLL_SECONDS
@@ -169,6 +169,8 @@ class Journal:
             self._share = max((len(taken) + len(self.submissions) + 1) // 2, LEAST_SHARE)
         else:
             await self._settle(self._again.popleft(), start_work=False)
+        if self.number == number:  # with no commit, nothing may have let the rest of the process run
+            await trio.lowlevel.checkpoint()
         if is_retry or self._again:
             self.wake(hurry=True)
         elif self.submissions:
@@ -280,8 +282,9 @@ class Journal:
                 await self._recover()
             except _UNUSABLE:
                 continue
-            self._again.append(self.events)  # what came meanwhile is stored before anything more is read
-            self.events = []
+            if not self._again:  # a read may have been cut short: what it found is stored before it is repeated
+                self._again.append(self.events)
+                self.events = []
             return
 
     async def _recover(self) -> None:
