@@ -22,6 +22,7 @@ from smsengine.sending.engine import Engine
 from smsengine.sending.journal import NODE, Keeper
 from smsengine.sending.snapshot import Snapshot
 from smsengine.snapshots import Snapshots
+from smsengine.statistics.projector import Projector
 from smsengine.storage.database import Database, open_database
 from smsengine.storage.secrets import open_vault
 from smsengine.storage.system_log import SystemLog
@@ -98,6 +99,7 @@ async def open_node(config: Config) -> AsyncIterator[Node]:
                 working.start_soon(_keep_running, node.channels.run)
                 working.start_soon(_keep_running, node.deliveries.run)
                 working.start_soon(_keep_running, node.uplinks.run)
+                working.start_soon(_keep_running, Projector(database).run)
                 working.start_soon(_keep_running, lambda: snapshots.follow(node.configure))
                 app = web.make_app(config.web, node.is_ready, node.metrics)
                 closing.enter_context(portals(app, config, database, vault, node))

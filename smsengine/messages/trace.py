@@ -60,12 +60,12 @@ async def trace(
     """`wanted` is a message's id, a Msg_Id or a mobile number. Naming an actor in `reveal_to` unmasks, and audits."""
     if not 1 <= limit <= MAX_LIMIT:
         raise UserError(f"The limit must be from 1 to {MAX_LIMIT}.")
-    number, given_id = _read(wanted)
+    number, given_id = read_keyword(wanted)
     async with database.transaction("repeatable_read", readonly=True) as db:
         if given_id is None:
             ids = [row[0] for row in await db.fetch(Q.by_number, number=number, limit=limit + 1)]
         else:
-            ids = await _find(db, given_id, limit + 1)
+            ids = await find_ids(db, given_id, limit + 1)
         running = await node_running(db)
         stories = [await _story(db, snapshot, message_id, running, reveal_to is not None) for message_id in ids[:limit]]
         unfinished = [
@@ -87,7 +87,7 @@ async def trace(
     return Trace(stories, unfinished, len(ids) > limit)
 
 
-def _read(wanted: str) -> tuple[str | None, int | None]:
+def read_keyword(wanted: str) -> tuple[str | None, int | None]:
     """A mobile number, or else an id. Customers' logs show a Msg_Id signed, unsigned or in hex."""
     wanted = wanted.strip()
     if number := normalise(re.sub("[ -]", "", wanted)):
@@ -99,7 +99,7 @@ def _read(wanted: str) -> tuple[str | None, int | None]:
     raise UserError(f"{wanted[:40]!r} is not a message id, a Msg_Id or a mobile number.")
 
 
-async def _find(db: Db, given_id: int, limit: int) -> list[int]:
+async def find_ids(db: Db, given_id: int, limit: int) -> list[int]:
     if await db.fetchval(Q.by_id, id=given_id):
         return [given_id]
     if issued := stamps.issued_at(stamps.unsigned(given_id), clock.now()):

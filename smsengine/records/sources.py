@@ -25,10 +25,10 @@ def read_number(written: str | None) -> str | None:
 
 async def find_keyword(db: Db, keyword: str) -> tuple[str | None, int | None, Source]:
     """The number or the id that was written, and its messages. An id is ours, a customer's Msg_Id or a carrier's."""
-    number, given_id = trace._read(keyword)
+    number, given_id = trace.read_keyword(keyword)
     if given_id is None:
         return number, None, source(db, Q.to_number, number=number)
-    return None, given_id, source(db, Q.among, ids=await trace._find(db, given_id, _MOST_FOR_ONE_ID))
+    return None, given_id, source(db, Q.among, ids=await trace.find_ids(db, given_id, _MOST_FOR_ONE_ID))
 
 
 def marked(

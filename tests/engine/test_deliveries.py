@@ -1,7 +1,6 @@
 from itertools import pairwise
 
 from smsengine.cmpp import packets as p
-from smsengine.delivery import courier
 from tests.support.machine import eventually
 from tests.support.stack import NUMBER, TEXT, numbers, open_stack, stat_of, tuned
 
@@ -27,7 +26,7 @@ async def test_thousands_of_receipts_wait_on_disk_for_an_absent_customer_and_com
                 await customer.submit(numbers(99, 13900000000 + first * 99), TEXT)
         stack.carrier.release_reports()
         await stack.until("SELECT count(*) FROM deliveries", [4455])
-        assert stack.node.deliveries.by_application[1].held == set()
+        assert stack.node.deliveries.lines[1, "cmpp"].held == set()
 
         async with stack.customer() as customer:
             await stack.until("SELECT count(*) FROM deliveries", [0])
@@ -42,7 +41,7 @@ async def test_a_slow_customer_is_sent_one_window_and_the_rest_is_paged_in_later
         await stack.until("SELECT count(*) FROM deliveries", [99])
         await stack.turns()
         assert len(customer.receipts) == 4
-        assert len(stack.node.deliveries.by_application[1].held) <= 24
+        assert len(stack.node.deliveries.lines[1, "cmpp"].held) <= 24
 
         customer.deliver_result = 0
         for receipt in list(customer.receipts):
@@ -101,7 +100,7 @@ async def test_an_answer_with_the_wrong_id_confirms_nothing(config):
 
 
 async def test_connections_that_were_all_stuck_get_receipts_again(config, monkeypatch):
-    monkeypatch.setattr(courier, "_STUCK_AFTER", 0)
+    monkeypatch.setattr(cmpp, "_STUCK_AFTER", 0)
     config = tuned(config, "delivery", answer_seconds=0.3, retry_seconds=0.05)
     async with (
         open_stack(config, application={"window": 1}) as stack,
@@ -109,7 +108,7 @@ async def test_connections_that_were_all_stuck_get_receipts_again(config, monkey
         stack.customer(deliver_result=None) as other,
     ):
         await one.submit(numbers(4), TEXT)
-        couriers = stack.node.deliveries.by_application[1].couriers.values()
+        couriers = stack.node.deliveries.lines[1, "cmpp"].couriers.values()
         await eventually(lambda: all(each.is_stuck for each in couriers))
         one.deliver_result = other.deliver_result = 0
         await stack.until("SELECT id FROM deliveries", [])

@@ -38,7 +38,9 @@ class Client:
 
         async def exchange():
             async with aiohttp.request(method, self.base + PREFIX + path, data=body or None, headers=sent) as answer:
-                return SimpleNamespace(status=answer.status, headers=answer.headers, json=json.loads(await answer.read()))
+                return SimpleNamespace(
+                    status=answer.status, headers=answer.headers, json=json.loads(await answer.read())
+                )
 
         return await aio(exchange)
 
