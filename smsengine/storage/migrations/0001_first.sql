@@ -54,7 +54,8 @@ CREATE TABLE tenants (
     status switch NOT NULL,
     rate integer CHECK (rate > 0),
     daily_limit integer CHECK (daily_limit >= 0),
-    created_at timestamptz NOT NULL DEFAULT now()
+    created_at timestamptz NOT NULL DEFAULT now(),
+    archived_at timestamptz CHECK (archived_at IS NULL OR status = 'disabled')  -- the name stays taken
 );
 
 -- Every change to accounts.cash that is not a message's. A negative amount is a reversal.
@@ -219,9 +220,11 @@ CREATE TABLE signatures (
     status verdict NOT NULL,
     extension digits NOT NULL,      -- follows the application's
     created_at timestamptz NOT NULL DEFAULT now(),
-    CONSTRAINT signatures_name_key UNIQUE (application_id, name),
+    deleted_at timestamptz CHECK (deleted_at IS NULL OR status = 'disabled'),
     UNIQUE (id, application_id)
 );
+CREATE UNIQUE INDEX signatures_name_key ON signatures (application_id, name) WHERE deleted_at IS NULL;
+CREATE INDEX signatures_by_application ON signatures (application_id);
 
 -- Every extension ever given out. None goes to a second holder, so a late reply cannot reach a stranger.
 CREATE TABLE extensions (
@@ -250,9 +253,12 @@ CREATE TABLE templates (
     content text NOT NULL,
     message_class message_class,    -- null for the application's
     created_at timestamptz NOT NULL DEFAULT now(),
-    CONSTRAINT templates_name_key UNIQUE (application_id, name),
+    changed_at timestamptz NOT NULL DEFAULT now(),
+    deleted_at timestamptz CHECK (deleted_at IS NULL OR status = 'disabled'),
     FOREIGN KEY (signature_id, application_id) REFERENCES signatures (id, application_id)
 );
+CREATE UNIQUE INDEX templates_name_key ON templates (application_id, name) WHERE deleted_at IS NULL;
+CREATE INDEX templates_by_signature ON templates (signature_id);
 
 CREATE TABLE sensitive_words (
     word text PRIMARY KEY CHECK (word <> ''),  -- in lower case
