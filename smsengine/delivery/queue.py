@@ -73,6 +73,7 @@ class _Settled(News):
             (
                 delivery.subject_id, delivery.id, delivery.msg_id, sent.written_at, self.at, sent.sequence, self.result,
                 sent.connection, tries, self.fate, self.retry_at is None, delivery.transport, self.error,
+                delivery.application_id,
             )
         )  # fmt: skip
         changes = batch.done_deliveries if self.retry_at is None else batch.delayed_deliveries

@@ -565,9 +565,13 @@ CREATE TABLE delivery_attempts (
     kind text NOT NULL,             -- confirmed, refused, throttled, unanswered, expired
     last boolean NOT NULL,          -- nothing more will be tried
     transport text NOT NULL DEFAULT 'cmpp',
-    error text                      -- why a webhook gave no HTTP status, which is otherwise the result
+    error text,                     -- why a webhook gave no HTTP status, which is otherwise the result
+    application_id integer          -- for its webhook history, where a test event has no message to go by
 ) PARTITION BY RANGE (subject_id);
 CREATE INDEX delivery_attempts_by_subject ON delivery_attempts (subject_id);
+CREATE INDEX webhook_attempts ON delivery_attempts (application_id, subject_id) WHERE transport <> 'cmpp';
+CREATE INDEX webhook_failures ON delivery_attempts (application_id, subject_id)
+    WHERE transport <> 'cmpp' AND kind <> 'confirmed';
 
 -- Attaching, unlike CREATE ... PARTITION OF, does not wait for readers or block the journal.
 CREATE FUNCTION add_partitions(day integer) RETURNS void LANGUAGE plpgsql AS $$
