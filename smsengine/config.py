@@ -106,10 +106,13 @@ class ApiConfig(HttpListener, frozen=True):
     listen: Address = Address("127.0.0.1", 18081)
     body_seconds: Seconds = 15.0
     idle_seconds: Seconds = 30.0
+    public_url: Annotated[str, Meta(pattern=r"^https?://[^\s/?#@]+/?$", max_length=300)] | None = None
 
 
 class CmppConfig(Struct, frozen=True):
     listen: Address = Address("0.0.0.0", 17890)
+    public_host: Annotated[str, Meta(pattern=r"^[A-Za-z0-9_.:-]+$", max_length=253)] | None = None
+    public_port: Annotated[int, Meta(ge=1, le=65535)] | None = None
     login_seconds: Seconds = 10.0
     max_pending_logins: Count = 1000
     heartbeat_seconds: Seconds = 30.0

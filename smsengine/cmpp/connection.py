@@ -39,7 +39,7 @@ class Connection(asyncio.Protocol):
         self._transport: asyncio.Transport
         self._unread = b""
         self._holds: set[str] = set()  # why we are not reading
-        self._chatter_since = self._beat_at = monotonic()
+        self.heard_at = self._chatter_since = self._beat_at = monotonic()
 
     def opened(self) -> None:
         """The socket is connected."""
@@ -94,6 +94,8 @@ class Connection(asyncio.Protocol):
         self.opened()
 
     def data_received(self, data: bytes) -> None:
+        if data:
+            self.heard_at = monotonic()
         data = self._unread + data
         self._unread = data[_SLICE:]
         try:

@@ -87,9 +87,12 @@ class CmppServer:
                 self._equip(session, application)
                 session.courier.window = application.window
                 if objection:
-                    self._nursery.start_soon(self._show_out, session, objection[1])
+                    self.disconnect(session, objection[1])
                 else:
                     kept += 1
+
+    def disconnect(self, session: Session, reason: str) -> None:
+        self._nursery.start_soon(self._show_out, session, reason)
 
     async def _show_out(self, session: Session, reason: str) -> None:
         session.is_leaving = True

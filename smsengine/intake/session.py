@@ -56,6 +56,7 @@ class Session(Connection):
         self.door = door
         self.number = number
         self.since = monotonic()
+        self.submitted_at: int | None = None
         self.is_logged_in = False
         self.pending: set[int] = set()  # the sequence numbers of SUBMITs that await their commit
         self.is_leaving = False
@@ -83,6 +84,7 @@ class Session(Connection):
                 try:
                     journal.submissions.append(self._take(packet, now))
                     self.pending.add(packet.sequence)
+                    self.submitted_at = now
                 except BadSubmitError as error:
                     self.refuse(packet.sequence, error.result, str(error))
             elif type(packet) is DeliverResp and self.courier.answered(packet, now):
