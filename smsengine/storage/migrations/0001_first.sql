@@ -113,7 +113,9 @@ CREATE TABLE channels (
     breaker_failure_percent integer NOT NULL CHECK (breaker_failure_percent BETWEEN 1 AND 100),
     breaker_silence_seconds float8 NOT NULL CHECK (breaker_silence_seconds >= 0),
     breaker_rest_seconds float8 NOT NULL CHECK (breaker_rest_seconds > 0),
-    created_at timestamptz NOT NULL DEFAULT now()
+    created_at timestamptz NOT NULL DEFAULT now(),
+    deleted_at timestamptz,         -- the row and its name stay, for the messages that it carried
+    CHECK (deleted_at IS NULL OR status = 'disabled')
 );
 
 CREATE TABLE channel_groups (
@@ -262,7 +264,8 @@ CREATE INDEX templates_by_signature ON templates (signature_id);
 
 CREATE TABLE sensitive_words (
     word text PRIMARY KEY CHECK (word <> ''),  -- in lower case
-    created_at timestamptz NOT NULL DEFAULT now()
+    created_at timestamptz NOT NULL DEFAULT now(),
+    id bigint GENERATED ALWAYS AS IDENTITY UNIQUE
 );
 
 -- Lists of millions are read a shard at a time, each entry as a number with a 22-bit tag.
@@ -273,15 +276,23 @@ CREATE TABLE blocked_numbers (
     number bigint NOT NULL CHECK (number BETWEEN 10000000000 AND 1999999999999),
     created_at timestamptz NOT NULL DEFAULT now(),
     application_id integer REFERENCES applications,  -- null for the whole platform
-    reason text NOT NULL
+    reason text NOT NULL,
+    id bigint GENERATED ALWAYS AS IDENTITY
 );
 CREATE UNIQUE INDEX blocked_numbers_by_shard
     ON blocked_numbers (list_shard(number), number, coalesce(application_id, 0)) INCLUDE (application_id);
+-- For the portal's two lists, newest first. An import only appends to these.
+CREATE UNIQUE INDEX blocked_numbers_of_platform ON blocked_numbers (id) WHERE application_id IS NULL;
+CREATE UNIQUE INDEX blocked_numbers_of_applications ON blocked_numbers (id) WHERE application_id IS NOT NULL;
+CREATE INDEX blocked_numbers_by_application ON blocked_numbers (application_id, id) WHERE application_id IS NOT NULL;
+CREATE INDEX blocked_numbers_by_reason
+    ON blocked_numbers (reason COLLATE "C", coalesce(application_id, 0), id) WHERE reason <> '';
 
 -- Numbers that have left the carrier which their prefix names.
 CREATE TABLE ported_numbers (
     number bigint NOT NULL CHECK (number BETWEEN 10000000000 AND 1999999999999),
-    carrier carrier NOT NULL
+    carrier carrier NOT NULL,
+    id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY
 );
 CREATE UNIQUE INDEX ported_numbers_by_shard ON ported_numbers (list_shard(number), number) INCLUDE (carrier);
 
@@ -409,6 +420,7 @@ END $$;
 
 CREATE INDEX audit_log_by_time ON audit_log USING brin (at);
 CREATE INDEX system_log_by_time ON system_log USING brin (at);
+CREATE INDEX system_log_by_channel ON system_log (channel_id, id) WHERE channel_id IS NOT NULL;
 
 -- A browser's login, or a script's token. Only the SHA-256 of its secret is kept.
 CREATE TABLE sessions (
