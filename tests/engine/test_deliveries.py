@@ -1,6 +1,7 @@
 from itertools import pairwise
 
 from smsengine.cmpp import packets as p
+from smsengine.delivery import cmpp
 from tests.support.machine import eventually
 from tests.support.stack import NUMBER, TEXT, numbers, open_stack, stat_of, tuned
 
