@@ -1,6 +1,5 @@
 """A real engine and its private PostgreSQL in a temporary folder, run from the command line as an operator would."""
 
-import asyncio
 import contextlib
 import json
 import os
@@ -14,16 +13,16 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Any, Self
 
-import asyncpg
 import psutil
 
-from bench.load import ACCOUNT, PASSWORD, SENDER, SIGNATURE, TEMPLATE, Ports
-from bench.processes import LOOPBACK, BenchError, Service, fetch, free_ports, tree_cpu_seconds
+from bench.load import ACCOUNT, API_KEY, API_SECRET, PASSWORD, SENDER, SIGNATURE, TEMPLATE, WEBHOOK_SECRET, Ports
+from bench.processes import LOOPBACK, BenchError, Service, fetch, free_ports, run_sql, tree_cpu_seconds
 from smsengine.config import Config
 from smsengine.storage.private import database_url, postmaster_pid
 
 COMMAND = [sys.executable, "-m", "smsengine"]
 CARRIER_LINKS = 4
+CARRIER_WINDOW = 64
 OPENING_BALANCE = Decimal("1000000.0000")
 PRICE = Decimal("0.0450")
 
@@ -32,6 +31,7 @@ data_dir = "data"
 web.listen = "{host}:{web_port}"
 api.listen = "{host}:{api_port}"
 cmpp.listen = "{host}:{cmpp_port}"
+webhooks.allow_networks = ["{host}/32"]
 """
 
 SETUP = """\
@@ -49,7 +49,7 @@ src_id = "{sender}"
 carrier = "all"
 region = "national"
 connections = {links}
-window = 64
+window = {window}
 rate = 100000
 cost = "0.0300"
 reconnect_seconds = [0.2]
@@ -84,7 +84,7 @@ content = "{template}"
 """
 
 
-def setup_text(carrier_port: int, version: str = "2.0") -> str:
+def setup_text(carrier_port: int, version: str = "2.0", window: int = CARRIER_WINDOW) -> str:
     """One channel and one customer, with every check on and lists of a realistic size that stop no message."""
     chance = random.Random(1)
     # Words start with the text's own characters as well, so that the matcher has false starts to follow.
@@ -102,11 +102,25 @@ def setup_text(carrier_port: int, version: str = "2.0") -> str:
         password=PASSWORD,
         sender=SENDER,
         links=CARRIER_LINKS,
+        window=window,
         balance=OPENING_BALANCE,
         price=PRICE,
         signature=SIGNATURE,
         template=TEMPLATE,
     )
+
+
+def http_text(callback_port: int, webhook_batch: int) -> str:
+    """Append it to `setup_text` to give that customer the API, with its receipts posted to the load driver."""
+    return f"""
+[tenants.applications.http]
+key = "{API_KEY}"
+secret = "{API_SECRET}"
+qps = 1000000
+receipt_url = "http://{LOOPBACK}:{callback_port}/receipts"
+webhook_secret = "{WEBHOOK_SECRET}"
+webhook_batch = {webhook_batch}
+"""
 
 
 @dataclass(frozen=True)
@@ -182,16 +196,7 @@ class Engine:
         return {"engine": ours - theirs if self.service.process in postgres.parents() else ours, "postgres": theirs}
 
     def sql(self, *statements: str) -> Any:
-        """Run each statement in a transaction of its own, and return the last one's first value."""
-
-        async def run() -> Any:
-            connection = await asyncpg.connect(database_url(self._settings))
-            try:
-                return [await connection.fetchval(statement) for statement in statements][-1]
-            finally:
-                await connection.close()
-
-        return asyncio.run(run())
+        return run_sql(database_url(self._settings), *statements)
 
     def storage(self) -> Storage:
         return Storage(

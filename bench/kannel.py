@@ -1,19 +1,28 @@
-"""Kannel at its fastest: HTTP in, SMPP out, receipts by HTTP callback, and nothing stored, checked or billed."""
+"""Kannel: HTTP in, SMPP out, receipts by HTTP callback, and nothing checked or billed.
+
+At its fastest it stores nothing. At its most durable it keeps its queue in a file, which it never syncs, and the
+receipts that it awaits in PostgreSQL.
+"""
 
 import contextlib
 import os
 import shutil
 import socket
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
+import psutil
+
 from bench.load import ACCOUNT, PASSWORD, Driver, Load, Ports, Result
-from bench.processes import LOOPBACK, Service, fetch, free_ports, tree_cpu_seconds
+from bench.processes import LOOPBACK, Service, fetch, free_ports, run_sql, tree_cpu_seconds
+from smsengine import bridge
+from smsengine.storage.cluster import NAME, SETTINGS, Cluster
 
 LINKS = 2
+DURABLE_LINKS = 16  # each link's thread waits for its own commits, so it takes many to keep the cores busy
 LOAD = Load("http", connections=128, window=1)  # fewer leave its threads idle at times, and more gain nothing
 
-# With no store-type the queue stays in memory, as "internal" keeps the table of awaited receipts.
 CONFIG = """\
 group = core
 admin-interface = {host}
@@ -22,7 +31,7 @@ admin-password = {password}
 smsbox-interface = {host}
 smsbox-port = {box_port}
 smsbox-max-pending = 1000
-dlr-storage = internal
+{storage}
 
 group = smsbox
 bearerbox-host = {host}
@@ -47,6 +56,44 @@ smsc-password = {password}
 max-pending-submits = 1000
 """
 
+# With no store-type the queue stays in memory, as "internal" keeps the table of awaited receipts.
+NO_STORAGE = "dlr-storage = internal"
+DURABLE_STORAGE = """\
+store-type = file
+store-location = queue.store
+dlr-storage = pgsql
+
+group = pgsql-connection
+id = receipts
+host = "{socket_folder}"
+port = {port}
+database = {name}
+username = {name}
+password = none
+max-connections = {links}
+
+group = dlr-db
+id = receipts
+table = awaited
+field-smsc = link
+field-timestamp = carrier_id
+field-source = sender
+field-destination = mobile
+field-service = account
+field-url = callback
+field-mask = wanted
+field-status = status
+field-boxc-id = box"""
+
+# Kannel finds a row by the carrier's id, and deletes it by "oid", which PostgreSQL no longer adds by itself.
+TABLES = (
+    """CREATE TABLE awaited (
+        oid bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY, link text, carrier_id text, sender text, mobile text,
+        account text, callback text, wanted integer, status integer, box text
+    )""",
+    "CREATE INDEX ON awaited (carrier_id)",
+)
+
 
 def find(program: str) -> str | None:
     # Debian puts the boxes in /usr/sbin, which a normal user's PATH lacks.
@@ -62,34 +109,59 @@ def accepts(port: int) -> bool:
         return True
 
 
-def measure(load: Load) -> Result:
+@contextlib.contextmanager
+def receipts_database(folder: Path) -> Iterator[Cluster]:
+    """A PostgreSQL like the engine's: the same version, settings and kind of socket."""
+    with contextlib.closing(Cluster(folder)) as cluster:
+        try:
+            bridge.run(cluster.start)
+            run_sql(cluster.url, *TABLES)
+            yield cluster
+        finally:
+            bridge.run(cluster.stop)
+
+
+def measure(load: Load, durable: bool = False) -> Result:
     """Send the load through a fresh Kannel."""
     gateway, carrier, callback, admin_port, box_port = free_ports(5)
     ports = Ports(gateway, carrier, callback)
     with contextlib.ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="kannel-")))
+        links, storage = LINKS, NO_STORAGE
+        parts: dict[str, list[psutil.Process]] = {}  # whose CPU time counts
+        if durable:
+            cluster = stack.enter_context(receipts_database(folder))
+            links = DURABLE_LINKS
+            storage = DURABLE_STORAGE.format(
+                socket_folder=cluster.folder, port=SETTINGS["port"], name=NAME, links=links
+            )
+            postmaster = cluster.postmaster()
+            assert postmaster
+            parts["postgres"] = [postmaster]
         config = CONFIG.format(
             host=LOOPBACK,
             ports=ports,
             admin_port=admin_port,
             box_port=box_port,
-            links=LINKS,
+            links=links,
+            storage=storage,
             account=ACCOUNT,
             password=PASSWORD,
         )
         (folder / "kannel.conf").write_text(config)
-        driver = stack.enter_context(Driver(load, ports, LINKS))
+        driver = stack.enter_context(Driver(load, ports, links))
 
         def start(box: str) -> Service:
             service = Service(box, [str(find(box)), "-v", "3", "kannel.conf"], folder)  # log errors only
-            stack.callback(service.kill)  # there is nothing to save, and an orderly stop takes seconds
+            stack.callback(service.kill)  # nothing is wanted afterwards, and an orderly stop takes seconds
             return service
 
         def status() -> bytes:
             return fetch(admin_port, f"/status.txt?password={PASSWORD}")
 
         bearerbox = start("bearerbox")
-        bearerbox.wait_until(lambda: status().count(b"(online") == LINKS)
+        bearerbox.wait_until(lambda: status().count(b"(online") == links)
         smsbox = start("smsbox")
         smsbox.wait_until(lambda: b"smsbox:" in status() and accepts(gateway))
-        return driver.run(lambda: {"kannel": tree_cpu_seconds(bearerbox.process) + tree_cpu_seconds(smsbox.process)})
+        parts["kannel"] = [bearerbox.process, smsbox.process]
+        return driver.run(lambda: {part: sum(map(tree_cpu_seconds, roots)) for part, roots in parts.items()})

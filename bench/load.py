@@ -20,6 +20,9 @@ from bench.processes import BenchError, free_ports
 ACCOUNT = "900001"
 PASSWORD = "secret"
 SENDER = "10690001"
+API_KEY = "bench-key"
+API_SECRET = "secret-for-requests"
+WEBHOOK_SECRET = "secret-for-webhooks"
 SIGNATURE = "【示例科技】"
 TEMPLATE = SIGNATURE + "您的验证码是${code}，5分钟内有效。"  # as driver/message.c writes it, to numbers under 139
 BEIJING = timezone(timedelta(hours=8))
@@ -29,7 +32,8 @@ BEIJING = timezone(timedelta(hours=8))
 class Load:
     """What to send. Sending stops at `seconds` or `count`, whichever comes first."""
 
-    protocol: Literal["cmpp2", "cmpp3", "http"] = "cmpp2"  # the carrier speaks SMPP for "http", otherwise CMPP
+    # "http" is Kannel's interface, for which the carrier speaks SMPP and not CMPP. "api" is smsengine's.
+    protocol: Literal["cmpp2", "cmpp3", "http", "api"] = "cmpp2"
     connections: int = 8
     window: int = 64  # unanswered submits on each connection
     seconds: float = 6
@@ -38,6 +42,9 @@ class Load:
     receipt_delay: float = 0  # seconds for which the carrier holds each receipt
     idle: float = 10  # give up after this many seconds without an answer or a receipt
     linger: float = 0.3  # seconds to watch for repeats at the end
+    outstanding: int = 0  # the most messages that may await their receipts; 0 is any number
+    batch: int = 0  # messages in each request to the API's batch route; 0 sends them singly
+    client_ids: bool = False  # whether each message to the API has a clientMessageId
 
 
 @dataclass(frozen=True)
@@ -110,6 +117,10 @@ class Driver:
             "callback_port": ports.callback,
             "links": links,
             "bridge": int(bridge),
+            "client_ids": int(load.client_ids),
+            "api_key": API_KEY,
+            "api_secret": API_SECRET,
+            "webhook_secret": WEBHOOK_SECRET,
             "account": ACCOUNT,
             "password": PASSWORD,
             "sender": SENDER,
@@ -150,8 +161,8 @@ class Driver:
 
 
 def run_alone(load: Load) -> Result:
-    """The driver with no gateway: its CMPP customer dials its own carrier, and HTTP goes through driver/bridge.c."""
+    """The driver with no gateway: its CMPP customer dials its own carrier, and HTTP goes through a bridge in it."""
     ports = Ports.free()
-    bridge = load.protocol == "http"
+    bridge = load.protocol in ("http", "api")
     with Driver(load, ports if bridge else replace(ports, gateway=ports.carrier), int(bridge), bridge) as driver:
         return driver.run()

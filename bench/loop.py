@@ -1,39 +1,18 @@
-"""Measure the whole loop: submit, check, bill, store, send, and the receipt back at the customer, beside Kannel.
+"""Measure the whole loop: submit, check, bill, store, send, and the receipt back at the customer, beside Kannel."""
 
-Every round starts each gateway afresh. Exits 1 on a loss, a repeat, wrong money or a missed target, and 2 if a
-measurement could not be made. Run it on a quiet machine.
-"""
+from bench.load import Load
+from bench.report import STEADY_P99_MS, Judge, Runs, Target
+from bench.rounds import DRIVER_FOR_KANNEL, KANNEL, Scenario, command
 
-import json
-import os
-import signal
-import sys
-from dataclasses import asdict, dataclass, replace
-from decimal import Decimal
-from typing import Any, Literal
+TIMES_KANNEL = 1.5
+STEADY_CORE_SHARE = 1 / 3
+PEAK_RSS_MB = 300
 
-import click
-
-from bench import kannel, report
-from bench.engine import CARRIER_LINKS, OPENING_BALANCE, PRICE, Engine, setup_text
-from bench.load import Driver, Load, run_alone
-from bench.processes import BenchError
-from bench.report import Run
-
-
-@dataclass(frozen=True)
-class Scenario:
-    title: str
-    gateway: Literal["none", "smsengine", "kannel"]
-    load: Load
-
-
-# A round takes them in this order, so the two that are compared share whatever else the machine is doing.
 SCENARIOS = {
     "driver-cmpp": Scenario("the driver alone, CMPP in and out", "none", Load()),
-    "driver-http": Scenario("the driver alone, HTTP in and SMPP out", "none", kannel.LOAD),
+    "driver-http": DRIVER_FOR_KANNEL,
     "8x64": Scenario("smsengine flat out, 8 connections with a window of 64", "smsengine", Load()),
-    "kannel": Scenario(f"Kannel flat out with no store, {kannel.LOAD.connections} connections", "kannel", kannel.LOAD),
+    "kannel": KANNEL,
     "4x16": Scenario(
         "smsengine flat out, 4 connections with a window of 16", "smsengine", Load(connections=4, window=16)
     ),
@@ -41,106 +20,25 @@ SCENARIOS = {
 }
 
 
-def audit(check: dict[str, Any], delivered: int) -> list[str]:
-    """Where the report of `smsengine check` differs from what the customer saw."""
-    (tenant,) = check["tenants"]
-    statuses = {status: count for status, count in check["messages"].items() if count}
-    comparisons = [
-        ("ok", check["ok"], True),
-        ("messages", statuses, {"delivered": delivered}),
-        ("cash", Decimal(tenant["cash"]), OPENING_BALANCE - delivered * PRICE),
-        ("frozen", Decimal(tenant["frozen"]), 0),
+def judge(runs: Runs, slow_commits: bool) -> list[Target]:
+    by = Judge(runs, slow_commits)
+    return [
+        by.faults(),
+        by.speed("8x64", TIMES_KANNEL, "kannel", "Kannel's rate"),
+        by.latency("steady", STEADY_P99_MS),
+        Target.under(
+            f"steady: engine under {STEADY_CORE_SHARE:.2f} of a core",
+            by.figure(["steady"], "engine_cores"),
+            STEADY_CORE_SHARE,
+        ),
+        Target.under(f"engine's memory under {PEAK_RSS_MB} MB", by.figure(runs, "peak_rss_mb", max), PEAK_RSS_MB),
+        by.headroom("driver-cmpp", ["8x64", "4x16"], "the engine's rate"),
+        by.headroom("driver-http", ["kannel"], "Kannel's rate"),
+        by.driver_share(),
     ]
-    return [f"check has {name} {found}, not {expected}" for name, found, expected in comparisons if found != expected]
 
 
-def measure_engine(load: Load, commit_delay_ms: float) -> Run:
-    with Engine() as engine:
-        engine.apply(setup_text(engine.ports.carrier, "3.0" if load.protocol == "cmpp3" else "2.0"))
-        with Driver(load, engine.ports, CARRIER_LINKS) as driver:
-            engine.start()
-            if commit_delay_ms:
-                engine.delay_commits(commit_delay_ms)
-            before = engine.storage()
-            try:
-                result = driver.run(engine.cpu_seconds)
-            except BenchError as error:
-                raise engine.service.error(f"could not be measured, as {error}") from None
-        run = Run.of(result)
-        run.figures |= {name: result.per_message(total) for name, total in asdict(engine.storage() - before).items()}
-        run.figures["peak_rss_mb"] = engine.service.peak_rss_bytes() / 1e6
-        run.faults += audit(engine.check(), result.receipts)
-        if status := engine.service.stop():
-            run.faults.append(f"exit status {status} after SIGTERM")
-        if run.faults:
-            click.echo(engine.service.error("had faults"), err=True)
-        return run
-
-
-def measure(scenario: Scenario, seconds: float, receipt_delay: float, version: str, commit_delay_ms: float) -> Run:
-    load = replace(scenario.load, seconds=seconds, receipt_delay=receipt_delay, idle=Load.idle + receipt_delay)
-    if load.protocol == "cmpp2" and version == "3.0":
-        load = replace(load, protocol="cmpp3")
-    match scenario.gateway:
-        case "none":
-            return Run.of(run_alone(replace(load, seconds=min(seconds, 1), receipt_delay=0)))
-        case "kannel":
-            return Run.of(kannel.measure(load))
-        case "smsengine":
-            return measure_engine(load, commit_delay_ms)
-
-
-@click.command(help=__doc__, context_settings={"show_default": True})
-@click.option("--rounds", default=3, type=click.IntRange(1, 100), help="Runs of each scenario.")
-@click.option("--seconds", default=6.0, type=click.FloatRange(0.1, 600), help="How long each run sends.")
-@click.option("--only", multiple=True, type=click.Choice(list(SCENARIOS)), help="Run this scenario. May be repeated.")
-@click.option("--cmpp", default="2.0", type=click.Choice(["2.0", "3.0"]), help="The version on both sides.")
-@click.option("--receipt-delay", default=0.0, type=click.FloatRange(0, 600), help="Seconds that a receipt takes.")
-@click.option("--commit-delay-ms", default=0.0, type=click.FloatRange(0, 100), help="Add this to every commit.")
-@click.option("--json", "as_json", is_flag=True, help="Print JSON instead of the table.")
-def main(
-    rounds: int,
-    seconds: float,
-    only: tuple[str, ...],
-    cmpp: str,
-    receipt_delay: float,
-    commit_delay_ms: float,
-    as_json: bool,
-) -> None:
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the gateways are stopped on the way out
-    chosen = {name: scenario for name, scenario in SCENARIOS.items() if name in only or not only}
-    notes = [f"Median (and range) of {rounds} x {seconds:g} s on {os.cpu_count()} cores, CMPP {cmpp}."]
-    if "kannel" in chosen and not kannel.installed():
-        del chosen["kannel"]
-        notes.append("Kannel is not installed, so there is no comparison. On Debian: apt-get install kannel")
-    if receipt_delay:
-        notes.append(f"The carrier held each receipt for {receipt_delay:g} s.")
-    if commit_delay_ms:
-        notes.append(f"Each commit took {commit_delay_ms:g} ms longer, so rate and latency are not judged.")
-
-    runs: report.Runs = {name: [] for name in chosen}
-    try:
-        for number in range(1, rounds + 1):
-            for name, scenario in chosen.items():
-                runs[name].append(run := measure(scenario, seconds, receipt_delay, cmpp, commit_delay_ms))
-                click.echo(f"round {number}, {name}: {run.figures['rate']:,.0f} a second", err=True)
-    except BenchError as error:
-        click.echo(f"Error: {error}", err=True)
-        sys.exit(2)
-
-    targets = report.judge(runs, slow_commits=bool(commit_delay_ms))
-    ok = all(target.met is not False for target in targets)
-    if as_json:
-        scenarios = {
-            name: {"summary": report.summarize(done), "runs": [asdict(run) for run in done]}
-            for name, done in runs.items()
-        }
-        whole = {"ok": ok, "scenarios": scenarios, "targets": [asdict(target) for target in targets], "notes": notes}
-        click.echo(json.dumps(whole, indent=2))
-    else:
-        click.echo(report.as_text(runs, {name: scenario.title for name, scenario in chosen.items()}, targets, notes))
-    sys.exit(0 if ok else 1)
-
+main = command(__doc__, SCENARIOS, judge)
 
 if __name__ == "__main__":
     main()

@@ -1,5 +1,6 @@
 """Starting, watching and stopping the programs that a benchmark measures."""
 
+import asyncio
 import contextlib
 import socket
 import subprocess
@@ -7,7 +8,9 @@ import time
 import urllib.request
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
+import asyncpg
 import psutil
 
 LOOPBACK = "127.0.0.1"
@@ -28,6 +31,19 @@ def fetch(port: int, path: str) -> bytes:
     direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     with direct.open(f"http://{LOOPBACK}:{port}{path}", timeout=2) as page:
         return bytes(page.read())
+
+
+def run_sql(url: str, *statements: str) -> Any:
+    """Run each statement in a transaction of its own, and return the last one's first value."""
+
+    async def run() -> Any:
+        connection = await asyncpg.connect(url)
+        try:
+            return [await connection.fetchval(statement) for statement in statements][-1]
+        finally:
+            await connection.close()
+
+    return asyncio.run(run())
 
 
 def tree_cpu_seconds(root: psutil.Process) -> float:

@@ -1,4 +1,4 @@
-"""Turns the loop benchmark's runs into figures, judges them against the targets, and prints both."""
+"""Turns a benchmark's runs into figures, judges them against targets, and prints both."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -6,10 +6,7 @@ from statistics import median
 
 from bench.load import Result
 
-TIMES_KANNEL = 1.5
-STEADY_P99_MS = 20
-STEADY_CORE_SHARE = 1 / 3
-PEAK_RSS_MB = 300
+STEADY_P99_MS = 20  # over CMPP
 DRIVER_HEADROOM = 3  # alone, the driver must be this many times as fast as a gateway
 DRIVER_CORE_SHARE = 0.5  # and beside one, it must be idle for half of the time
 
@@ -56,59 +53,51 @@ class Target:
     measured: float | None
     met: bool | None  # None if it was not measured, or does not apply
 
+    @classmethod
+    def under(cls, name: str, measured: float | None, limit: float, applies: bool = True) -> "Target":
+        return cls(name, measured, measured < limit if measured is not None and applies else None)
 
-def judge(runs: Runs, slow_commits: bool) -> list[Target]:
+    @classmethod
+    def at_least(cls, name: str, measured: float | None, least: float, applies: bool = True) -> "Target":
+        return cls(name, measured, measured >= least if measured is not None and applies else None)
+
+
+@dataclass(frozen=True)
+class Judge:
     """Speeds are judged on the median round and limits on the worst. Slowed commits are excused from the speeds."""
 
-    def over(scenarios: Iterable[str], figure: str, pick: Callable[[list[float]], float] = median) -> float | None:
-        values = [run.figures[figure] for name in scenarios for run in runs.get(name, []) if figure in run.figures]
+    runs: Runs
+    slow_commits: bool
+
+    def figure(
+        self, scenarios: Iterable[str], name: str, pick: Callable[[list[float]], float] = median
+    ) -> float | None:
+        values = [run.figures[name] for one in scenarios for run in self.runs.get(one, []) if name in run.figures]
         return pick(values) if values else None
 
-    def ratio(scenario: str, *others: str) -> float | None:
-        rate, best = over([scenario], "rate"), max(over([other], "rate") or 0 for other in others)
+    def ratio(self, scenario: str, others: list[str]) -> float | None:
+        rate, best = self.figure([scenario], "rate"), max(self.figure([other], "rate") or 0 for other in others)
         return rate / best if rate is not None and best else None
 
-    def target(name: str, measured: float | None, test: Callable[[float], bool], applies: bool = True) -> Target:
-        return Target(name, measured, test(measured) if measured is not None and applies else None)
+    def faults(self) -> Target:
+        faulty_runs = sum(bool(run.faults) for rounds in self.runs.values() for run in rounds)
+        return Target("no run with a loss, a repeat or wrong money", faulty_runs, not faulty_runs)
 
-    gateways = [name for name in runs if not name.startswith("driver")]
-    faulty_runs = sum(bool(run.faults) for rounds in runs.values() for run in rounds)
-    return [
-        target("no run with a loss, a repeat or wrong money", faulty_runs, lambda count: count == 0),
-        target(
-            f"8x64: at least {TIMES_KANNEL} times Kannel's rate",
-            ratio("8x64", "kannel"),
-            lambda times: times >= TIMES_KANNEL,
-            not slow_commits,
-        ),
-        target(
-            f"steady: p99 under {STEADY_P99_MS} ms",
-            over(["steady"], "p99_ms"),
-            lambda p99: p99 < STEADY_P99_MS,
-            not slow_commits,
-        ),
-        target(
-            f"steady: engine under {STEADY_CORE_SHARE:.2f} of a core",
-            over(["steady"], "engine_cores"),
-            lambda share: share < STEADY_CORE_SHARE,
-        ),
-        target(f"engine's memory under {PEAK_RSS_MB} MB", over(runs, "peak_rss_mb", max), lambda mb: mb < PEAK_RSS_MB),
-        target(
-            f"driver alone at least {DRIVER_HEADROOM} times the engine's rate",
-            ratio("driver-cmpp", "8x64", "4x16"),
-            lambda times: times >= DRIVER_HEADROOM,
-        ),
-        target(
-            f"driver alone at least {DRIVER_HEADROOM} times Kannel's rate",
-            ratio("driver-http", "kannel"),
-            lambda times: times >= DRIVER_HEADROOM,
-        ),
-        target(
-            f"driver under {DRIVER_CORE_SHARE} of a core beside a gateway",
-            over(gateways, "driver_cores", max),
-            lambda share: share < DRIVER_CORE_SHARE,
-        ),
-    ]
+    def speed(self, scenario: str, times: float, rival: str, what: str) -> Target:
+        name = f"{scenario}: at least {times} times {what}"
+        return Target.at_least(name, self.ratio(scenario, [rival]), times, not self.slow_commits)
+
+    def latency(self, scenario: str, p99_ms: float) -> Target:
+        name = f"{scenario}: p99 under {p99_ms} ms"
+        return Target.under(name, self.figure([scenario], "p99_ms"), p99_ms, not self.slow_commits)
+
+    def headroom(self, driver: str, gateways: list[str], what: str) -> Target:
+        name = f"driver alone at least {DRIVER_HEADROOM} times {what}"
+        return Target.at_least(name, self.ratio(driver, gateways), DRIVER_HEADROOM)
+
+    def driver_share(self) -> Target:
+        share = self.figure([name for name in self.runs if not name.startswith("driver")], "driver_cores", max)
+        return Target.under(f"driver under {DRIVER_CORE_SHARE} of a core beside a gateway", share, DRIVER_CORE_SHARE)
 
 
 def summarize(rounds: list[Run]) -> dict[str, dict[str, float]]:

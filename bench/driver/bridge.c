@@ -39,14 +39,9 @@ static size_t forward_receipt(Link *link, const uint8_t *packet, size_t availabl
     return size;
 }
 
-static size_t skip_reply(Link *link, const uint8_t *data, size_t available) {
-    (void)link;
-    return http_whole(data, available);
-}
-
 void bridge_begin(void) {
     listen_on(options.port, forward_message);
-    for (int i = 0; i < CALLBACK_LINKS; i++) callbacks[i] = dial(options.callback_port, skip_reply);
+    for (int i = 0; i < CALLBACK_LINKS; i++) callbacks[i] = dial(options.callback_port, http_skip);
     carrier = dial(options.carrier_port, forward_receipt);
     smpp_put(carrier, SMPP_BIND, ++carrier->sequence, "", 0);
 }

@@ -9,6 +9,7 @@ static size_t number_size(const Link *link) { return link->cmpp3 ? 32 : 21; }
 static size_t typed_number_size(const Link *link) { return link->cmpp3 ? 33 : 21; }
 static size_t result_size(const Link *link) { return link->cmpp3 ? 4 : 1; }
 static size_t tail_size(const Link *link) { return link->cmpp3 ? 20 : 8; }
+static size_t report_at(const Link *link) { return HEADER + 44 + typed_number_size(link); }
 static size_t report_size(const Link *link) { return 39 + number_size(link); }
 
 static void expect_size(const char *command, size_t size, size_t expected) {
@@ -68,9 +69,8 @@ void cmpp_submit(Link *link, int n) {
 }
 
 static void take_receipt(Link *link, const uint8_t *packet, size_t size) {
-    size_t report_at = HEADER + 44 + typed_number_size(link);
-    expect_size("DELIVER", size, report_at + report_size(link) + tail_size(link));
-    const uint8_t *report = packet + report_at;
+    expect_size("DELIVER", size, report_at(link) + report_size(link) + tail_size(link));
+    const uint8_t *report = packet + report_at(link);
     bool is_report = report[-2] == 1;
     tally_receipt(is_report ? message_to(report + 35) : -1, get_number(report, 8), !memcmp(report + 8, "DELIVRD", 7));
     acknowledge(link, packet, get_number(packet + HEADER, 8));
@@ -99,15 +99,24 @@ static size_t customer(Link *link, const uint8_t *packet, size_t available) {
     return size;
 }
 
-Link *cmpp_connect(void) {
+size_t cmpp_read_receipt(Link *link, const uint8_t *packet, size_t available, int *n) {
+    size_t size = whole_packet(packet, available, HEADER);
+    *n = size && get_number(packet + 4, 4) == DELIVER ? message_to(packet + report_at(link) + 35) : -1;
+    if (*n >= 0) acknowledge(link, packet, get_number(packet + HEADER, 8));
+    return size;
+}
+
+Link *cmpp_log_in(int port, Reader *read) {
     uint8_t login[CONNECT_SIZE];
     for (int i = 0; i < CONNECT_SIZE; i++)
         if (sscanf(options.login + 2 * i, "%2hhx", &login[i]) != 1) fail("login must be a CONNECT packet in hex");
-    Link *link = dial(options.port, customer);
+    Link *link = dial(port, read);
     link->cmpp3 = login[VERSION_AT] >= 0x30;
     put(link, login, CONNECT_SIZE);
     return link;
 }
+
+Link *cmpp_connect(void) { return cmpp_log_in(options.port, customer); }
 
 /* The carrier. */
 

@@ -10,8 +10,8 @@
 
 /* main.c: the options, which bench/load.py explains, and the course of a run. */
 struct options {
-    const char *protocol, *login, *account, *password, *sender, *report_time;
-    int port, carrier_port, callback_port, connections, window, links, count, bridge;
+    const char *protocol, *login, *account, *password, *sender, *report_time, *api_key, *api_secret, *webhook_secret;
+    int port, carrier_port, callback_port, connections, window, links, count, bridge, batch, client_ids, outstanding;
     double seconds, rate, receipt_delay, idle, linger, timeout;
 };
 extern struct options options;
@@ -34,13 +34,16 @@ struct link {
     bool vital;        /* losing it spoils the run */
     bool cmpp3;        /* the login chose the 3.0 layouts */
     int unanswered;    /* submits in the window */
-    int message;       /* HTTP: the message that the next response is about */
+    int message;       /* HTTP: the first message that the next response is about */
+    int messages;      /* and how many */
     uint32_t sequence; /* of the last request that a carrier sent */
     Link *next;
 };
 void listen_on(int port, Reader *read);
 Link *dial(int port, Reader *read);
 void exchange(double wait_seconds);
+void append(struct buffer *buffer, const void *data, size_t size);
+void append_format(struct buffer *buffer, const char *format, ...) __attribute__((format(printf, 2, 3)));
 void put(Link *link, const void *data, size_t size);
 void put_zeros(Link *link, size_t size);
 void put_number(Link *link, uint64_t value, size_t size);
@@ -52,15 +55,18 @@ void end_packet(Link *link, size_t start);
 size_t whole_packet(const uint8_t *data, size_t size, size_t header_size);
 
 /* message.c: message n has its own number and text, so either end can tell which one it holds. */
-enum { NUMBER_SIZE = 11, TEXT_SIZE = 52 };
+enum { NUMBER_SIZE = 11, TEXT_SIZE = 52, UTF8_SIZE = 64 };
 void number_of(int n, char number[NUMBER_SIZE + 1]);
 void text_of(int n, uint8_t text[TEXT_SIZE]);
+void utf8_of(int n, char text[UTF8_SIZE + 1]);
 int message_to(const uint8_t *number); /* -1 if no message sent so far has that number */
 
 /* tally.c: what happened to every message. */
 struct tally {
-    int sent, accepted, refused, receipts, broken_links;
+    int sent, accepted, refused, receipts;
+    int broken_links, altered_answers, altered_receipts, bad_signatures; /* faults that other files find */
     double last_progress;
+    bool receipts_may_overtake;
 };
 extern struct tally tally;
 void tally_begin(void);
@@ -79,16 +85,51 @@ void carrier_owe_receipt(Link *link, ReceiptWriter *write, int n, uint64_t id);
 double carrier_send_receipts(void);
 
 /* cmpp.c */
+Link *cmpp_log_in(int port, Reader *read);
 Link *cmpp_connect(void);
 void cmpp_submit(Link *link, int n);
+/* A Reader for a bridge, which also gives the message that the packet is a receipt for, or -1. */
+size_t cmpp_read_receipt(Link *link, const uint8_t *packet, size_t available, int *n);
 Reader cmpp_carrier;
 
+/* json.c */
+struct text {
+    const char *at;
+    size_t size;
+};
+bool text_is(struct text text, const char *expected);
+/* A message, a result or an event. A field that is absent, or not a string, is empty. */
+struct record {
+    struct text type, id, client_id, mobile, status, code;
+};
+bool json_next(struct text *json, struct record *record); /* and moves `json` past it */
+uint64_t record_id(const struct record *record);
+int record_message(const struct record *record); /* as message_to */
+
 /* http.c */
-Link *http_connect(void);
-void http_submit(Link *link, int n);
+Link *http_connect(Reader *read);
 size_t http_whole(const uint8_t *data, size_t size);
+struct text http_body(const uint8_t *data, size_t size);
+struct text http_header(const uint8_t *data, const char *body, const char *name);
+bool http_accepted(const uint8_t *response, size_t size);
+void http_put_json(Link *link, const struct buffer *body); /* the last headers, and the body */
 void http_reply(Link *link, const char *status);
-Reader http_callback;
+Reader http_skip;
+
+/* kannel.c */
+void kannel_submit(Link *link, int n);
+Reader kannel_customer, kannel_callback;
+
+/* sha256.c: both write lower-case hex. The HMAC is of `head` followed by `rest`. */
+enum { HEX_DIGEST = 64 };
+void sha256(const void *data, size_t size, char hex[HEX_DIGEST + 1]);
+void hmac_sha256(const char *secret, const char *head, const void *rest, size_t size, char hex[HEX_DIGEST + 1]);
+
+/* api.c */
+void api_submit(Link *link, int first); /* with every later message that tally_send has numbered */
+void api_append_names(struct buffer *body, int n); /* its mobile and clientMessageId */
+void api_sign_webhook(long timestamp, const void *body, size_t size, char signature[HEX_DIGEST + 1]);
+Reader api_customer, api_webhook;
 
 /* smpp.c */
 enum { SMPP_HEADER = 16, SMPP_SUBMIT = 4, SMPP_DELIVER = 5, SMPP_BIND = 9 };
@@ -104,5 +145,6 @@ void smpp_put_message(Link *link, uint32_t command, struct short_message message
 struct short_message smpp_get_message(const uint8_t *packet, size_t size);
 Reader smpp_carrier;
 
-/* bridge.c */
+/* bridge.c and api_bridge.c */
 void bridge_begin(void);
+void api_bridge_begin(void);

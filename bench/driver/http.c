@@ -1,65 +1,50 @@
-/* Kannel's customer: one sendsms request at a time on each kept-alive connection, and a server for the callbacks. */
+/* HTTP/1.1 on kept-alive connections, as far as Kannel and smsengine need it: every body has a Content-Length. */
 #include "driver.h"
 #include <strings.h>
 
-static void put_text(Link *link, const char *text) { put(link, text, strlen(text)); }
-
-/* The size of the request or response at the start of `data`, or 0 if it is not all there yet. */
-size_t http_whole(const uint8_t *data, size_t size) {
-    static const char LENGTH[] = "\ncontent-length:";
-    const char *start = (const char *)data, *end = memmem(data, size, "\r\n\r\n", 4);
-    if (!end) return 0;
-    size_t whole = end + 4 - start;
-    for (const char *line = start; (line = memchr(line, '\n', end - line)); line++)
-        if (!strncasecmp(line, LENGTH, strlen(LENGTH))) whole += strtoul(line + strlen(LENGTH), NULL, 10);
-    return whole <= size ? whole : 0;
-}
-
-void http_reply(Link *link, const char *status) {
-    put_text(link, "HTTP/1.1 ");
-    put_text(link, status);
-    put_text(link, "\r\nContent-Length: 0\r\n\r\n");
-}
-
-static size_t customer(Link *link, const uint8_t *data, size_t available) {
-    size_t size = http_whole(data, available);
-    if (!size) return 0;
-    link->unanswered--;
-    tally_answer(link->message, size > 12 && !memcmp(data, "HTTP/1.1 202", 12), 0);
-    return size;
-}
-
-Link *http_connect(void) {
-    Link *link = dial(options.port, customer);
-    link->logged_in = true; /* each request carries the password */
+Link *http_connect(Reader *read) {
+    Link *link = dial(options.port, read);
+    link->logged_in = true; /* each request carries its own proof */
     return link;
 }
 
-void http_submit(Link *link, int n) {
-    static const char HEX[] = "0123456789ABCDEF";
-    char number[NUMBER_SIZE + 1], request[512];
-    uint8_t text[TEXT_SIZE];
-    number_of(n, number);
-    text_of(n, text);
-    /* The callback is /NUMBER/%d, where Kannel puts the status. The mask asks for the final one only. */
-    put(link, request,
-        sprintf(request,
-                "GET /cgi-bin/sendsms?username=%.32s&password=%.32s&from=%.21s&to=%s&coding=2&dlr-mask=3"
-                "&dlr-url=http://127.0.0.1:%d/%s/%%25d&text=",
-                options.account, options.password, options.sender, number, options.callback_port, number));
-    for (int i = 0; i < TEXT_SIZE; i++) put(link, (char[]){'%', HEX[text[i] >> 4], HEX[text[i] & 15]}, 3);
-    put_text(link, " HTTP/1.1\r\nHost: 127.0.0.1\r\n\r\n");
-    link->message = n;
+/* All that follows the headers. It is at NULL until they are complete. */
+struct text http_body(const uint8_t *data, size_t size) {
+    const char *end = memmem(data, size, "\r\n\r\n", 4);
+    return end ? (struct text){end + 4, (const char *)data + size - end - 4} : (struct text){0};
 }
 
-size_t http_callback(Link *link, const uint8_t *data, size_t available) {
-    enum { NUMBER_AT = sizeof "GET /" - 1, STATUS_AT = NUMBER_AT + NUMBER_SIZE };
-    size_t size = http_whole(data, available);
-    if (!size) return 0;
-    if (size < STATUS_AT + 3) fail("the gateway sent a callback that names no number");
-    uint8_t number[NUMBER_SIZE + 1] = {0};
-    memcpy(number, data + NUMBER_AT, NUMBER_SIZE);
-    tally_receipt(message_to(number), 0, !memcmp(data + STATUS_AT, "/1 ", 3));
-    http_reply(link, "200 OK");
-    return size;
+struct text http_header(const uint8_t *data, const char *body, const char *name) {
+    size_t size = strlen(name);
+    for (const char *line = (const char *)data; (line = memchr(line, '\n', body - line)) && ++line + size < body;) {
+        if (line[size] != ':' || strncasecmp(line, name, size)) continue;
+        const char *value = line + size + 1 + strspn(line + size + 1, " ");
+        return (struct text){value, strcspn(value, "\r")};
+    }
+    return (struct text){0};
+}
+
+/* The size of the request or response at the start of `data`, or 0 if it is not all there yet. */
+size_t http_whole(const uint8_t *data, size_t size) {
+    struct text body = http_body(data, size);
+    if (!body.at) return 0;
+    struct text header = http_header(data, body.at, "content-length");
+    size_t length = header.size ? strtoul(header.at, NULL, 10) : 0;
+    return length <= body.size ? size - body.size + length : 0;
+}
+
+bool http_accepted(const uint8_t *response, size_t size) { return size > 12 && !memcmp(response, "HTTP/1.1 202", 12); }
+
+void http_put_json(Link *link, const struct buffer *body) {
+    append_format(&link->out, "Content-Type: application/json\r\nContent-Length: %zu\r\n\r\n", body->size);
+    put(link, body->data, body->size);
+}
+
+void http_reply(Link *link, const char *status) {
+    append_format(&link->out, "HTTP/1.1 %s\r\nContent-Length: 0\r\n\r\n", status);
+}
+
+size_t http_skip(Link *link, const uint8_t *data, size_t available) {
+    (void)link;
+    return http_whole(data, available);
 }

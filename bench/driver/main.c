@@ -15,7 +15,7 @@ static const double LONGEST_WAIT = 0.1;
 
 struct options options;
 static Link *customers[MAX_CONNECTIONS];
-static bool http;
+static enum { CMPP, KANNEL, API } door; /* by which messages enter the gateway */
 static double deadline;
 
 static double read_clock(clockid_t clock) {
@@ -48,15 +48,19 @@ static void read_options(char **arguments) {
 #define NUMBER(name) .name = atof(argument(arguments, #name))
     options = (struct options){
         TEXT(protocol), TEXT(login), TEXT(account), TEXT(password), TEXT(sender), TEXT(report_time),
+        TEXT(api_key), TEXT(api_secret), TEXT(webhook_secret), NUMBER(batch), NUMBER(client_ids), NUMBER(outstanding),
         NUMBER(port), NUMBER(carrier_port), NUMBER(callback_port), NUMBER(bridge),
         NUMBER(connections), NUMBER(window), NUMBER(links), NUMBER(count), NUMBER(seconds), NUMBER(rate),
         NUMBER(receipt_delay), NUMBER(idle), NUMBER(linger), NUMBER(timeout),
     };
-    http = !strcmp(options.protocol, "http");
+    door = !strcmp(options.protocol, "http") ? KANNEL : !strcmp(options.protocol, "api") ? API : CMPP;
     if (options.connections < 1 || options.connections > MAX_CONNECTIONS)
         fail("connections must be from 1 to %d", MAX_CONNECTIONS);
     if (options.count < 1 || options.count > MAX_COUNT) fail("count must be from 1 to %d", MAX_COUNT);
-    if (options.window < 1 || (http && options.window > 1)) fail("window must be at least 1, and just 1 for HTTP");
+    if (options.window < 1 || (door != CMPP && options.window > 1))
+        fail("window must be at least 1, and just 1 for HTTP");
+    if (options.batch && door != API) fail("only the API takes batches");
+    if (options.outstanding && options.outstanding < options.batch) fail("outstanding must leave room for a batch");
 }
 
 /* One turn of the loop, which waits for traffic until `wake` at the latest. */
@@ -100,15 +104,21 @@ static bool more_to_send(double started) {
     return tally.sent < options.count && next_due(started) < started + options.seconds;
 }
 
-/* Returns when it next has something to do, unless an answer makes room first. */
+static bool may_be_outstanding(int more) {
+    return !options.outstanding || tally.sent - tally.refused - tally.receipts + more <= options.outstanding;
+}
+
+/* Returns when it next has something to do, unless an answer or a receipt makes room first. */
 static double send_due(double started) {
     while (more_to_send(started)) {
         double due = next_due(started);
         if (options.rate && due > now()) return due;
-        Link *link = customer_with_room();
+        int first = tally.sent, size = fmin(fmax(options.batch, 1), options.count - first);
+        Link *link = may_be_outstanding(size) ? customer_with_room() : NULL;
         if (!link) break;
         link->unanswered++;
-        (http ? http_submit : cmpp_submit)(link, tally_send(due));
+        while (size--) tally_send(due);
+        (door == API ? api_submit : door == KANNEL ? kannel_submit : cmpp_submit)(link, first);
     }
     return INFINITY;
 }
@@ -130,15 +140,16 @@ int main(int count, char **arguments) {
     read_options(arguments);
     deadline = now() + options.timeout;
     tally_begin();
-    listen_on(options.carrier_port, http ? smpp_carrier : cmpp_carrier);
-    if (http) listen_on(options.callback_port, http_callback);
-    if (options.bridge) bridge_begin();
+    tally.receipts_may_overtake = door != CMPP;
+    listen_on(options.carrier_port, door == KANNEL ? smpp_carrier : cmpp_carrier);
+    if (door != CMPP) listen_on(options.callback_port, door == API ? api_webhook : kannel_callback);
+    if (options.bridge) (door == API ? api_bridge_begin : bridge_begin)();
     puts("listening");
 
     wait_for(told_to_start, "the word to start");
     wait_for(carrier_ready, "the gateway to log in to the carrier");
     for (int i = 0; i < options.connections; i++) {
-        customers[i] = http ? http_connect() : cmpp_connect();
+        customers[i] = door == CMPP ? cmpp_connect() : http_connect(door == API ? api_customer : kannel_customer);
         turn(now() + 0.002); /* a burst would overflow a short accept queue, and TCP then waits a second */
     }
     wait_for(customers_ready, "the gateway to accept the customer's login");

@@ -5,10 +5,11 @@
 #include <fcntl.h>
 #include <netinet/tcp.h>
 #include <poll.h>
+#include <stdarg.h>
 #include <sys/epoll.h>
 #include <unistd.h>
 
-enum { READ_SIZE = 65536, MAX_PACKET = 4096, MAX_BUFFER = 256 << 20, MAX_EVENTS = 128 };
+enum { READ_SIZE = 65536, MAX_PACKET = 4096, MAX_BUFFER = 256 << 20, MAX_EVENTS = 128, MAX_FORMATTED = 1024 };
 
 static int epoll = -1;
 static Link *links;
@@ -26,10 +27,21 @@ static void discard(struct buffer *buffer, size_t size) {
     memmove(buffer->data, buffer->data + size, buffer->size -= size);
 }
 
-void put(Link *link, const void *data, size_t size) {
-    memcpy(room(&link->out, size), data, size);
-    link->out.size += size;
+void append(struct buffer *buffer, const void *data, size_t size) {
+    memcpy(room(buffer, size), data, size);
+    buffer->size += size;
 }
+
+void append_format(struct buffer *buffer, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    int size = vsnprintf((char *)room(buffer, MAX_FORMATTED), MAX_FORMATTED, format, arguments);
+    va_end(arguments);
+    if (size >= MAX_FORMATTED) fail("a formatted text passed %d bytes", MAX_FORMATTED);
+    buffer->size += size;
+}
+
+void put(Link *link, const void *data, size_t size) { append(&link->out, data, size); }
 
 void put_zeros(Link *link, size_t size) {
     memset(room(&link->out, size), 0, size);

@@ -34,6 +34,7 @@ void tally_answer(int64_t n, bool accepted, uint64_t id) {
     struct message *message = &messages[n];
     message->answered = true;
     message->accepted = accepted;
+    stray_receipts += message->receipted && (!accepted || message->id != id); /* one that overtook this answer */
     message->id = id;
     tally.last_progress = now();
     latencies[tally.accepted + tally.refused] = tally.last_progress - message->scheduled;
@@ -54,7 +55,8 @@ void tally_arrival(int n, const uint8_t *text, size_t size, bool ucs2) {
 }
 
 void tally_receipt(int n, uint64_t id, bool delivered) {
-    /* HTTP callbacks have their own connections and may overtake the answer. In CMPP that fails the test of the id. */
+    /* Over HTTP a receipt has its own connection and may overtake the answer. In CMPP that fails the test of the id. */
+    if (n >= 0 && !messages[n].answered && !messages[n].receipted && tally.receipts_may_overtake) messages[n].id = id;
     if (n < 0 || messages[n].id != id || (messages[n].answered && !messages[n].accepted)) {
         stray_receipts++;
     } else if (messages[n].receipted) {
@@ -88,12 +90,21 @@ bool tally_report(double started, double cpu_seconds) {
         const char *name;
         int count;
     } faults[] = {
-        {"unanswered", tally.sent - answers},     {"refused", tally.refused},
-        {"stray_answers", stray_answers},         {"lost_messages", lost_messages},
-        {"repeated_messages", repeated_messages}, {"altered_messages", altered_messages},
-        {"foreign_messages", foreign_messages},   {"lost_receipts", lost_receipts},
-        {"repeated_receipts", repeated_receipts}, {"stray_receipts", stray_receipts},
-        {"failure_receipts", failure_receipts},   {"broken_links", tally.broken_links},
+        {"unanswered", tally.sent - answers},
+        {"refused", tally.refused},
+        {"stray_answers", stray_answers},
+        {"altered_answers", tally.altered_answers},
+        {"lost_messages", lost_messages},
+        {"repeated_messages", repeated_messages},
+        {"altered_messages", altered_messages},
+        {"foreign_messages", foreign_messages},
+        {"lost_receipts", lost_receipts},
+        {"repeated_receipts", repeated_receipts},
+        {"stray_receipts", stray_receipts},
+        {"failure_receipts", failure_receipts},
+        {"altered_receipts", tally.altered_receipts},
+        {"bad_signatures", tally.bad_signatures},
+        {"broken_links", tally.broken_links},
     };
     int found = 0;
     for (size_t i = 0; i < sizeof faults / sizeof *faults; i++)

@@ -2,8 +2,9 @@
 
 import pytest
 
-from bench.loop import audit
-from bench.report import Run, judge
+from bench.loop import judge
+from bench.report import Run
+from bench.rounds import audit
 
 
 def runs(**changes):
