@@ -20,7 +20,7 @@ from smsengine import bridge
 from smsengine.storage.cluster import NAME, SETTINGS, Cluster
 
 LINKS = 2
-DURABLE_LINKS = 16  # each link's thread waits for its own commits, so it takes many to keep the cores busy
+DURABLE_LINKS = 8  # each waits for its own commits, so fewer leave the cores idle, and more gain nothing
 LOAD = Load("http", connections=128, window=1)  # fewer leave its threads idle at times, and more gain nothing
 
 CONFIG = """\
