@@ -3,7 +3,7 @@
 import base64
 import csv
 import io
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 from typing import Annotated, Any, Generic, NamedTuple, TypeVar
@@ -59,17 +59,41 @@ class Dated(Filters, kw_only=True):
 class Select(Generic[T]):
     """A query that also takes `:limit`, and `:after`, which is the `key` column of the last row shown, or null."""
 
+    cap = COUNT_CAP  # how far it counts
+
     def __init__(self, query: Query, make: Callable[[Row], T], /, *, key: str = "id", **parameters: object) -> None:
         self.query, self.make, self.key, self.parameters = query, make, key, parameters
 
     async def rows(self, visit: Visit, after: object, limit: int) -> list[Row]:
         return await visit.database.fetch(self.query, after=after, limit=limit, **self.parameters)
 
+    async def window(self, visit: Visit, after: Any, limit: int) -> tuple["Listed[T]", object]:
+        """One page with the count, and the key from which the next goes on, or None."""
+        rows = await self.rows(visit, after, limit + 1)
+        more, rows = len(rows) > limit, rows[:limit]
+        total = await self.count(visit, COUNT_CAP) if more or after is not None else len(rows)
+        listed = Listed([self.make(row) for row in rows], min(total, COUNT_CAP), total > COUNT_CAP)
+        return listed, rows[-1][self.key] if more else None
+
     async def count(self, visit: Visit, cap: int) -> int:
         """Up to one more than the cap."""
         arguments = self.query.arguments({"after": None, "limit": cap + 1, **self.parameters})
         counting = f"SELECT count(*) FROM ({self.query.sql.rstrip().rstrip(';')}\n) counted"
         return int(await visit.database.fetchval(counting, *arguments))
+
+
+class Given(Select[T]):
+    """Rows that a service has already found, and of which there are never very many."""
+
+    def __init__(self, found: Sequence[Any], make: Callable[[Any], T], /) -> None:
+        self.found, self.make, self.key = found, lambda row: make(row["found"]), "place"
+
+    async def rows(self, visit: Visit, after: Any, limit: int) -> list[Row]:
+        first = after or 0
+        return [{"place": n, "found": each} for n, each in enumerate(self.found[first : first + limit], first + 1)]
+
+    async def count(self, visit: Visit, cap: int) -> int:
+        return len(self.found)
 
 
 class Listed(Struct, Generic[T]):
@@ -79,6 +103,7 @@ class Listed(Struct, Generic[T]):
     page: int = 1
     next: str | None = None  # cursors; the first page's is ""
     previous: str | None = None
+    searched_to: datetime | None = None  # a search that ran out of time got this far back, and `next` goes on
 
 
 class Export(NamedTuple):
@@ -96,8 +121,8 @@ class Listing:
         page, trail = self._open(visit, query.cursor)
         rows = await select.rows(visit, trail[-1] if trail else None, query.limit + 1)
         more, rows = len(rows) > query.limit, rows[: query.limit]
-        total = await select.count(visit, COUNT_CAP) if more or trail else len(rows)
-        listed = Listed([select.make(row) for row in rows], min(total, COUNT_CAP), total > COUNT_CAP, page)
+        total = await select.count(visit, select.cap) if more or trail else len(rows)
+        listed = Listed([select.make(row) for row in rows], min(total, select.cap), total > select.cap, page)
         if more:
             listed.next = self._seal(visit, page + 1, [*trail, rows[-1][select.key]][-_TRAIL:])
         if page == 2 or len(trail) > 1:

@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from smsengine import clock
 from smsengine.access.inputs import checked, require
+from smsengine.errors import say
 from smsengine.records.paging import Id, bounded
 from smsengine.sending import journal
 from smsengine.sending.ids import moment_of
@@ -17,7 +18,6 @@ Q = load_queries(__file__)
 
 DEFAULT_DAYS: Final = 30
 MOST_DAYS: Final = 366
-MOST_ROWS: Final = 1000
 DEPTH_CAP: Final = 10_000
 _EPOCH: Final = date(1970, 1, 1).toordinal()
 
@@ -90,9 +90,21 @@ async def by_hour(db: Db, scope: Scope) -> list[Figures]:
     return await _series(db, scope, "hour", until - clock.DAY, min(until, clock.now() + 1), clock.HOUR)
 
 
-async def breakdown(db: Db, by: Dimension, scope: Scope) -> list[Figures]:
+async def breakdown(db: Db, by: Dimension, scope: Scope, most: int | None = None) -> list[Figures]:
     """The busiest first, and only those with traffic."""
-    return await _figures(db, scope, by, "day", *_moments(scope))
+    return await _figures(db, scope, by, "day", *_moments(scope), most)
+
+
+async def total(db: Db, scope: Scope) -> Figures:
+    return next(iter(await _figures(db, scope, "nothing", "day", *_moments(scope))), Figures(0))
+
+
+async def names(db: Db) -> dict[str, dict[int, str]]:
+    """What a scope can be narrowed to: tenants, applications and channels, each by its id."""
+    found: dict[str, dict[int, str]] = {"tenant": {}, "application": {}, "channel": {}}
+    for kind, id_, name in await db.fetch(Q.names):
+        found[kind][id_] = name
+    return found
 
 
 async def channel_quality_today(db: Db) -> dict[int, Figures]:
@@ -130,7 +142,7 @@ def _moments(scope: Scope) -> tuple[int, int]:
     last = (scope.last_day or today()).toordinal() - _EPOCH
     first = scope.first_day.toordinal() - _EPOCH if scope.first_day else last - DEFAULT_DAYS + 1
     require(first <= last, "first_day", "is after the last day")
-    require(last - first < MOST_DAYS, "first_day", f"choose at most {MOST_DAYS} days")
+    require(last - first < MOST_DAYS, "first_day", say("choose at most {n} days", n=MOST_DAYS))
     return clock.start_of(first), clock.start_of(last + 1)
 
 
@@ -139,12 +151,14 @@ async def _series(db: Db, scope: Scope, span: str, since: int, until: int, step:
     return [found.get(start) or Figures(start) for start in range(since, until, step)]
 
 
-async def _figures(db: Db, scope: Scope, by: str, span: str, since: int, until: int) -> list[Figures]:
+async def _figures(
+    db: Db, scope: Scope, by: str, span: str, since: int, until: int, most: int | None = None
+) -> list[Figures]:
     async with bounded(db) as reader:
         rows = await reader.fetch(
             Q.figures, by=by, span=span, since=since, until=until, tenant_id=scope.tenant_id,
             application_id=scope.application_id, signature_id=scope.signature_id, channel_id=scope.channel_id,
-            limit=MOST_ROWS,
+            limit=most,
         )  # fmt: skip
     return list(map(_read, rows))
 

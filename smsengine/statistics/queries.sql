@@ -1,7 +1,8 @@
 -- name: figures(by, span, since, until, tenant_id, application_id, signature_id, channel_id, limit)
 WITH sums AS (
     SELECT CASE :by::text WHEN 'tenant' THEN tenant_id WHEN 'application' THEN application_id
-                          WHEN 'signature' THEN signature_id WHEN 'channel' THEN channel_id ELSE start END AS key,
+                          WHEN 'signature' THEN signature_id WHEN 'channel' THEN channel_id
+                          WHEN 'time' THEN start ELSE 0 END AS key,
            sum(submitted)::bigint AS submitted, sum(refused)::bigint AS refused, sum(delivered)::bigint AS delivered,
            sum(failed)::bigint AS failed, sum(submitted_units)::bigint AS submitted_units,
            sum(refused_units)::bigint AS refused_units, sum(delivered_units)::bigint AS delivered_units,
@@ -14,6 +15,7 @@ WITH sums AS (
       AND (:signature_id::integer IS NULL OR signature_id = :signature_id)
       AND CASE WHEN :channel_id::integer IS NOT NULL THEN channel_id = :channel_id
                WHEN :by = 'channel' THEN channel_id <> 0 ELSE channel_id = 0 END
+      AND (tenant_id <> 0 OR (channel_id <> 0 AND :by IN ('channel', 'time')))  -- a test counts only for its channel
     GROUP BY 1 ORDER BY submitted DESC, key LIMIT :limit
 )
 SELECT sums.*, coalesce(c.name, s.name, a.name, t.name, '') AS name, t.name AS tenant, a.name AS application
@@ -23,6 +25,12 @@ LEFT JOIN signatures s ON :by = 'signature' AND s.id = key
 LEFT JOIN applications a ON a.id = CASE :by WHEN 'application' THEN key ELSE s.application_id END
 LEFT JOIN tenants t ON t.id = CASE :by WHEN 'tenant' THEN key ELSE a.tenant_id END
 ORDER BY submitted DESC, key;
+
+-- name: names()
+SELECT 'tenant', id, name FROM tenants
+UNION ALL SELECT 'application', a.id, t.name || ' / ' || a.name FROM applications a JOIN tenants t ON t.id = a.tenant_id
+UNION ALL SELECT 'channel', id, name FROM channels
+ORDER BY 3;
 
 -- name: money_moved(day)
 SELECT tenant_id, sum(charged - refunded)::bigint, sum(refunded + released)::bigint FROM money_days
@@ -38,8 +46,33 @@ SELECT id, name, (
         SELECT FROM outbox WHERE step = 'waiting' AND channel_id = c.id
         ORDER BY priority, application_id, message_id LIMIT :cap
     ) waiting
-) FROM channels c ORDER BY name;
+) FROM channels c WHERE deleted_at IS NULL ORDER BY name;
 
 -- name: behind_since()
 SELECT min((SELECT at FROM batches WHERE node = c.node AND number > c.number ORDER BY number LIMIT 1))
 FROM projector_cursors c;
+
+-- name: channel_health()
+-- Those in trouble first.
+SELECT c.id, c.name, CASE WHEN s.channel_id IS NULL THEN 'offline' ELSE coalesce(s.hindrance, 'online') END AS state
+FROM channels c LEFT JOIN channel_states s ON s.channel_id = c.id
+WHERE c.status = 'active' ORDER BY s.channel_id IS NOT NULL AND s.hindrance IS NULL, c.name;
+
+-- name: progress()
+SELECT EXISTS (SELECT FROM channel_states WHERE links > 0) AS channel,
+       EXISTS (SELECT FROM group_members) AS group,
+       EXISTS (SELECT FROM tenants) AS tenant,
+       EXISTS (SELECT FROM accounts WHERE cash + credit > 0) AS recharge,
+       EXISTS (SELECT FROM application_groups) AS application,
+       EXISTS (SELECT FROM signatures s JOIN application_groups USING (application_id) JOIN group_members m USING (group_id)
+                    JOIN channels c ON c.id = m.channel_id LEFT JOIN filings f ON (f.signature_id, f.channel_id) = (s.id, c.id)
+               WHERE s.status = 'approved' AND (f.status = 'approved' OR NOT c.needs_filing)) AS signature,
+       EXISTS (SELECT FROM templates WHERE status = 'approved')
+           OR EXISTS (SELECT FROM applications WHERE mismatch = 'direct_send') AS template,
+       EXISTS (SELECT FROM traffic) AS has_traffic,
+       EXISTS (SELECT FROM channels) AS has_channel,
+       (SELECT min(id) FROM tenants) AS tenant_id,
+       (SELECT min(id) FROM applications) AS application_id;
+
+-- name: has_delivered()
+SELECT EXISTS (SELECT FROM traffic WHERE delivered > 0);
