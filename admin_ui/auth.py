@@ -104,6 +104,8 @@ async def _identify(visit: Visit, entry: Credentials) -> Any:
 @area.action("POST", "/auth/login", title=say("Log in"), permission=None, before=_identify)
 async def log_in(visit: Visit, prepared: Any) -> LoggedIn:
     visit.act_as(prepared["name"], prepared["id"])
+    if visit.session and visit.session.kind == "browser":  # its cookie is about to be replaced
+        await login.log_out(visit.db, visit.actor, visit.session)
     seconds = visit.config.web.session_hours * 3600
     secret, csrf = await login.log_in(visit.db, visit.actor, prepared, visit.peer.ip, seconds)
     _set_cookie(visit, secret)

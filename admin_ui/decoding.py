@@ -62,11 +62,12 @@ def takes_file(shape: type[Struct] | None) -> bool:
 
 async def read_body(shape: type[T]) -> T:
     if request.mimetype == "multipart/form-data" and takes_file(shape):
+        await request.get_data()  # whole, since the limit on size does not hold for a body that is read as it comes
         files = [(name, Upload(file.filename or "", file.read())) for name, file in (await request.files).items()]
         if any(len(upload.content) > MAX_FILE for _, upload in files):
             raise too_large()
         return read_pairs(shape, [*(await request.form).items(multi=True), *(each for each in files if each[1].name)])
-    if (request.content_length or 0) > MAX_BODY or len(body := await request.body) > MAX_BODY:
+    if (request.content_length or 0) > MAX_BODY or len(body := await request.get_data(True, False, False)) > MAX_BODY:
         raise too_large()
     try:
         if request.mimetype == "application/x-www-form-urlencoded":

@@ -46,7 +46,9 @@ def portals(app: QuartTrio, config: Config, database: Database, vault: Vault, no
         return Response("", 302, {"Location": "/admin/"})
 
     app.config["MAX_CONTENT_LENGTH"] = MAX_REQUEST
-    app.add_url_rule("/", view_func=front_door)
+    app.config["MAX_FORM_MEMORY_SIZE"] = 1 << 20
+    for rule in "/", "/admin":
+        app.add_url_rule(rule, view_func=front_door)
     for rule in "/admin/", "/admin/<path:rest>", "/api/admin/<path:rest>":
         app.add_url_rule(rule, view_func=operator, methods=["GET", "POST", "PUT", "PATCH", "DELETE"])
     with contextlib.closing(platform.database):

@@ -45,6 +45,8 @@ def explain(error: Exception) -> Problem:
             return Problem(404, "NOT_FOUND", say("There is nothing at this address."))
         case HTTPException(code=405):
             return Problem(405, "METHOD_NOT_ALLOWED", say("This address does not take that method."))
+        case HTTPException(code=408):
+            return Problem(408, "TOO_SLOW", say("The request did not arrive within a minute."))
         case HTTPException(code=413):
             return too_large()
         case HTTPException():

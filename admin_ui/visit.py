@@ -16,6 +16,7 @@ from smsengine.logs import scrub
 from smsengine.storage.connection import Connection
 from smsengine.storage.database import Database
 from smsengine.storage.secrets import Vault
+from smsengine.web import is_relayed
 
 if TYPE_CHECKING:
     from admin_ui.portal import Portal
@@ -42,10 +43,10 @@ class Peer(NamedTuple):
 
 def peer_of(request: Request, config: WebConfig) -> Peer:
     ip, https = (request.scope.get("client") or ("",))[0], request.scope["scheme"] == "https"
-    is_relayed = any(name in request.headers for name in ("X-Forwarded-For", "X-Forwarded-Proto", "Forwarded"))
-    if not (is_relayed and config.trusted_proxies.allows(ip)):
-        # A proxy that we were not told of connects from loopback too, on behalf of who knows whom.
-        return Peer(ip, https, https or (_LOOPBACK.allows(ip) and not is_relayed))
+    if not is_relayed(request):
+        return Peer(ip, https, https or _LOOPBACK.allows(ip))
+    if not config.trusted_proxies.allows(ip):
+        return Peer(ip, https, https)
     ip = config.client_address(ip, request.headers.getlist("X-Forwarded-For"))
     https = ",".join(request.headers.getlist("X-Forwarded-Proto")).rpartition(",")[2].strip().lower() == "https"
     return Peer(ip, https, https)

@@ -1,21 +1,34 @@
 """The `[web]` listener: health, metrics, and whatever is mounted beside them."""
 
+import functools
 import logging
 import socket
 import ssl
 from collections.abc import Callable
+from typing import Any
 
 import hypercorn
-import hypercorn.trio
+import structlog
 import trio
+from hypercorn.app_wrappers import ASGIWrapper
+from hypercorn.trio.tcp_server import TCPServer
+from hypercorn.trio.worker_context import WorkerContext
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, ProcessCollector, generate_latest
-from quart import Response, request
+from quart import Request, Response, request
 from quart_trio import QuartTrio
 
 from smsengine.cmpp.connection import explain
 from smsengine.config import Address, HttpListener, WebConfig
 from smsengine.errors import UserError
 from smsengine.metrics import Metrics
+
+log = structlog.get_logger()
+
+MOST_CONNECTIONS = 256
+HANDSHAKE_SECONDS = 10
+UNREAD_SECONDS = 60  # a peer that takes nothing for so long is dropped
+_LAST_WRITE_SECONDS = 5
+_PROXY_HEADERS = "X-Forwarded-For", "X-Forwarded-Proto", "Forwarded", "X-Real-IP", "Via"
 
 
 def bind(address: Address, purpose: str) -> socket.socket:
@@ -40,6 +53,11 @@ def tls_context(listener: HttpListener) -> ssl.SSLContext | None:
     return context
 
 
+def is_relayed(request: Request) -> bool:
+    """A proxy may connect from loopback, on behalf of who knows whom."""
+    return any(name in request.headers for name in _PROXY_HEADERS)
+
+
 def make_app(config: WebConfig, is_ready: Callable[[], bool], metrics: Metrics) -> QuartTrio:
     app = QuartTrio("smsengine", static_folder=None)
     registry = CollectorRegistry()
@@ -58,8 +76,11 @@ def make_app(config: WebConfig, is_ready: Callable[[], bool], metrics: Metrics) 
 
     @app.get("/metrics")
     async def show_metrics() -> Response:
-        # The socket's own address: a forwarded one is only the caller's word.
-        if not config.metrics_allow.allows((request.scope.get("client") or ("",))[0]):
+        ip = (request.scope.get("client") or ("",))[0]
+        if is_relayed(request):  # then the caller counts, and only a trusted proxy can name it
+            hops = request.headers.getlist("X-Forwarded-For")
+            ip = config.client_address(ip, hops) if hops and config.trusted_proxies.allows(ip) else ""
+        if not config.metrics_allow.allows(ip):
             return Response("this address is not in web.metrics_allow\n", 403, mimetype="text/plain")
         await metrics.refresh()
         return Response(generate_latest(registry), content_type=CONTENT_TYPE_LATEST)
@@ -73,12 +94,51 @@ async def serve(
     web: WebConfig,
     task_status: trio.TaskStatus[object] = trio.TASK_STATUS_IGNORED,
 ) -> None:
+    """Hypercorn speaks HTTP. The accept loop is ours, since in its own one connection's exception ends them all."""
     config = hypercorn.Config()
-    if tls_context(web):  # hypercorn makes its own, with less to say about a bad file
-        config.certfile, config.keyfile = str(web.tls_certificate), str(web.tls_key)
-        config.alpn_protocols = ["http/1.1"]
-    config.bind = [f"fd://{listener.dup().detach()}"]
     config.include_server_header = False
     config.errorlog = logging.getLogger("hypercorn")
     config.errorlog.setLevel(logging.WARNING)
-    await hypercorn.trio.serve(app, config, task_status=task_status)
+    config.ssl_handshake_timeout = HANDSHAKE_SECONDS
+    tls, context, places = tls_context(web), WorkerContext(None), trio.CapacityLimiter(MOST_CONNECTIONS)
+    wrapped = ASGIWrapper(functools.partial(_answer, app))
+
+    async def converse(plain: trio.SocketStream) -> None:
+        stream: Any = trio.SSLStream(plain, tls, server_side=True, https_compatible=True) if tls else plain
+        try:
+            places.acquire_nowait()
+        except trio.WouldBlock:
+            return
+        try:
+            if hasattr(socket, "TCP_USER_TIMEOUT"):
+                plain.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, UNREAD_SECONDS * 1000)
+            async with trio.open_nursery() as nursery:
+                nursery.start_soon(_close_when_cancelled, plain)
+                await TCPServer(wrapped, config, context, {}, stream).run()
+                nursery.cancel_scope.cancel()
+        except Exception as error:
+            log.warning("a web connection failed", error=repr(error))
+        finally:
+            places.release()
+
+    listeners = [trio.SocketListener(trio.socket.from_stdlib_socket(listener.dup()))]
+    await trio.serve_listeners(converse, listeners, task_status=task_status)
+
+
+async def _close_when_cancelled(stream: trio.SocketStream) -> None:
+    """Hypercorn shields its writes, so a peer that reads nothing would otherwise keep the node from stopping."""
+    with stream.socket:
+        await trio.sleep_forever()
+
+
+async def _answer(app: QuartTrio, scope: Any, receive: Any, send: Any) -> None:
+    async def send_whole(event: Any) -> None:
+        # The end of a response makes Quart cancel its sender, before Hypercorn has closed the connection or begun to
+        # time its idleness. An HTTP/1.0 client would wait for ever.
+        if event["type"] == "http.response.body" and not event.get("more_body"):
+            with trio.move_on_after(_LAST_WRITE_SECONDS, shield=True):
+                await send(event)
+        else:
+            await send(event)
+
+    await app(scope, receive, send_whole)

@@ -1,6 +1,9 @@
 """Real Chromium. Playwright's calls block, so a script runs in a thread while the node keeps this one."""
 
+import contextlib
+import functools
 import os
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import trio
@@ -9,6 +12,19 @@ from playwright.sync_api import sync_playwright
 from tests.support.machine import needs
 
 _QUIET = ["--disable-gpu", "--disable-background-networking", "--disable-component-update", "--disable-sync"]
+_thread = ThreadPoolExecutor(1)  # one browser serves the whole run, and belongs to the thread that started it
+_exits = contextlib.ExitStack()
+_loops = []  # the tokens of the tests that have browsed
+
+
+@functools.cache
+def _browser(chromium):
+    return _exits.enter_context(sync_playwright()).chromium.launch(executable_path=chromium, args=_QUIET)
+
+
+def close_browser():
+    _thread.submit(_exits.close).result()
+    _browser.cache_clear()
 
 
 async def browse(site, script, *, locale="en-US", logged_in=True, refusals=False):
@@ -20,9 +36,8 @@ async def browse(site, script, *, locale="en-US", logged_in=True, refusals=False
             errors.append(f"{message.location['url']}: {message.text}")
 
     def run():
-        with sync_playwright() as playwright:
-            browser = playwright.chromium.launch(executable_path=chromium, args=_QUIET)
-            context = browser.new_context(base_url=site.address, locale=locale, viewport={"width": 1280, "height": 800})
+        options = {"base_url": site.address, "locale": locale, "viewport": {"width": 1280, "height": 800}}
+        with _browser(chromium).new_context(**options) as context:
             context.set_default_timeout(15_000)
             context.on("console", note)
             context.on("weberror", lambda error: errors.append(str(error.error)))
@@ -32,13 +47,14 @@ async def browse(site, script, *, locale="en-US", logged_in=True, refusals=False
                 )
             script(context.new_page())
 
-    await trio.to_thread.run_sync(run)
+    _loops.append(trio.lowlevel.current_trio_token())
+    await trio.to_thread.run_sync(_thread.submit(run).result)
     assert errors == []
 
 
 def from_browser(function, *args):
     """Call an async function, such as a query, from inside a script."""
-    return trio.from_thread.run(function, *args)
+    return trio.from_thread.run(function, *args, trio_token=_loops[-1])
 
 
 def screenshot(page, name):

@@ -1,6 +1,13 @@
 import pytest
 
+from tests.portal.browser import close_browser
 from tests.portal.site import open_site
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _browser():
+    yield
+    close_browser()
 
 
 @pytest.fixture

@@ -1,0 +1,81 @@
+"""What surrounds every page, in real Chromium."""
+
+import re
+
+from playwright.sync_api import expect
+
+from tests.portal.browser import browse, from_browser
+from tests.portal.site import PASSWORD
+
+
+async def test_on_a_phone_the_menu_is_a_drawer_that_gives_the_focus_back(site):
+    def script(page):
+        page.set_viewport_size({"width": 320, "height": 640})
+        page.goto("/admin/")
+        opener, link = page.locator("#menu-button"), page.get_by_role("link", name="Audit log")
+        expect(link).to_be_hidden()
+        for close in lambda: page.keyboard.press("Escape"), lambda: page.mouse.click(310, 300):
+            opener.click()
+            expect(page.get_by_role("button", name="Close")).to_be_focused()
+            close()
+            expect(link).to_be_hidden()
+            expect(opener).to_be_focused()
+        opener.click()
+        link.click()
+        expect(page.get_by_role("heading", level=1)).to_have_text("Audit log")
+        expect(link).to_be_hidden()
+
+    await browse(site, script)
+
+
+async def test_tabs_lock_unlock_and_log_out_together_and_keep_a_draft(site):
+    def script(first):
+        second = first.context.new_page()
+        first.goto("/admin/users")
+        second.goto("/admin/users/new")
+        second.get_by_label("User name").fill("a draft")
+        from_browser(site.database.execute, "UPDATE sessions SET active_at = now() - interval '61 min'")
+        first.evaluate("document.dispatchEvent(new Event('visibilitychange'))")
+        for page in first, second:
+            expect(page.get_by_role("dialog", name="Session locked")).to_be_visible()
+        second.keyboard.press("Escape")
+        expect(second.get_by_role("dialog")).to_be_visible()
+        first.get_by_label("Current password").fill(PASSWORD)
+        first.get_by_role("button", name="Unlock").last.click()
+        for page in first, second:
+            expect(page.get_by_role("dialog")).to_have_count(0)
+        expect(second.get_by_label("User name")).to_have_value("a draft")
+        first.get_by_role("button", name="User menu").click()
+        first.get_by_role("button", name="Log out").click()
+        second.wait_for_url("**/admin/login?next=%2Fadmin%2Fusers%2Fnew")
+
+    await browse(site, script, refusals=True)
+
+
+async def test_a_warning_comes_before_the_idle_lock_and_working_puts_the_lock_off(site):
+    def script(page):
+        page.clock.install()
+        page.goto("/admin/users")
+        warning = page.get_by_text("This session will soon lock")
+        expect(warning).to_be_hidden()
+        from_browser(site.database.execute, "UPDATE sessions SET active_at = now() - interval '56 min'")
+        page.clock.fast_forward("56:00")
+        expect(warning).to_be_visible()
+        page.get_by_role("button", name="Keep working").press("Enter")
+        expect(warning).to_be_hidden()
+
+    await browse(site, script)
+    assert await site.database.fetchval("SELECT active_at > now() - interval '1 min' FROM sessions")
+
+
+async def test_the_export_button_saves_the_filtered_rows_and_names_its_operation(site):
+    def script(page):
+        page.goto("/admin/audit-logs?kind=channel")
+        with page.expect_download() as download:
+            page.get_by_role("link", name="Export").click()
+        assert re.fullmatch(r"audit_log-[\d-]+\.csv", download.value.suggested_filename)
+        lines = download.value.path().read_text("utf-8-sig").splitlines()
+        assert [line.split(",")[4] for line in lines] == ["Module", "channel"]
+        expect(page.get_by_role("status")).to_contain_text("Exported. Operation number")
+
+    await browse(site, script)
