@@ -8,11 +8,14 @@ from smsengine.access import audit
 from smsengine.access.audit import Actor, Change
 from smsengine.access.inputs import checked, require
 from smsengine.billing.money import Yuan
-from smsengine.storage.connection import Connection, Row
+from smsengine.errors import say
+from smsengine.storage.connection import Connection, Db, Row
 from smsengine.storage.queries import load_queries
+from smsengine.tenants.tenants import TENANTS
 
 Q = load_queries(__file__)
 MAX_CASH = Yuan.parse("99999999999.9999")
+_KEY_USED = "was already used for a different recharge"
 
 
 class RechargeInput(Struct, kw_only=True):
@@ -28,9 +31,12 @@ class CreditInput(Struct, kw_only=True):
 async def recharge(db: Connection, actor: Actor, entry: RechargeInput, tenant_id: int) -> int:
     """Returns the recharge's id. The same request under the same key returns the first one's, and pays nothing."""
     entry = checked(entry, RechargeInput)
-    require(entry.amount, "amount", "cannot be zero")
     account = await _lock(db, tenant_id)
-    cash = Yuan(account["cash"] + entry.amount)
+    if first := await db.fetchrow(Q.find_recharge, key=entry.idempotency_key):
+        same = (first["tenant_id"], first["amount"], first["note"]) == (tenant_id, entry.amount, entry.note)
+        require(same, "idempotency_key", _KEY_USED)
+        return int(first["id"])
+    cash = cash_after(account, entry.amount)
     recharge_id = await db.fetchval(
         Q.recharge,
         tenant_id=tenant_id,
@@ -40,13 +46,10 @@ async def recharge(db: Connection, actor: Actor, entry: RechargeInput, tenant_id
         note=entry.note,
         key=entry.idempotency_key,
     )
-    if recharge_id is None:
-        first = await db.fetchrow(Q.find_recharge, key=entry.idempotency_key)
-        same = (first["tenant_id"], first["amount"], first["note"]) == (tenant_id, entry.amount, entry.note)
-        require(same, "idempotency_key", "was already used for a different recharge")
-        return int(first["id"])
-    require(abs(cash) <= MAX_CASH, "amount", f"would take the balance beyond {MAX_CASH} yuan")
+    require(recharge_id, "idempotency_key", _KEY_USED)  # just now, for another tenant
     detail = {"amount": str(entry.amount), "balance": str(cash), "note": entry.note, "recharge": recharge_id}
+    if entry.idempotency_key:
+        detail |= {"balance_before": str(Yuan(account["cash"])), "idempotency_key": entry.idempotency_key}
     await audit.record(db, actor, Change("recharged", "tenant", tenant_id, account["name"], detail))
     return int(recharge_id)
 
@@ -60,7 +63,21 @@ async def set_credit(db: Connection, actor: Actor, entry: CreditInput, tenant_id
         await audit.record(db, actor, Change("changed", "tenant", tenant_id, account["name"], detail))
 
 
-async def _lock(db: Connection, tenant_id: int) -> Row:
-    account = await db.fetchrow(Q.lock_account, tenant_id=tenant_id)
-    require(account, "", f"there is no tenant with the id {tenant_id}")
+def cash_after(account: Row, amount: Yuan) -> Yuan:
+    require(amount, "amount", "cannot be zero")
+    cash = Yuan(account["cash"] + amount)
+    require(abs(cash) <= MAX_CASH, "amount", say("would take the balance beyond {most} yuan", most=str(MAX_CASH)))
+    return cash
+
+
+async def read_account(db: Db, tenant_id: int) -> Row:
+    """With the tenant's name and its last recharge. An archived tenant's is missing."""
+    account = await db.fetchrow(Q.read_account, tenant_id=tenant_id)
+    if account is None:
+        raise TENANTS.missing(tenant_id)
     return account
+
+
+async def _lock(db: Connection, tenant_id: int) -> Row:
+    await db.execute(Q.lock_account, tenant_id=tenant_id)
+    return await read_account(db, tenant_id)

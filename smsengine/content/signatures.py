@@ -3,6 +3,7 @@
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from smsengine.access.audit import Actor
 from smsengine.access.inputs import checked, require, require_form
@@ -11,8 +12,10 @@ from smsengine.routing import senders
 from smsengine.storage.connection import Connection
 from smsengine.storage.queries import load_queries
 from smsengine.tenants.applications import APPLICATIONS
+from smsengine.tenants.tenants import TENANTS
 
 Q = load_queries(__file__)
+LISTS = load_queries(__file__, "lists.sql")
 Verdict = Literal["draft", "pending", "approved", "rejected", "disabled"]
 SIGNATURE = r"【(?!\s)[^【】]{1,20}(?<!\s)】"
 
@@ -35,6 +38,7 @@ async def save_signature(
     row = await SIGNATURES.for_change(db, signature_id, application_id=application_id)
     require(not row or row["name"] == entry.name, "name", "cannot change, since templates and filings hold it")
     application = await APPLICATIONS.row(db, application_id)
+    await TENANTS.row(db, application["tenant_id"])  # an archived one is missing
     follows = "follows the application's extension, so the application needs one first"
     require(application["extension"] or not entry.extension, "extension", follows)
 
@@ -44,3 +48,9 @@ async def save_signature(
         await senders.claim_extension(db, entry.extension, application_id, saved.id)
         await senders.check_lengths(db, "extension", application_id=application_id)
     return saved.id
+
+
+async def amend_signature(db: Connection, actor: Actor, signature_id: int, **changes: str) -> None:
+    """Change these fields, and leave the others as they are."""
+    row = await SIGNATURES.for_change(db, signature_id)
+    await save_signature(db, actor, replace(SIGNATURES.decode(row, None), **changes), row["application_id"], row["id"])

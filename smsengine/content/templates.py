@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from smsengine.access import audit
 from smsengine.access.audit import Actor
@@ -11,9 +13,10 @@ from smsengine.access.inputs import Invalid, Name, checked, plain, require
 from smsengine.access.records import Table, lock_configuration
 from smsengine.cmpp.text import billing_units
 from smsengine.content.signatures import SIGNATURE, Verdict
+from smsengine.errors import say
 from smsengine.risk.words import WordFilter
 from smsengine.sending.message import MAX_UNITS, MessageClass
-from smsengine.storage.connection import Connection
+from smsengine.storage.connection import Connection, Row
 from smsengine.storage.queries import load_queries
 from smsengine.tenants.applications import APPLICATIONS
 
@@ -64,7 +67,17 @@ async def change_template(
     signature_id = row["signature_id"]
     if entry.content != row["content"]:
         signature_id = _judge(entry.content, await _signatures(db, application_id), words)
-    return (await TEMPLATES.save(db, actor, None, entry, row, row["label"], signature_id=signature_id)).id
+    await _save(db, actor, entry, row, signature_id=signature_id)
+    return template_id
+
+
+async def set_status(db: Connection, actor: Actor, template_id: int, status: Verdict) -> None:
+    row = await TEMPLATES.for_change(db, template_id)
+    await _save(db, actor, replace(TEMPLATES.decode(row, None), status=status), row)
+
+
+async def _save(db: Connection, actor: Actor, entry: TemplateInput, row: Row, **columns: object) -> None:
+    await TEMPLATES.save(db, actor, None, entry, row, row["label"], changed_at=datetime.now(UTC), **columns)
 
 
 async def _signatures(db: Connection, application_id: int) -> dict[str, int]:
@@ -76,19 +89,27 @@ def _judge(content: str, signatures: Mapping[str, int], words: WordFilter) -> in
     signature = _SIGNATURE.match(content)
     if not signature:
         raise Invalid("content", "must begin with a signature, as in 【某某科技】")
-    require(signature[0] in signatures, "content", f"the application has no signature {signature[0]!r}")
+    require(signature[0] in signatures, "content", say("the application has no signature {name!r}", name=signature[0]))
     require(len(content) > signature.end(), "content", "has nothing after the signature")
     require(not VARIABLE.search(signature[0]), "content", "the signature cannot hold a variable")
 
     shortest = VARIABLE.sub("\n", content)  # no word holds a newline
     if (start := shortest.find("${")) >= 0:
-        form = "write ${name}, with 1 to 32 English letters, digits or underscores"
-        raise Invalid("content", f"{shortest[start : start + 20]!r} does not begin a variable; {form}")
+        form = (
+            "{text!r} does not begin a variable; write ${{name}}, with 1 to 32 English letters, digits or underscores"
+        )
+        raise Invalid("content", say(form, text=shortest[start : start + 20]))
     variables = VARIABLE.findall(content)
-    require(len(variables) <= MAX_VARIABLES, "content", f"has more than {MAX_VARIABLES} variables")
+    require(len(variables) <= MAX_VARIABLES, "content", say("has more than {n} variables", n=MAX_VARIABLES))
     for variable in variables:
-        require(variables.count(variable) == 1, "content", f"{variable} appears twice; give each its own name")
-    require(billing_units(shortest) <= MAX_UNITS, "content", f"is longer than {MAX_UNITS * 67:,} characters")
+        require(
+            variables.count(variable) == 1,
+            "content",
+            say("{name} appears twice; give each its own name", name=variable),
+        )
+    require(billing_units(shortest) <= MAX_UNITS, "content", say("is longer than {n:,} characters", n=MAX_UNITS * 67))
     word = words.find(shortest)
-    require(not word, "content", f"contains the sensitive word {word!r}, so no such message could be sent")
+    require(
+        not word, "content", say("contains the sensitive word {word!r}, so no such message could be sent", word=word)
+    )
     return signatures[signature[0]]

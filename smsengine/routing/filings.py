@@ -6,26 +6,26 @@ from msgspec import Struct
 
 from smsengine.access import audit
 from smsengine.access.audit import Actor, Change
-from smsengine.access.inputs import Name, checked, require
-from smsengine.access.records import lock_configuration
+from smsengine.access.inputs import Name, checked
+from smsengine.content.signatures import SIGNATURES
 from smsengine.routing.groups import find_channel
 from smsengine.storage.connection import Connection
 from smsengine.storage.queries import load_queries
 
 Q = load_queries(__file__)
+FilingStatus = Literal["waiting_material", "pending", "exporting", "submitted", "approved", "rejected"]
 
 
 class FilingInput(Struct, kw_only=True):
     channel: Name
-    status: Literal["waiting_material", "pending", "exporting", "submitted", "approved", "rejected"] = "approved"
+    status: FilingStatus = "approved"
 
 
 async def save_filing(db: Connection, actor: Actor, entry: FilingInput, signature_id: int) -> None:
     entry = checked(entry, FilingInput)
-    await lock_configuration(db)
+    await SIGNATURES.for_change(db, signature_id)
     channel_id = await find_channel(db, entry.channel, "channel")
     row = await db.fetchrow(Q.find_filing, signature_id=signature_id, channel_id=channel_id)
-    require(row, "", f"there is no signature with the id {signature_id}")
     if row["status"] == entry.status:
         return
     await db.execute(Q.set_filing, signature_id=signature_id, channel_id=channel_id, status=entry.status)

@@ -92,6 +92,7 @@ class _Run:
         self.rows: dict[tuple[Table[Any], int | None, str | None], Row] = {}  # by table, owner and name
         self.filings: dict[int, dict[str, str]] = defaultdict(dict)  # each signature's status by channel
         self.credits: dict[int, Yuan] = {}
+        self.removed: dict[tuple[str, int | None, str], tuple[str, str]] = {}  # by kind, owner and name
 
     async def apply(self, setup: file.Setup) -> list[str]:
         db, actor, vault, save = self.db, self.actor, self.vault, self.merger.save
@@ -130,6 +131,16 @@ class _Run:
                 self.rows[table, row[owner] if owner else None, row.get("name")] = row
         for signature_id, channel, status in await self.db.fetch(Q.read_filings):
             self.filings[signature_id][channel] = status
+        for kind, owner_id, name, label, fate in await self.db.fetch(Q.read_removed):
+            self.removed[kind, owner_id, name] = label, fate
+
+    def _stays_removed(self, table: Table[Any], name: str, owner: int | None = None) -> bool:
+        """Report what someone deleted or archived and nobody has made again. A file never brings it back."""
+        if self._row(table, name, owner) or (table.kind, owner, name) not in self.removed:
+            return False
+        label, fate = self.removed[table.kind, owner, name]
+        self.merger.keep(table.kind, label, f"it was {fate} elsewhere, and stays so")
+        return True
 
     def _row(self, table: Table[Any], name: str | None, owner: int | None = None) -> Row:
         return self.rows.get((table, owner, name))
@@ -161,6 +172,8 @@ class _Run:
             await blocklists.block(self.db, self.actor, numbers, application_id)
 
     async def _tenant(self, entry: file.TenantEntry) -> None:
+        if self._stays_removed(TENANTS, entry.name):
+            return
         db, actor, row = self.db, self.actor, self._row(TENANTS, entry.name)
         require(entry.opening_balance >= 0, "opening_balance", "cannot be negative")
         tenant_id = await self.merger.save(TENANTS, row, entry, lambda e, i: save_tenant(db, actor, e, i))
@@ -195,6 +208,8 @@ class _Run:
                 await self._http(entry.http, application_id)
 
     async def _signature(self, entry: file.SignatureEntry, application_id: int) -> None:
+        if self._stays_removed(SIGNATURES, entry.name, application_id):
+            return
         row = self._row(SIGNATURES, entry.name, application_id)
         signature_id = await self.merger.save(
             SIGNATURES, row, entry, lambda e, i: save_signature(self.db, self.actor, e, application_id, i)
@@ -227,7 +242,7 @@ class _Run:
                     await self.merger.save(
                         TEMPLATES, row, entry, lambda e, i: change_template(db, actor, self.words, e, application_id, i)
                     )
-            else:
+            elif not self._stays_removed(TEMPLATES, entry.name, application_id):
                 new[key] = entry
         if not new:
             return

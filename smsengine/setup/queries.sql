@@ -20,3 +20,12 @@ SELECT tenant_id, credit FROM accounts;
 -- By account, by TENANT/NAME or by name alone.
 SELECT a.id, t.name || '/' || a.name AS label FROM applications a JOIN tenants t ON t.id = a.tenant_id
 WHERE :written IN (a.account, t.name || '/' || a.name, a.name) ORDER BY 2;
+
+-- name: read_removed()
+-- By kind, owner and name, with a label and what became of each.
+SELECT 'tenant', NULL::integer, name, name, 'archived' FROM tenants WHERE archived_at IS NOT NULL
+UNION ALL
+SELECT r.kind, a.id, r.name, t.name || '/' || a.name || '/' || r.name, 'deleted'
+FROM (SELECT 'signature' AS kind, application_id, name FROM signatures WHERE deleted_at IS NOT NULL
+      UNION SELECT 'template', application_id, name FROM templates WHERE deleted_at IS NOT NULL) r
+JOIN applications a ON a.id = r.application_id JOIN tenants t ON t.id = a.tenant_id;

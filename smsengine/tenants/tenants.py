@@ -1,14 +1,18 @@
 """Tenants: the companies that send, each with one account of money."""
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from smsengine.access.audit import Actor
-from smsengine.access.inputs import DailyLimit, Name, Rate, Switch, checked
-from smsengine.access.records import Table
-from smsengine.storage.connection import Connection
+from smsengine.access import audit
+from smsengine.access.audit import Actor, Change
+from smsengine.access.inputs import Conflict, DailyLimit, Name, Rate, Switch, checked
+from smsengine.access.records import Table, lock_configuration
+from smsengine.billing.money import Yuan
+from smsengine.errors import say
+from smsengine.storage.connection import Connection, Db, Row
 from smsengine.storage.queries import load_queries
 
-Q = load_queries(__file__)
+Q = load_queries(__file__, "tenants.sql")
 
 
 class TenantInput(Struct, kw_only=True):
@@ -18,7 +22,7 @@ class TenantInput(Struct, kw_only=True):
     daily_limit: DailyLimit | None = None
 
 
-TENANTS = Table("tenants", "tenant", TenantInput, Q.read_tenants)
+TENANTS = Table("tenants", "tenant", TenantInput, Q.read_tenants)  # without the archived
 
 
 async def save_tenant(db: Connection, actor: Actor, entry: TenantInput, tenant_id: int | None = None) -> int:
@@ -28,3 +32,48 @@ async def save_tenant(db: Connection, actor: Actor, entry: TenantInput, tenant_i
     if row is None:
         await db.execute(Q.open_account, tenant_id=saved.id)
     return saved.id
+
+
+async def set_status(db: Connection, actor: Actor, tenant_id: int, status: Switch) -> None:
+    row = await TENANTS.for_change(db, tenant_id)
+    await save_tenant(db, actor, replace(TENANTS.decode(row, None), status=status), tenant_id)
+
+
+async def reasons_to_keep(db: Db, tenant: Row) -> list[str]:
+    work, reasons = await db.fetchrow(Q.open_work, tenant_id=tenant["id"]), []
+    if tenant["status"] == "active":  # or a message could arrive just after we have counted
+        reasons.append(say("The tenant is enabled. Disable it first."))
+    if work["messages"]:
+        reasons.append(
+            say("Messages without a final status: {n:,}. Wait for them, or cancel them.", n=work["messages"])
+        )
+    if work["deliveries"]:
+        reasons.append(say("Receipts and replies not yet handed to the tenant: {n:,}.", n=work["deliveries"]))
+    if work["cash"]:
+        reasons.append(say("The cash balance is {cash} yuan. Settle it to zero first.", cash=str(Yuan(work["cash"]))))
+    return reasons
+
+
+async def archive_tenant(db: Connection, actor: Actor, tenant_id: int, reason: str) -> None:
+    row = await TENANTS.for_change(db, tenant_id)
+    if reasons := await reasons_to_keep(db, row):
+        raise Conflict("", reasons[0])
+    await db.execute(Q.archive_tenant, id=tenant_id)
+    await audit.record(db, actor, Change("removed", "tenant", tenant_id, row["name"], {"reason": reason}))
+
+
+async def restore_tenant(db: Connection, actor: Actor, tenant_id: int) -> None:
+    """It comes back disabled."""
+    await lock_configuration(db)
+    if (name := await db.fetchval(Q.restore_tenant, id=tenant_id)) is None:
+        await TENANTS.row(db, tenant_id)
+        raise Conflict("", "This tenant is not archived.")
+    await audit.record(db, actor, Change("changed", "tenant", tenant_id, name, {"archived": [True, False]}))
+
+
+async def tenant_choices(db: Db, *, with_archived: bool = False) -> dict[int, str]:
+    return dict(await db.fetch(Q.tenant_choices, with_archived=with_archived))
+
+
+async def application_choices(db: Db) -> dict[int, str]:
+    return dict(await db.fetch(Q.application_choices))

@@ -1,0 +1,49 @@
+-- name: list_signatures(id, tenant_id, application_id, search, status, after, limit)
+-- `filings` has each channel that the application's groups hold, or on which the signature has been filed.
+SELECT page.*,
+       (SELECT count(*) FROM templates WHERE signature_id = page.id AND deleted_at IS NULL) AS templates,
+       ARRAY(
+           SELECT (c.id, c.name, coalesce(used.carriers, '{}'),
+                   CASE WHEN c.needs_filing THEN coalesce(f.status, 'not_filed') ELSE 'not_required' END, f.changed_at)
+           FROM (
+               SELECT m.channel_id, array_agg(g.carrier::text ORDER BY g.carrier) AS carriers
+               FROM application_groups g JOIN group_members m USING (group_id)
+               WHERE g.application_id = page.application_id GROUP BY m.channel_id
+           ) used
+           FULL JOIN (SELECT * FROM filings WHERE signature_id = page.id) f USING (channel_id)
+           JOIN channels c ON c.id = channel_id AND c.deleted_at IS NULL
+           ORDER BY c.name
+       ) AS filings
+FROM (
+    SELECT s.id, s.name, s.status, s.extension, s.created_at, s.application_id, a.name AS application, a.tenant_id,
+           t.name AS tenant
+    FROM signatures s JOIN applications a ON a.id = s.application_id JOIN tenants t ON t.id = a.tenant_id
+    WHERE s.deleted_at IS NULL AND t.archived_at IS NULL AND (:id::integer IS NULL OR s.id = :id)
+      AND (:tenant_id::integer IS NULL OR t.id = :tenant_id)
+      AND (:application_id::integer IS NULL OR a.id = :application_id)
+      AND (:status::text IS NULL OR s.status = :status) AND strpos(lower(s.name), lower(:search)) > 0
+      AND (:after::integer IS NULL OR s.id < :after)
+    ORDER BY s.id DESC LIMIT :limit
+) page ORDER BY id DESC;
+
+-- name: fileable_channels()
+SELECT name FROM channels WHERE needs_filing AND deleted_at IS NULL ORDER BY name;
+
+-- name: list_templates(id, tenant_id, application_id, signature_id, search, text, status, after, limit)
+SELECT m.id, m.name, m.status, m.content, m.message_class, m.changed_at, m.signature_id, s.name AS signature,
+       s.status AS signature_status, m.application_id, a.name AS application, a.tenant_id, t.name AS tenant
+FROM templates m JOIN signatures s ON s.id = m.signature_id JOIN applications a ON a.id = m.application_id
+JOIN tenants t ON t.id = a.tenant_id
+WHERE m.deleted_at IS NULL AND t.archived_at IS NULL AND (:id::integer IS NULL OR m.id = :id)
+  AND (:tenant_id::integer IS NULL OR t.id = :tenant_id)
+  AND (:application_id::integer IS NULL OR a.id = :application_id)
+  AND (:signature_id::integer IS NULL OR s.id = :signature_id) AND (:status::text IS NULL OR m.status = :status)
+  AND strpos(lower(m.name), lower(:search)) > 0 AND strpos(lower(m.content), lower(:text)) > 0
+  AND (:after::integer IS NULL OR m.id < :after)
+ORDER BY m.id DESC LIMIT :limit;
+
+-- name: signature_choices(application_id)
+SELECT s.id, t.name || ' / ' || a.name || ' / ' || s.name
+FROM signatures s JOIN applications a ON a.id = s.application_id JOIN tenants t ON t.id = a.tenant_id
+WHERE s.deleted_at IS NULL AND t.archived_at IS NULL AND (:application_id::integer IS NULL OR a.id = :application_id)
+ORDER BY t.name, a.name, s.name;
