@@ -2,9 +2,9 @@
 
 import ipaddress
 import socket
-from urllib.parse import urlsplit
 
 import trio
+from yarl import URL
 
 from smsengine.config import Networks
 
@@ -27,11 +27,14 @@ def objection(address: str, scheme: str, allowed: Networks) -> str | None:
 
 async def objection_to_url(url: str, allowed: Networks) -> str | None:
     """Judge a URL as it is saved. Names can be pointed elsewhere later, so each dial is judged again."""
-    parts = urlsplit(url)
+    try:
+        parts = URL(url)  # as it will be read when it is dialled
+    except ValueError:
+        return "its host is not a valid name or address"
     addresses: list[str] = []
     with trio.move_on_after(_LOOKUP_SECONDS):
         try:
-            found = await trio.socket.getaddrinfo(parts.hostname, None, type=socket.SOCK_STREAM)
+            found = await trio.socket.getaddrinfo(parts.raw_host, None, type=socket.SOCK_STREAM)
             addresses = [str(entry[4][0]) for entry in found]
         except (OSError, UnicodeError):
             pass  # the name may well exist by the time of the first delivery

@@ -1,4 +1,4 @@
-"""The `deliveries` table as a queue for each application and transport. Only a connected customer's head of it is in memory."""
+"""The `deliveries` table as a queue for each application and transport. Only a reachable one's head is in memory."""
 
 from collections import defaultdict, deque
 
@@ -7,7 +7,7 @@ import trio
 from smsengine import clock
 from smsengine.config import DeliveryConfig
 from smsengine.delivery.courier import Courier, Fate, Try
-from smsengine.sending.batch import Batch, Delivery, News
+from smsengine.sending.batch import Batch, Delivery, Event, News
 from smsengine.sending.engine import Engine
 from smsengine.sending.ids import first_id
 from smsengine.sending.journal import Keeper
@@ -65,6 +65,10 @@ class _Settled(News):
     at: int
     retry_at: int | None
     error: str | None
+    unstored: list[Event]
+
+    def give_up(self, reason: str) -> Event | None:
+        return _Unrecorded(self)
 
     def decide(self, batch: Batch) -> None:
         sent, delivery = self.sent, self.sent.delivery
@@ -88,6 +92,21 @@ class _Settled(News):
         )
 
 
+class _Unrecorded(News):
+    """A try whose record could not be stored. Its delivery moves on without it."""
+
+    settled: _Settled
+
+    def decide(self, batch: Batch) -> None:
+        self.settled.decide(batch)
+        batch.delivery_attempts.pop()
+
+    def give_up(self, reason: str) -> Event | None:
+        # Letting go of the delivery would send it again at once, and without end.
+        self.settled.unstored.append(self.settled)
+        return None
+
+
 class Deliveries(Keeper):
     def __init__(self, engine: Engine, config: DeliveryConfig) -> None:
         self.lines: defaultdict[Line, Owed] = defaultdict(Owed)
@@ -97,6 +116,7 @@ class Deliveries(Keeper):
         self.config = config
         self._to_page: dict[Line, None] = {}  # in turn
         self._expire_at = 0
+        self._unstored: list[Event] = []  # ended tries that the queue's own row refused, to be offered again
 
     def attach(self, line: Line, courier: Courier) -> None:
         self.lines[line].couriers[courier.number] = courier
@@ -147,7 +167,7 @@ class Deliveries(Keeper):
         self, sent: Try, fate: Fate, result: int | None, now: int, retry_at: int | None, error: str | None = None
     ) -> None:
         """A try has ended. Without `retry_at` it was the last."""
-        self._journal.events.append(_Settled(sent, fate, result, now, retry_at, error))
+        self._journal.events.append(_Settled(sent, fate, result, now, retry_at, error, self._unstored))
 
     def progressed(self, line: Line) -> None:
         self._want_page(line)
@@ -173,6 +193,8 @@ class Deliveries(Keeper):
             if sum(row[2] for row in released) == 2 * PAGE:
                 self._journal.poll_soon()
             if now >= self._expire_at:
+                self._journal.events += self._unstored
+                self._unstored.clear()
                 await self._expire(db, now)
         for line in list(self._to_page)[:8]:
             del self._to_page[line]

@@ -7,7 +7,6 @@ from collections import defaultdict, deque
 import msgspec
 import structlog
 import trio
-from yarl import URL
 
 from smsengine import clock
 from smsengine.bridge import aio
@@ -32,7 +31,7 @@ _encode = msgspec.json.Encoder().encode
 class WebhookCourier(Courier):
     def __init__(self, deliveries: Deliveries, line: Line, poster: Poster, url: str, access: HttpAccess) -> None:
         super().__init__(0)
-        self.url, self.access = URL(url), access
+        self.url, self.access = url, access
         self.tasks: set[asyncio.Task[None]] = set()
         self._deliveries = deliveries
         self._line = line
@@ -65,6 +64,7 @@ class WebhookCourier(Courier):
             self._deliveries.progressed(self._line)
             if fate != "confirmed":
                 await asyncio.sleep(_REST_SECONDS)
+                now = clock.now()
             tries = [] if self._deliveries.is_stopping else self._take(waiting, now)
 
     def _finished(self, task: asyncio.Task[None]) -> None:
@@ -110,7 +110,7 @@ class Webhooks(Keeper):
             self._deliveries.detach(line, self._couriers.pop(line))
         for line, (url, access) in wanted.items():
             if courier := self._couriers.get(line):
-                courier.url, courier.access = URL(url), access
+                courier.url, courier.access = url, access
             else:
                 self._couriers[line] = WebhookCourier(self._deliveries, line, self._poster, url, access)
                 self._deliveries.attach(line, self._couriers[line])

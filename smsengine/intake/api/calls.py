@@ -26,6 +26,7 @@ KEEP_ANSWERS = 72 * clock.HOUR
 KEEP_RECEIPTS = 7 * clock.DAY  # to be pulled; test messages too
 MOST_AT_ONCE = 1000  # messages in one commit, beyond its first request's
 MOST_WAITING = 100_000
+DOUBT_SECONDS = 10.0  # that a request waits to hear what became of a commit whose answer was lost
 _SWEEP = 5000
 
 
@@ -80,6 +81,9 @@ class _Call(Struct):
         self._finish(unavailable("The request could not be stored.").answer())
         return None
 
+    def stop_waiting(self) -> None:
+        self._finish(unavailable("The database went away, and the request may have been stored.").answer())
+
     def turn_away(self) -> bool:
         self._finish(unavailable().answer())
         return True
@@ -90,6 +94,7 @@ class Calls(Keeper):
         self._engine = engine
         self._waiting: deque[_Call] = deque()
         self._size = 0
+        self._latest: list[_Call] = []  # the last that went to the journal
 
     def commit(self, caller: Caller, work: Work | None = None) -> asyncio.Future[Answer | None]:
         """The answer to `work`. Without work it is None, unless the request must be refused."""
@@ -120,6 +125,7 @@ class Calls(Keeper):
             self._waiting.popleft()
         self._size -= size
         self._engine.journal.events += calls
+        self._latest = calls
         if self._waiting:
             self._engine.journal.wake(hurry=True)
 
@@ -146,6 +152,8 @@ class Calls(Keeper):
     def went_away(self) -> None:
         while self._waiting:
             self._waiting.popleft().turn_away()
+        for call in self._latest:
+            asyncio.get_running_loop().call_later(DOUBT_SECONDS, call.stop_waiting)
         self._size = 0
 
     async def sweep(self) -> None:

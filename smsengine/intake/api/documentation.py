@@ -24,6 +24,9 @@ _HEADERS = {
 _OWN_FILES = {"docs": "docs.html", "docs.js": "docs.js", "docs.css": "docs.css"}
 _SWAGGER_FILES = ("swagger-ui-bundle.js", "swagger-ui.css", "favicon-32x32.png")
 _POLICY = "default-src 'self'; img-src 'self' data:; style-src 'self' 'unsafe-inline'; frame-ancestors 'none'"
+# Swagger UI would otherwise make one up with every field, and content beside template is refused.
+_MESSAGE = {"mobile": "13800138000", "content": "【演示】你好"}
+_EXAMPLES: dict[type, object] = {shapes.NewMessage: _MESSAGE, shapes.NewBatch: {"messages": [_MESSAGE]}}
 _EVENTS = notices.Receipt, notices.Uplink, notices.Test, notices.Events
 
 
@@ -82,6 +85,7 @@ def _operation(route: Route, schemas: dict[str, Any]) -> dict[str, Any]:
         codes[str(status)].append(code)
     operation: dict[str, Any] = {
         "operationId": route.name,
+        "tags": ["SMS"],
         "summary": route.summary,
         "description": f"Needs the capability `{route.capability}`.",
         "parameters": parameters,
@@ -97,10 +101,10 @@ def _operation(route: Route, schemas: dict[str, Any]) -> dict[str, Any]:
     if route.body:
         key = {"type": "string", "pattern": "^[!-~]{8,128}$"}
         why = "Repeat it on a retry: the same body then gets the first answer again, and nothing is sent twice."
-        parameters.append(
-            {"name": "Idempotency-Key", "in": "header", "required": True, "schema": key, "description": why}
-        )
-        operation["requestBody"] = {"required": True, **_content(_ref(route.body))}
+        header = {"name": "Idempotency-Key", "in": "header", "required": True}
+        parameters.append({**header, "schema": key, "description": why, "example": f"{route.name}-0001"})
+        body = {"schema": _ref(route.body), "example": _EXAMPLES[route.body]}
+        operation["requestBody"] = {"required": True, "content": {"application/json": body}}
     return operation
 
 

@@ -81,7 +81,7 @@ async def receipts(engine: Engine, caller: Caller, query: shapes.ReceiptsQuery) 
         for entry in page
         if (row := rows.get(entry["message_id"]))
     ]  # fmt: skip
-    cursor = f"{page[-1]['id']}-{page[-1]['place']}" if page else query.cursor
+    cursor = f"{page[-1]['id']}-{page[-1]['place']}" if page else query.cursor.strip()
     return shapes.Receipts(items, cursor, len(entries) > len(page))
 
 

@@ -23,7 +23,7 @@ from smsengine.sending.engine import Engine
 from smsengine.sending.message import Message, Stat, State
 
 LONGEST_CONTENT = 4000  # characters; up to here a text that is too long is still stored, with its refusal
-_SPACING = re.compile(r"[\s().\-‐‑–—]")
+_SPACING = re.compile(r"[\s()\-‐‑–—]")  # no dot: a spreadsheet's 13800138000.00 would become another number
 _encode = msgspec.json.Encoder().encode
 
 Judged = tuple[Message, State] | Refused
@@ -48,7 +48,9 @@ def prepare(
 
 
 def read_mobile(written: str) -> str:
-    if address := normalise(written) or normalise(_SPACING.sub("", unicodedata.normalize("NFKC", written[:64]))):
+    if address := normalise(written):
+        return address
+    if len(written) <= 64 and (address := normalise(_SPACING.sub("", unicodedata.normalize("NFKC", written)))):
         return address
     raise Refused("INVALID_MOBILE", "mobile is not a mainland mobile number, such as 13800138000.")
 

@@ -30,12 +30,30 @@ log = structlog.get_logger()
 
 MOST_BODY_BYTES = 128 * 1024 * 1024  # being read at once, over all connections
 READ_SECONDS = 15  # for a route's queries
+_PROBLEM_HEADERS = {"Content-Type": "application/problem+json", "Server": "smsengine"}
 _KEY = re.compile("[!-~]{8,128}")
 _ID = re.compile(r"(sms/(?:messages|uplinks))/([^/]+)(/cancel)?")
 _BY_PATH: dict[str, Route] = {PREFIX + route.path: route for route in ROUTES}
 _DECODERS: dict[str, Callable[[bytes], Any]] = {
     route.name: msgspec.json.Decoder(route.body).decode for route in ROUTES if route.body
 }
+
+
+class _Connection(web.RequestHandler):
+    __slots__ = ()
+
+    def handle_error(
+        self, request: web.BaseRequest, status: int = 500, exc: BaseException | None = None, message: str | None = None
+    ) -> web.StreamResponse:
+        """What aiohttp refuses by itself is a problem like any other."""
+        if status != 400:
+            log.error("serving the API's documentation failed", exc_info=exc)  # the routes catch their own faults
+            return super().handle_error(request, status, exc, message)
+        why = "The request is not valid HTTP, or has over 128 headers or a line of over 8,190 bytes."
+        body = Refused("INVALID_REQUEST", why).answer().body
+        response = web.Response(status=400, body=body, headers=_PROBLEM_HEADERS)
+        response.force_close()
+        return response
 
 
 class ApiServer:
@@ -59,11 +77,17 @@ class ApiServer:
     ) -> None:
         quiet = logging.getLogger("smsengine.api")
         quiet.setLevel(logging.CRITICAL)  # aiohttp would log a traceback, with the bytes, for each malformed request
-        server = web.Server(
-            self._handle, logger=quiet, access_log=None, auto_decompress=False, lingering_time=1,
-            keepalive_timeout=self._config.idle_seconds,
+        server, loop, idle = web.Server(self._handle), asyncio.get_running_loop(), self._config.idle_seconds
+        connect = partial(
+            _Connection, server, loop=loop, logger=quiet, access_log=None, auto_decompress=False, lingering_time=1,
+            keepalive_timeout=idle,
         )  # fmt: skip
-        create = partial(asyncio.get_running_loop().create_server, server, sock=listener.dup(), backlog=1024, ssl=tls)
+        if hasattr(socket, "TCP_USER_TIMEOUT"):  # connections inherit it: it drops a caller that reads no answers
+            listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, min(int(idle * 1000), 2**31 - 1))
+        create = partial(
+            loop.create_server, connect, sock=listener.dup(), backlog=1024, ssl=tls,
+            ssl_handshake_timeout=idle if tls else None,
+        )  # fmt: skip
         async with trio.open_nursery() as self._nursery:
             listening = await aio(create)
             try:

@@ -1,7 +1,7 @@
 """The bodies of requests and answers. The OpenAPI document is made from these."""
 
 from datetime import datetime
-from typing import Annotated
+from typing import Annotated, Any
 
 from msgspec import Meta, Struct
 
@@ -57,7 +57,7 @@ class NotAccepted(Struct, rename="camel", gc=False):
 
 
 class Results(Struct):
-    results: Annotated[list[object], Meta(description="One for each message, in order.")]
+    results: Annotated[list[Any], Meta(description="One for each message, in order.")]
 
 
 class MessageState(Accepted):
