@@ -14,6 +14,7 @@ from smsengine.commands.serve import serving
 from smsengine.config import Config, load
 from smsengine.demo import folder as demo_folder
 from smsengine.demo import traffic
+from smsengine.intake.api.routes import PREFIX
 from smsengine.setup.apply import apply_file
 from smsengine.simulator import Behaviour, Carrier
 from smsengine.storage.database import open_database
@@ -29,20 +30,22 @@ from smsengine.storage.secrets import open_vault
     help="Where the demo keeps its data. Delete it to start afresh.",
 )
 @click.option("--seconds", type=click.FloatRange(0), default=float("inf"), help="Stop by itself after this long.")
-def demo(folder: Path, seconds: float) -> None:
+@click.option("--webhook", metavar="URL", help="Post the playground application's receipts and uplinks here.")
+def demo(folder: Path, seconds: float, webhook: str | None) -> None:
     """Run the real engine with a simulated carrier, sample tenants and light traffic, on loopback only."""
     logs.configure("error")
     for name in [name for name in os.environ if name.startswith("SMSENGINE_")]:
         del os.environ[name]  # they may point at a real database
     path = demo_folder.prepare(folder)
-    bridge.run(_run, load(path), path, seconds)
+    bridge.run(_run, load(path), path, seconds, webhook)
 
 
-async def _run(config: Config, path: Path, seconds: float) -> None:
+async def _run(config: Config, path: Path, seconds: float, webhook: str | None) -> None:
     carrier = Carrier(Behaviour(report_delay=0.3, fail_share=0.05, reply_share=0.05), record=False)
     async with trio.open_nursery() as outside, open_database(config) as database:
-        passwords = demo_folder.write_setup(path.with_name("setup.toml"), await outside.start(carrier.serve))
-        await apply_file(path.with_name("setup.toml"), database, await open_vault(config, database))
+        setup = path.with_name("setup.toml")
+        passwords = demo_folder.write_setup(setup, await outside.start(carrier.serve), webhook)
+        await apply_file(setup, database, await open_vault(config, database), webhooks=config.webhooks)
         async with serving(config) as (_, told_to_stop), trio.open_nursery() as customers:
             _welcome(config, path, passwords)
             customers.start_soon(traffic.keep_sending, config.cmpp.listen, "100001", passwords.cmpp, "11", traffic.code)
@@ -66,6 +69,8 @@ smsengine is running against a simulated carrier. Nothing reaches a real phone. 
   Operator portal  http://{web}/admin/   user admin, password {passwords.admin}
   Metrics          http://{web}/metrics
   CMPP 2.0 or 3.0  {cmpp}   account 100003, password {passwords.cmpp}, signature 【演示】
+  HTTP API         http://{config.api.listen}{PREFIX}docs   key {demo_folder.HTTP_KEY}, secret {passwords.http}
+  Its webhooks     secret {passwords.webhook}; `--webhook URL` turns them on
 
 In another terminal, send a message and read its story:
 

@@ -1,6 +1,7 @@
 """The demo's own folder: its configuration, its setup and the passwords made up for it."""
 
 import json
+import re
 import secrets
 import socket
 import tomllib
@@ -11,12 +12,15 @@ from smsengine.errors import UserError
 from smsengine.storage.private import sole_node
 
 HOST = "127.0.0.1"
+HTTP_KEY = "playground"
 _MARK = "# Written by `smsengine demo` at each start.\n"
 
 
 class Passwords(NamedTuple):
     cmpp: str
     admin: str
+    http: str
+    webhook: str
 
 
 def prepare(folder: Path) -> Path:
@@ -31,20 +35,25 @@ def prepare(folder: Path) -> Path:
         if not path.exists():
             path.write_text(_MARK)
         with sole_node(folder / "data"):  # a demo that is running keeps its file
-            path.write_text("\n".join((_MARK, *tables)))
+            path.write_text("\n".join((_MARK, *tables, '[webhooks]\nallow_networks = ["127.0.0.0/8", "::1"]\n')))
     except OSError as error:
         raise UserError(f"Cannot write to {folder}: {error.strerror}.") from None
     return path
 
 
-def write_setup(path: Path, carrier_port: int) -> Passwords:
+def write_setup(path: Path, carrier_port: int, webhook: str | None) -> Passwords:
     """The passwords are made up at the first start, and kept for later ones."""
-    passwords = Passwords(secrets.token_hex(6), secrets.token_hex(8))
+    passwords = Passwords(secrets.token_hex(6), secrets.token_hex(8), secrets.token_hex(16), secrets.token_hex(16))
     if path.exists():
         earlier = tomllib.loads(path.read_text(encoding="utf-8"))
-        passwords = Passwords(earlier["tenants"][0]["applications"][0]["password"], earlier["users"][0]["password"])
+        playground = next(each for tenant in earlier["tenants"] for each in tenant["applications"] if "http" in each)
+        http, admin = playground["http"], earlier["users"][0]
+        passwords = Passwords(playground["password"], admin["password"], http["secret"], http["webhook_secret"])
     setup = Path(__file__).with_name("setup.toml").read_text(encoding="utf-8")
     values = {"carrier_port": carrier_port, "cmpp_password": passwords.cmpp, "admin_password": passwords.admin}
+    values |= {"http_secret": passwords.http, "webhook_secret": passwords.webhook, "webhook": webhook}
+    if webhook is None:
+        setup = re.sub('.*"@webhook@"\n', "", setup)
     for name, value in values.items():
         setup = setup.replace(f'"@{name}@"', json.dumps(value))
     draft = path.with_suffix(".new")
