@@ -59,8 +59,6 @@ class Dated(Filters, kw_only=True):
 class Select(Generic[T]):
     """A query that also takes `:limit`, and `:after`, which is the `key` column of the last row shown, or null."""
 
-    cap = COUNT_CAP  # how far it counts
-
     def __init__(self, query: Query, make: Callable[[Row], T], /, *, key: str = "id", **parameters: object) -> None:
         self.query, self.make, self.key, self.parameters = query, make, key, parameters
 
@@ -119,12 +117,10 @@ class Listing:
     async def page(self, visit: Visit, query: Filters, **path: Any) -> Listed[Any]:
         select: Select[Any] = await call(self.handler, visit, query=query, **path)
         page, trail = self._open(visit, query.cursor)
-        rows = await select.rows(visit, trail[-1] if trail else None, query.limit + 1)
-        more, rows = len(rows) > query.limit, rows[: query.limit]
-        total = await select.count(visit, select.cap) if more or trail else len(rows)
-        listed = Listed([select.make(row) for row in rows], min(total, select.cap), total > select.cap, page)
-        if more:
-            listed.next = self._seal(visit, page + 1, [*trail, rows[-1][select.key]][-_TRAIL:])
+        listed, after = await select.window(visit, trail[-1] if trail else None, query.limit)
+        listed.page = page
+        if after is not None:
+            listed.next = self._seal(visit, page + 1, [*trail, after][-_TRAIL:])
         if page == 2 or len(trail) > 1:
             listed.previous = "" if page == 2 else self._seal(visit, page - 1, trail[:-1])
         return listed

@@ -38,11 +38,13 @@ async def cases(db: Database) -> dict[str, Callable[[], Awaitable[Any]]]:
             {"channel_id": spare}, {"status": "delivered"}, {"status": "canceled"}, {"status": "open"},
             {"tenant_id": big, "status": "canceled"}, {"tenant_id": big, "channel_id": spare, "status": "timeout"},
             {"channel_id": busy, "status": "rejected"}, {"tenant_id": rare, "text": "absent"},
+            {"tenant_id": big, "text": "absent"}, {"tenant_id": big, "text": "absent", "status": "undelivered"},
             {"tenant_id": big, "text": "12"}, {"text": "absent", "since": now - clock.DAY},
         ]),
         (packets, PacketFilter, [
             {}, {"keyword": number}, {"result": "failed"}, {"direction": "to_carrier", "packet": "SUBMIT"},
             {"direction": "from_customer", "result": "failed"}, {"packet": "DELIVER_RESP", "result": "failed"},
+            {"protocol": "http"},
         ]),
         (ledger, LedgerFilter, [
             {}, {"tenant_id": big}, {"tenant_id": rare}, {"kind": "refund"}, {"kind": "debit"}, {"kind": "recharge"},
@@ -51,7 +53,8 @@ async def cases(db: Database) -> dict[str, Callable[[], Awaitable[Any]]]:
         (deliveries.owed, deliveries.OwedFilter, [{}, {"state": "retrying"}]),
         (deliveries.tried, deliveries.TryFilter, [
             {}, {"application_id": rare_app}, {"state": "expired"}, {"kind": "uplink"},
-            {"application_id": rare_app, "state": "unanswered"},
+            {"application_id": rare_app, "state": "unanswered"}, {"application_id": big_app, "state": "unanswered"},
+            {"way": "webhook"},
         ]),
         (figures.by_day, figures.Scope, [{}, {"tenant_id": big, "channel_id": busy}]),
         (figures.by_hour, figures.Scope, [{}]),

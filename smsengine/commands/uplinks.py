@@ -69,7 +69,8 @@ def claim(uplink_id: int, application: str, config: Config) -> None:
         snapshot = await Snapshots(database, vault).load()
         owner = find_application(snapshot, application)
         uplink = await service.claim(database, snapshot, operator(), uplink_id, owner.id)
-        then = "is queued for it" if uplink.msg_ids else "is not sent, since its CMPP access is switched off"
+        is_owed = uplink.msg_ids or (owner.http and "uplink_webhook" in owner.http.webhooks)
+        then = "is queued for it" if is_owed else "is not sent, since its CMPP access is switched off"
         say(f"Uplink {uplink_id} now belongs to {application_name(snapshot, owner.id)}, and {then}.")
 
     run_with_database(config, run)

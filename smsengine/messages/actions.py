@@ -1,21 +1,28 @@
 """What an operator can ask of a message. Only its owner changes it, so each request is a row in the inbox."""
 
+import contextlib
+from collections.abc import Awaitable, Callable, Iterable
 from typing import Final, Literal
 
 import trio
 from msgspec import Struct
 from msgspec.structs import replace
 
-from smsengine.access.audit import Actor, Change, record
-from smsengine.errors import UserError
+from smsengine.access.audit import Actor, Change, Verb, record
+from smsengine.access.inputs import Conflict, Missing, require
+from smsengine.errors import say
 from smsengine.logs import mask, scrub
+from smsengine.messages.facts import load_message
 from smsengine.messages.wording import printable
+from smsengine.sending import lifecycle
+from smsengine.sending.message import Message, State
 from smsengine.storage.database import Connection, Database, Db, Row
 from smsengine.storage.queries import load_queries
 
 Q = load_queries(__file__)
 
 MAX_REASON: Final = 500
+REQUESTS: Final = ("cancel", "requeue", "correct_to_delivered", "correct_to_undelivered")
 
 
 class Parked(Struct, frozen=True):
@@ -27,53 +34,83 @@ class Parked(Struct, frozen=True):
     expires_at: int
 
 
-async def cancel(database: Database, actor: Actor, message_id: int, reason: str) -> int:
+def within(db: Db) -> contextlib.AbstractAsyncContextManager[Connection]:
+    """A transaction of its own, or the one that the caller is in."""
+    return db.transaction() if isinstance(db, Database) else contextlib.nullcontext(db)
+
+
+def obstacle(message: Row, action: str) -> str | None:
+    """Why this request cannot be made of a message as it stands, if anything is in the way."""
+    step, status = message["step"], message["status"]
+    words = None
+    if action == "cancel":
+        if step is None:
+            words = say("Message {id} has already ended as {status}.")
+        elif status not in ("scheduled", "queued"):
+            words = say("Message {id} has gone to the carrier and cannot be called back.")
+    elif action == "requeue":
+        words = None if step == "parked" else say("Message {id} is not parked: its status is {status}.")
+    elif step is not None:
+        words = say("Message {id} is still open ({status}); only a final status is corrected.")
+    elif not message["attempted"]:
+        words = say("Message {id} ended as {status} and never went to a carrier.")
+    elif (status == "delivered") == (action == "correct_to_delivered"):
+        words = say("Message {id} already stands as {status}.")
+    return words and say(words, id=message["id"], status=say(status or "lost"))
+
+
+async def cancel(database: Db, actor: Actor, message_id: int, reason: str) -> int:
     """Like the other requests, returns an id for `acted_on`."""
-    async with database.transaction() as db:
-        message = await hold(db, message_id)
-        if message["step"] is None:
-            raise UserError(f"Message {message_id} has already ended as {message['status']}.")
-        if message["status"] not in ("scheduled", "queued"):
-            raise UserError(f"Message {message_id} has gone to the carrier and cannot be called back.")
-        return await _ask(db, actor, message, "cancel", reason)
+    return await _ask(database, actor, message_id, "cancel", "cancelled", reason)
 
 
-async def requeue(database: Database, actor: Actor, message_id: int, reason: str) -> int:
-    async with database.transaction() as db:
-        message = await hold(db, message_id)
-        if message["step"] != "parked":
-            raise UserError(f"Message {message_id} is not parked: its status is {message['status']}.")
-        return await _ask(db, actor, message, "requeue", reason)
+async def requeue(database: Db, actor: Actor, message_id: int, reason: str) -> int:
+    return await _ask(database, actor, message_id, "requeue", "requeued", reason)
 
 
-async def requeue_all(database: Database, actor: Actor, reason: str) -> tuple[int, int]:
+async def requeue_all(database: Db, actor: Actor, reason: str) -> tuple[int, int]:
     """Returns how many were parked, and the id of the last request."""
     reason = _checked(reason)
-    async with database.transaction() as db:
+    async with within(database) as db:
         await db.execute(Q.take_turn, id=0)
         count, last = await db.fetchrow(Q.requeue_parked, reason=reason)
         if not count:
-            raise UserError("No parked message is left to requeue.")
-        await audit(db, actor, "requeue request", "all parked messages", reason=reason, count=count)
+            raise Conflict("", "No parked message is left to requeue.")
+        await audit(db, actor, "requeued", "message", "", reason=reason, count=count)
         return count, last
 
 
 async def correct(
-    database: Database, actor: Actor, message_id: int, status: Literal["delivered", "undelivered"], reason: str
+    database: Db, actor: Actor, message_id: int, status: Literal["delivered", "undelivered"], reason: str
 ) -> int:
-    if status not in ("delivered", "undelivered"):
-        raise UserError("A message can be corrected to delivered or to undelivered.")
-    async with database.transaction() as db:
-        message = await hold(db, message_id)
-        if message["step"] is not None:
-            raise UserError(
-                f"Message {message_id} is still open ({message['status']}); only a final status is corrected."
-            )
-        if not message["attempted"]:
-            raise UserError(f"Message {message_id} ended as {message['status']} and never went to a carrier.")
-        if (message["status"] == "delivered") == (status == "delivered"):
-            raise UserError(f"Message {message_id} already stands as {message['status']}.")
-        return await _ask(db, actor, message, f"correct_to_{status}", reason)
+    require(status in ("delivered", "undelivered"), "", "A message can be corrected to delivered or to undelivered.")
+    return await _ask(database, actor, message_id, f"correct_to_{status}", "corrected", reason, to=status)
+
+
+async def cost_of_correcting(db: Db, closed: Row, status: str) -> int:
+    """What the tenant would pay for it, or with a minus get back. `closed` is as `standing` gives it."""
+    message = await load_message(db, closed["id"])
+    before = State("closed", closed["status"], 0, 0, closed["money"], attempt=1, revision=closed["revision"])
+    after = lifecycle.corrected(message, before, delivered=status == "delivered", reason="")
+    return message.amount * ((after.money == "charged") - (before.money == "charged"))
+
+
+async def reveal(db: Connection, actor: Actor, message_id: int) -> Message:
+    await standing(db, message_id)
+    await audit(db, actor, "revealed", "message", message_id)
+    return await load_message(db, message_id)
+
+
+async def for_each(ids: Iterable[int], deed: Callable[[int], Awaitable[object]]) -> dict[int, str | None]:
+    """Each id with why it was refused, or None. One refusal stops no other, so a deed must refuse before it writes."""
+    causes: dict[int, str | None] = {}
+    for id_ in sorted(set(ids)):  # in one order, so that two operators' locks cannot cross
+        try:
+            await deed(id_)
+            causes[id_] = None
+        except (Conflict, Missing) as error:
+            causes[id_] = error.cause
+    return causes
 
 
 async def acted_on(db: Db, request_id: int, seconds: float = 5) -> bool:
@@ -100,7 +137,7 @@ async def parked(db: Db, after: int = 0, limit: int = 100) -> tuple[int, list[Pa
 async def standing(db: Db, message_id: int) -> Row:
     """The message with its `status`, and its `step` if it is open."""
     if not 0 < message_id < 2**63 or not (row := await db.fetchrow(Q.standing, id=message_id)):
-        raise UserError(f"There is no message {message_id}. `smsengine trace` finds the id by Msg_Id or number.")
+        raise Missing("", say("There is no message {id}. Look for it by Msg_Id or number.", id=message_id))
     return row
 
 
@@ -111,24 +148,21 @@ async def hold(db: Db, message_id: int) -> Row:
     return await standing(db, message_id)
 
 
-async def audit(db: Connection, actor: Actor, kind: str, subject: str, **detail: object) -> None:
-    await record(db, actor, Change("created", kind, None, subject, scrub(detail)))
+async def audit(db: Connection, actor: Actor, verb: Verb, kind: str, subject: object, **detail: object) -> None:
+    await record(db, actor, Change(verb, kind, None, str(subject), scrub(detail)))
 
 
-async def _ask(db: Connection, actor: Actor, message: Row, action: str, reason: str) -> int:
-    reason = _checked(reason)
-    await audit(
-        db,
-        actor,
-        f"{action.replace('_', ' ')} request",
-        f"message {message['id']}",
-        reason=reason,
-        was=message["status"],
-    )
-    return int(await db.fetchval(Q.ask, id=message["id"], action=action, reason=reason))
+async def _ask(database: Db, actor: Actor, message_id: int, action: str, verb: Verb, reason: str, **detail: str) -> int:
+    async with within(database) as db:
+        message = await hold(db, message_id)
+        if cause := obstacle(message, action):
+            raise Conflict("", cause)
+        reason = _checked(reason)
+        await audit(db, actor, verb, "message", message_id, reason=reason, was=message["status"], **detail)
+        return int(await db.fetchval(Q.ask, id=message_id, action=action, reason=reason))
 
 
 def _checked(reason: str) -> str:
-    if not 1 <= len(reason := " ".join(reason.split())) <= MAX_REASON:
-        raise UserError(f"Give a reason of 1 to {MAX_REASON} characters.")
+    reason = " ".join(reason.split())
+    require(1 <= len(reason) <= MAX_REASON, "reason", say("Give a reason of 1 to {n} characters.", n=MAX_REASON))
     return printable(reason)

@@ -97,8 +97,9 @@ def _accounts(accounts: list[Row], groups: list[Row]) -> Iterator[Problem]:
                 yield Problem(
                     column, f"tenant {name} has {Yuan(row[column])} {column}, but {source} make {Yuan(expected)}"
                 )
-    for tenant_id in sums:
-        yield Problem("account", f"there are messages of tenant {tenant_id}, which does not exist")
+    for tenant_id, found in sums.items():
+        if tenant_id or any(found.values()):  # channel tests are tenant 0's, and move no money
+            yield Problem("account", f"there are messages of tenant {tenant_id}, which does not exist")
 
 
 def _totals(totals: list[Row], groups: list[Row]) -> Iterator[Problem]:

@@ -2,50 +2,52 @@
 
 import re
 
+from smsengine.errors import say
+
 _STATS = {
-    "DELIVRD": "delivered to the handset",
-    "ACCEPTD": "taken on by the network, which is not final",
-    "UNKNOWN": "the carrier does not know what became of it",
-    "EXPIRED": "the handset was not reached in time",
-    "DELETED": "deleted before delivery",
-    "UNDELIV": "it could not be delivered",
-    "REJECTD": "rejected by the network",
+    "DELIVRD": say("delivered to the handset"),
+    "ACCEPTD": say("taken on by the network, which is not final"),
+    "UNKNOWN": say("the carrier does not know what became of it"),
+    "EXPIRED": say("the handset was not reached in time"),
+    "DELETED": say("deleted before delivery"),
+    "UNDELIV": say("it could not be delivered"),
+    "REJECTD": say("rejected by the network"),
 }
 _HINTS = {
-    "DB:0141": "the number is on a blocklist",
-    "DB:0144": "the number is on a blocklist",
-    "DB:0142": "the number has had its daily share",
-    "MK:0001": "no such number",
-    "MK:0012": "no such number",
-    "MK:0005": "the number is suspended or unknown",
-    "MK:0017": "the handset is full",
-    "MI:0013": "the number is suspended or the handset off",
-    "MI:0024": "the number is suspended or the handset off",
-    "ID:0076": "the text holds a forbidden word",
-    "BLACK": "the number is on a blocklist",
+    "DB:0141": say("the number is on a blocklist"),
+    "DB:0144": say("the number is on a blocklist"),
+    "DB:0142": say("the number has had its daily share"),
+    "MK:0001": say("no such number"),
+    "MK:0012": say("no such number"),
+    "MK:0005": say("the number is suspended or unknown"),
+    "MK:0017": say("the handset is full"),
+    "MI:0013": say("the number is suspended or the handset off"),
+    "MI:0024": say("the number is suspended or the handset off"),
+    "ID:0076": say("the text holds a forbidden word"),
+    "BLACK": say("the number is on a blocklist"),
 }
 _SYSTEMS = {
-    "M": "the SMS centre",
-    "I": "the next gateway",
-    "C": "the carrier's prepaid billing",
-    "D": "the carrier's service platform",
-    "S": "the service provider",
+    "M": say("the SMS centre"),
+    "I": say("the next gateway"),
+    "C": say("the carrier's prepaid billing"),
+    "D": say("the carrier's service platform"),
+    "S": say("the service provider"),
 }
-_FAULTS = {"A": "did not respond", "B": "refused it", "C": "sent no report"}
+_FAULTS = {"A": say("did not respond"), "B": say("refused it"), "C": say("sent no report")}
 _RESULTS = {
-    1: "malformed packet",
-    2: "bad command",
-    3: "repeated sequence number",
-    4: "bad length",
-    5: "bad fee code",
-    6: "content too long",
-    7: "bad Service_Id",
-    8: "flow control",
-    9: "the payer is not served here",
-    10: "bad Src_Id",
-    11: "bad Msg_src",
-    12: "bad Fee_terminal_Id",
-    13: "bad recipient number",
+    1: say("malformed packet"),
+    2: say("bad command"),
+    3: say("repeated sequence number"),
+    4: say("bad length"),
+    5: say("bad fee code"),
+    6: say("content too long"),
+    7: say("bad Service_Id"),
+    8: say("flow control"),
+    9: say("the payer is not served here"),
+    10: say("bad Src_Id"),
+    11: say("bad Msg_src"),
+    12: say("bad Fee_terminal_Id"),
+    13: say("bad recipient number"),
 }
 
 
@@ -53,14 +55,14 @@ def stat_meaning(stat: str) -> str:
     if stat in _STATS:
         return _STATS[stat]
     if stat in _HINTS:
-        return f"usually: {_HINTS[stat]}"
+        return say("usually: {hint}", hint=_HINTS[stat])
     if found := re.fullmatch(r"([MICDS])([ABC]):\d{4}", stat):
-        return f"{_SYSTEMS[found[1]]} {_FAULTS[found[2]]}"
+        return say("{system} {fault}", system=_SYSTEMS[found[1]], fault=_FAULTS[found[2]])
     if stat.startswith(("MK", "MI", "MN")):
-        return "usually a fault of the number or the handset"
-    return "the carrier's own code for a failure"
+        return say("usually a fault of the number or the handset")
+    return say("the carrier's own code for a failure")
 
 
 def result_meaning(result: int) -> str:
     """For a SUBMIT_RESP that is not 0."""
-    return _RESULTS.get(result, "the carrier's own code")
+    return _RESULTS.get(result, say("the carrier's own code"))

@@ -4,13 +4,14 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import astuple
 
-from smsengine.access.audit import Actor
+from smsengine.access.audit import Actor, Change, record
+from smsengine.access.inputs import Conflict
 from smsengine.delivery import notices
-from smsengine.errors import UserError
-from smsengine.messages.actions import Q, audit, hold
+from smsengine.errors import UserError, say
+from smsengine.messages.actions import Q, audit, hold, within
 from smsengine.sending.ids import moment_of
 from smsengine.sending.snapshot import Application, Snapshot, Transport
-from smsengine.storage.database import Connection, Database, Db
+from smsengine.storage.database import Connection, Db, Row
 
 
 class Packet(Struct, frozen=True, kw_only=True):
@@ -61,8 +62,8 @@ async def owe(db: Db, packets: list[Packet]) -> None:
 async def owe_again(db: Db, packets: list[Packet]) -> Resent:
     """Queue one subject's packets without doubling any. The caller holds a lock on the subject."""
     if not packets:
-        raise UserError(
-            "Nothing can be sent: the customer asked for none or has CMPP switched off, and has no webhook."
+        raise Conflict(
+            "", "Nothing can be sent: the customer asked for none or has CMPP switched off, and has no webhook."
         )
     application_id, subject_id = packets[0].application_id, packets[0].subject_id
     rows = await db.fetch(Q.queued, application_id=application_id, subject_id=subject_id)
@@ -99,41 +100,50 @@ async def send_test_event(
     """Queue an event that is about nothing, and return the id under which its attempts are recorded."""
     id_ = await db.fetchval("SELECT new_id()")
     event = notices.Test(f"{id_}-0", notices.written(moment_of(id_)))
-    if not (packets := webhook(snapshot.applications[application_id], transport, id_, "", event)):
+    application = snapshot.applications[application_id]
+    if not (packets := webhook(application, transport, id_, "", event)):
         raise UserError("The application has no such webhook, or its HTTP interface is off.")
-    await audit(db, actor, "test event", f"application {application_id}", transport=transport)
+    await record(db, actor, Change("tested", "application", application_id, application.name, {"transport": transport}))
     await owe(db, packets)
     return int(id_)
 
 
-async def resend(database: Database, snapshot: Snapshot, actor: Actor, message_id: int) -> Resent:
+async def resend(database: Db, snapshot: Snapshot, actor: Actor, message_id: int) -> Resent:
     """Send a closed message's receipts again, with its present status, even if the customer has confirmed them."""
-    async with database.transaction() as db:
+    async with within(database) as db:
         message = await hold(db, message_id)
         if message["stat"] is None:
-            raise UserError(f"Message {message_id} has no receipt yet: its status is {message['status']}.")
-        application = snapshot.applications[message["application_id"]]
-        packets = [
-            Packet(
-                application_id=application.id,
-                subject_id=message_id,
-                msg_id=msg_id,
-                address=message["address"],
-                src_id=message["src_id"],
-                service_id=message["service_id"],
-                retry=application.retry_receipts,
-                stat=message["stat"],
-                done_at=message["done_at"],
-            )
-            for msg_id in (message["part_ids"] or [message["msg_id"]])[: message["receipts"]]
-            if application.cmpp_enabled
-        ]
-        if not notices.was_told_at_once(message["source"], message["money"], message["stat"]):
-            names = "id", "revision", "client_id", "address", "status", "stat", "units", "done_at"
-            event = notices.receipt(*(message[name] for name in names))
-            packets += webhook(application, "receipt_webhook", message_id, event.mobile, event, event.stat)
-        await audit(db, actor, "resend", f"message {message_id}", stat=message["stat"])
-        return await owe_again(db, packets)
+            words = say("Message {id} has no receipt yet: its status is {status}.")
+            raise Conflict("", say(words, id=message_id, status=say(message["status"])))
+        resent = await owe_again(db, receipts(snapshot, message))
+        await audit(db, actor, "resent", "message", message_id, stat=message["stat"])
+        return resent
+
+
+def receipts(snapshot: Snapshot, message: Row) -> list[Packet]:
+    """All that a resend would owe for a message, which is as `actions.standing` gives it."""
+    if message["stat"] is None or not (application := snapshot.applications.get(message["application_id"])):
+        return []
+    packets = [
+        Packet(
+            application_id=application.id,
+            subject_id=message["id"],
+            msg_id=msg_id,
+            address=message["address"],
+            src_id=message["src_id"],
+            service_id=message["service_id"],
+            retry=application.retry_receipts,
+            stat=message["stat"],
+            done_at=message["done_at"],
+        )
+        for msg_id in (message["part_ids"] or [message["msg_id"]])[: message["receipts"]]
+        if application.cmpp_enabled
+    ]
+    if not notices.was_told_at_once(message["source"], message["money"], message["stat"]):
+        names = "id", "revision", "client_id", "address", "status", "stat", "units", "done_at"
+        event = notices.receipt(*(message[name] for name in names))
+        packets += webhook(application, "receipt_webhook", message["id"], event.mobile, event, event.stat)
+    return packets
 
 
 async def owed(db: Db) -> list[Owed]:

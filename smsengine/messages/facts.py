@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from smsengine.errors import UserError
+from smsengine.errors import UserError, say
 from smsengine.sending.message import Message
 from smsengine.sending.snapshot import Application, Snapshot
 from smsengine.storage.database import Db, Row
@@ -28,8 +28,12 @@ class Facts(Struct, frozen=True):
         return str(self.outcomes[-1]["status"] if self.outcomes else self.outbox["status"] if self.outbox else "lost")
 
 
+async def load_message(db: Db, message_id: int) -> Message:
+    return Message(*await db.fetchrow(Q.message, id=message_id))
+
+
 async def load_facts(db: Db, message_id: int) -> Facts:
-    message = Message(*await db.fetchrow(Q.message, id=message_id))
+    message = await load_message(db, message_id)
     return Facts(
         message=message,
         attempts=await db.fetch(Q.attempts, id=message_id),
@@ -46,7 +50,7 @@ async def load_facts(db: Db, message_id: int) -> Facts:
 
 def channel_name(snapshot: Snapshot, channel_id: int) -> str:
     channel = snapshot.channels.get(channel_id)
-    return f"channel {channel.name if channel else f'#{channel_id}'}"
+    return say("channel {name}", name=channel.name if channel else f"#{channel_id}")
 
 
 def application_name(snapshot: Snapshot, application_id: int) -> str:
@@ -63,8 +67,10 @@ def find_application(snapshot: Snapshot, written: str) -> Application:
         if written in (application.account, application.name, application_name(snapshot, application.id))
     ]
     if not found:
-        raise UserError(f"There is no application {written!r}. Give its CMPP account, its name or tenant/name.")
+        raise UserError(
+            say("There is no application {name!r}. Give its CMPP account, its name or tenant/name.", name=written)
+        )
     if len(found) > 1:
         names = ", ".join(application_name(snapshot, application.id) for application in found[:10])
-        raise UserError(f"{written!r} could mean {names}. Give one of these.")
+        raise UserError(say("{name!r} could mean {names}. Give one of these.", name=written, names=names))
     return found[0]

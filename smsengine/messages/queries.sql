@@ -46,15 +46,23 @@ SELECT o.message_id, o.application_id, o.channel_id, m.address, coalesce(o.reaso
 FROM outbox o JOIN messages m ON m.id = o.message_id
 WHERE o.step = 'parked' AND o.message_id > :after ORDER BY o.message_id LIMIT :limit;
 
+-- name: list_parked(after, limit)
+SELECT o.message_id AS id, o.application_id, o.channel_id, m.address, o.reason, o.status, o.due_at
+FROM outbox o, LATERAL (SELECT address FROM messages WHERE id = o.message_id OFFSET 0) m
+WHERE o.step = 'parked' AND o.message_id > coalesce(:after::bigint, 0) ORDER BY o.message_id LIMIT :limit;
+
 -- name: count_parked()
 SELECT count(*) FROM outbox WHERE step = 'parked';
 
 -- name: queued(application_id, subject_id)
 SELECT id, transport, msg_id, stat, due_at FROM deliveries
-WHERE application_id = :application_id AND id >= :subject_id AND subject_id = :subject_id;
+WHERE application_id = :application_id AND transport = ANY ('{cmpp,receipt_webhook,uplink_webhook}')
+  AND id >= :subject_id AND subject_id = :subject_id;
 
 -- name: hurry(application_id, ids)
-UPDATE deliveries SET due_at = 0, tries = 0 WHERE application_id = :application_id AND id = ANY (:ids) AND due_at > 0;
+UPDATE deliveries SET due_at = 0, tries = 0
+WHERE application_id = :application_id AND transport = ANY ('{cmpp,receipt_webhook,uplink_webhook}')
+  AND id = ANY (:ids) AND due_at > 0;
 
 -- name: owed()
 SELECT application_id, count(stat), count(*) - count(stat), count(*) FILTER (WHERE tries > 0), id_millis(min(id))

@@ -8,9 +8,11 @@ from msgspec import Struct
 from smsengine.billing.money import Yuan
 from smsengine.cmpp.packets import Result
 from smsengine.cmpp.stamps import unsigned
+from smsengine.errors import say
 from smsengine.messages.codes import result_meaning, stat_meaning
 from smsengine.messages.facts import Facts, channel_name
-from smsengine.messages.wording import counted, span, when
+from smsengine.messages.reasons import retold
+from smsengine.messages.wording import counted, joined, span, when
 from smsengine.sending.ids import moment_of
 from smsengine.sending.lifecycle import INTERIM_STATS
 from smsengine.sending.message import Stat
@@ -20,33 +22,36 @@ from smsengine.storage.database import Row
 Kind = Literal["admission", "remark", "attempt", "answer", "receipt", "outcome", "delivery"]
 
 _CHARGED: Final = {
-    "acceptance": "charged when a carrier accepts it, and refunded if it fails",
-    "delivery": "charged only when it is delivered",
-    "submission": "charged on submission, with no refund",
+    "acceptance": say("charged when a carrier accepts it, and refunded if it fails"),
+    "delivery": say("charged only when it is delivered"),
+    "submission": say("charged on submission, with no refund"),
 }
 _VERDICTS: Final = {
-    "delivered": "Delivered",
-    "undelivered": "Not delivered",
-    "submit_failed": "No carrier took it",
-    "timeout": "Timed out without a final receipt",
-    "expired": "Expired before it could be sent",
-    "canceled": "Cancelled",
-    "rejected": "Refused",
-    "filtered": "Blocked",
+    "delivered": say("Delivered"),
+    "undelivered": say("Not delivered"),
+    "submit_failed": say("No carrier took it"),
+    "timeout": say("Timed out without a final receipt"),
+    "expired": say("Expired before it could be sent"),
+    "canceled": say("Cancelled"),
+    "rejected": say("Refused"),
+    "filtered": say("Blocked"),
 }
 _MOVES: Final = {
-    "charge": "charged",
-    "release": "released",
-    "refund": "refunded",
-    "debit": "charged",
-    "credit": "refunded",
+    "charge": say("{yuan} yuan charged."),
+    "release": say("{yuan} yuan released."),
+    "refund": say("{yuan} yuan refunded."),
+    "debit": say("{yuan} yuan charged."),
+    "credit": say("{yuan} yuan refunded."),
 }
+_DOORS: Final[dict[str, str]] = {"api": say("the HTTP API")}
+_CARRIERS: Final = {"mobile": say("China Mobile"), "unicom": say("China Unicom"), "telecom": say("China Telecom")}
 
 
 class Event(Struct, frozen=True):
     at: int
     kind: Kind
     text: str
+    ok: bool | None = None  # None if it is neither good news nor bad
 
 
 def timeline(facts: Facts, snapshot: Snapshot) -> list[Event]:
@@ -60,7 +65,7 @@ def timeline(facts: Facts, snapshot: Snapshot) -> list[Event]:
         before = sum(attempt["at"] < row["at"] for attempt in facts.attempts)
         placed.append((before, 5, _remark(snapshot, row)))
     placed += [(last, 0, _outcome(row)) for row in facts.outcomes]
-    placed += [(last, 1, _delivery(row)) for row in facts.delivery_attempts]
+    placed += [(last, 1, delivery(row, say("the receipt"))) for row in facts.delivery_attempts]
     return [event for *_, event in sorted(placed, key=lambda item: (item[2].at, item[0], item[1]))]
 
 
@@ -78,34 +83,58 @@ def late_success(facts: Facts, snapshot: Snapshot) -> bool:
     return False
 
 
+def carrier_name(carrier: str) -> str:
+    return _CARRIERS.get(carrier, carrier)
+
+
 def _admission(facts: Facts) -> Iterator[Event]:
     message = facts.message
     at = moment_of(message.id)
-    text = f"Received over {message.source.upper()}"
+    door = _DOORS.get(message.source, message.source.upper())
     if message.connection is not None:
-        text += f" on connection {message.connection}"
+        door = say("{door} on connection {connection}", door=door, connection=message.connection)
     if message.part_ids:
         ids = ", ".join(str(unsigned(part_id)) for part_id in message.part_ids)
-        text += f" in {counted(len(message.part_ids), 'part')}, with Msg_Ids {ids}"
+        parts = counted(len(message.part_ids), "part")
+        text = say("Received over {door} in {parts}, with Msg_Ids {ids}.", door=door, parts=parts, ids=ids)
     elif message.msg_id is not None:
-        text += f", with Msg_Id {unsigned(message.msg_id)}"
-    yield Event(at, "admission", text + ".")
+        text = say("Received over {door}, with Msg_Id {id}.", door=door, id=unsigned(message.msg_id))
+    elif message.client_id:
+        text = say("Received over {door}, with the customer's id {id}.", door=door, id=message.client_id)
+    else:
+        text = say("Received over {door}.", door=door)
+    yield Event(at, "admission", text)
     if facts.outcomes and facts.outcomes[0]["money"] == "none":
         return
-    kind = ("priority " if message.priority else "") + message.message_class
-    where = ", ".join(filter(None, (message.carrier, message.province)))
-    yield Event(at, "admission", f"Accepted as {kind} for {where}, valid until {when(message.expires_at)}.")
-    price = f"{counted(message.units, 'unit')} at {Yuan(message.amount // max(message.units, 1))}"
-    yield Event(at, "admission", f"{Yuan(message.amount)} yuan frozen ({price}), to be {_CHARGED[message.charge_on]}.")
+    kind = say("priority {kind}", kind=say(message.message_class)) if message.priority else say(message.message_class)
+    where = carrier_name(message.carrier)
+    if message.province:
+        where = say("{carrier}, {province}", carrier=where, province=message.province)
+    until = when(message.expires_at)
+    text = say("Accepted as {kind} for {where}, valid until {until}.", kind=kind, where=where, until=until)
+    yield Event(at, "admission", text)
+    text = say(
+        "{yuan} yuan frozen ({units} at {price}), to be {charged}.",
+        yuan=Yuan(message.amount),
+        units=counted(message.units, "unit"),
+        price=Yuan(message.amount // max(message.units, 1)),
+        charged=_CHARGED[message.charge_on],
+    )
+    yield Event(at, "admission", text)
     if message.send_at > at + 1000:
-        yield Event(at, "admission", f"Scheduled for {when(message.send_at)}.")
+        yield Event(at, "admission", say("Scheduled for {time}.", time=when(message.send_at)))
 
 
 def _attempt(facts: Facts, snapshot: Snapshot, row: Row) -> Event:
-    text = (
-        f"Attempt {row['attempt']} on {channel_name(snapshot, row['channel_id'])} from {row['sender']}: "
-        f"{counted(row['parts'], 'part')}, costing us {Yuan(row['cost'])} each."
+    text = say(
+        "Attempt {n} on {channel} from {sender}: {parts}, costing us {yuan} each.",
+        n=row["attempt"],
+        channel=channel_name(snapshot, row["channel_id"]),
+        sender=row["sender"],
+        parts=counted(row["parts"], "part"),
+        yuan=Yuan(row["cost"]),
     )
+    why = None
     if previous := row["attempt"] - 1:
         answers = [a for a in facts.answers if a["attempt"] == previous and a["at"] <= row["at"]]
         kinds = {a["kind"] for a in answers}
@@ -114,61 +143,74 @@ def _attempt(facts: Facts, snapshot: Snapshot, row: Row) -> Event:
             for r in facts.receipts
         )
         if failed:
-            text += f" A failover, since attempt {previous} failed."
+            why = say("A failover, since attempt {n} failed.", n=previous)
         elif "lost" in kinds:
-            text += f" A repeat, since attempt {previous} stayed in doubt: the handset may get the message twice."
+            why = say("A repeat, since attempt {n} stayed in doubt: the handset may get the message twice.", n=previous)
         elif "throttled" in kinds:
-            text += f" A new try, since the carrier kept throttling attempt {previous}."
-    return Event(row["at"], "attempt", text)
+            why = say("A new try, since the carrier kept throttling attempt {n}.", n=previous)
+    return Event(row["at"], "attempt", joined(text, why))
 
 
 def _which(facts: Facts, row: Row) -> str:
-    parts = next((attempt["parts"] for attempt in facts.attempts if attempt["attempt"] == row["attempt"]), 1)
-    return (f"part {row['part']} of " if parts > 1 else "") + f"attempt {row['attempt']}"
+    if any(attempt["attempt"] == row["attempt"] and attempt["parts"] > 1 for attempt in facts.attempts):
+        return say("part {part} of attempt {n}", part=row["part"], n=row["attempt"])
+    return say("attempt {n}", n=row["attempt"])
 
 
 def _answer(facts: Facts, row: Row) -> Event:
-    which = _which(facts, row)
-    after = "" if row["written_at"] is None else f" after {span(row['at'] - row['written_at'])}"
-    carrier_id = f"Msg_Id {unsigned(row['carrier_id'] or 0)}"
     match row["kind"]:
         case "accepted":
-            text = f"The carrier accepted {which}{after}, as its {carrier_id}."
+            words = say("The carrier accepted {which}{after}, as its Msg_Id {id}.")
         case "refused":
-            text = f"The carrier refused {which}{after} with result {row['result']} ({result_meaning(row['result'])})."
+            words = say("The carrier refused {which}{after} with result {result} ({meaning}).")
         case "throttled":
-            text = f"The carrier throttled {which} (result 8). That is no failure: we slow down and submit it again."
+            words = say(
+                "The carrier throttled {which} (result 8). That is no failure: we slow down and submit it again."
+            )
         case "lost" if row["written_at"] is None:
-            text = f"The node stopped before an answer to {which} was stored. It is in doubt: the carrier may have it."
+            words = say(
+                "The node stopped before an answer to {which} was stored. It is in doubt: the carrier may have it."
+            )
         case "lost":
-            text = f"No answer to {which}{after}. It is in doubt: the carrier may have it."
+            words = say("No answer to {which}{after}. It is in doubt: the carrier may have it.")
         case "unsent":
-            text = f"Nothing was written for {which}, so the carrier does not have it."
+            words = say("Nothing was written for {which}, so the carrier does not have it.")
         case _:
-            text = f"A receipt for this number shows that the carrier did accept {which}, as its {carrier_id}."
-    if row["kind"] in ("accepted", "refused") and any(
+            words = say("A receipt for this number shows that the carrier did accept {which}, as its Msg_Id {id}.")
+    text = say(
+        words,
+        which=_which(facts, row),
+        after="" if row["written_at"] is None else say(" after {time}", time=span(row["at"] - row["written_at"])),
+        id=unsigned(row["carrier_id"] or 0),
+        result=row["result"],
+        meaning=result_meaning(row["result"]),
+    )
+    is_late = row["kind"] in ("accepted", "refused") and any(
         other["kind"] == "lost" and _same_part(other, row) and other["at"] <= row["at"] for other in facts.answers
-    ):
-        text += " This answer came late."
-    if row["charged"]:
-        text += f" {Yuan(row['charged'])} yuan charged."
-    return Event(row["at"], "answer", text)
+    )
+    late = say("This answer came late.") if is_late else None
+    charge = say(_MOVES["charge"], yuan=Yuan(row["charged"])) if row["charged"] else None
+    ok = {"accepted": True, "inferred": True, "refused": False, "lost": False}.get(row["kind"])
+    return Event(row["at"], "answer", joined(text, late, charge), ok)
 
 
 def _receipt(facts: Facts, snapshot: Snapshot, place: int) -> Event:
     row = facts.receipts[place]
-    text = f"Receipt {row['stat']} for {_which(facts, row)} ({stat_meaning(row['stat'])})."
+    stat = row["stat"]
+    told = [
+        say("Receipt {stat} for {which} ({meaning}).", stat=stat, which=_which(facts, row), meaning=stat_meaning(stat))
+    ]
     if any(a["attempt"] == row["attempt"] and a["channel_id"] != row["channel_id"] for a in facts.attempts):
-        text += f" It came on the sibling {channel_name(snapshot, row['channel_id'])}."
+        told.append(say("It came on the sibling {channel}.", channel=channel_name(snapshot, row["channel_id"])))
     if any(a["kind"] == "accepted" and _same_part(a, row) and a["at"] > row["at"] for a in facts.answers):
-        text += " It came early, before the answer to the SUBMIT."
-    if any(_same_part(other, row) and other["stat"] == row["stat"] for other in facts.receipts[:place]):
-        text += " It is a repeat and changed nothing."
+        told.append(say("It came early, before the answer to the SUBMIT."))
+    if any(_same_part(other, row) and other["stat"] == stat for other in facts.receipts[:place]):
+        told.append(say("It is a repeat and changed nothing."))
     elif facts.outcomes and row["at"] > facts.outcomes[0]["at"]:
-        text += " It came late, after the final status, and changed nothing."
+        told.append(say("It came late, after the final status, and changed nothing."))
     elif any(a["attempt"] > row["attempt"] and a["at"] < row["at"] for a in facts.attempts):
-        text += " It came late, after the next attempt had begun."
-    return Event(row["at"], "receipt", text)
+        told.append(say("It came late, after the next attempt had begun."))
+    return Event(row["at"], "receipt", joined(*told), None if stat in INTERIM_STATS else stat == Stat.DELIVERED)
 
 
 def _same_part(one: Row, other: Row) -> bool:
@@ -176,48 +218,62 @@ def _same_part(one: Row, other: Row) -> bool:
 
 
 def _remark(snapshot: Snapshot, row: Row) -> Event:
-    what = (
-        f"Moved to {channel_name(snapshot, row['channel_id'])}"
-        if row["kind"] == "moved"
-        else f"{row['kind'].capitalize()}:"
-    )
-    return Event(row["at"], "remark", f"{what} {row['detail'].rstrip('.')}.")
+    why = retold(row["detail"])
+    if row["kind"] == "moved":
+        channel = channel_name(snapshot, row["channel_id"])
+        return Event(row["at"], "remark", say("Moved to {channel} {why}.", channel=channel, why=why))
+    if row["kind"] == "parked":
+        return Event(row["at"], "remark", say("Parked: {why}.", why=why), False)
+    return Event(row["at"], "remark", say("Requeued: {why}.", why=why))
+
+
+def verdict(outcome: Row) -> str:
+    """How a message ended, and why."""
+    if outcome["revision"] > 1:
+        what: str = say("Corrected by an operator to {status}", status=say(outcome["status"]))
+    else:
+        what = _VERDICTS.get(outcome["status"], outcome["status"])
+    if outcome["reason"]:
+        return say("{what}: {why}.", what=what, why=retold(outcome["reason"]))
+    return say("{what}.", what=what)
 
 
 def _outcome(row: Row) -> Event:
-    if row["revision"] > 1:
-        text = f"Corrected by an operator to {row['status']}"
-    else:
-        text = _VERDICTS.get(row["status"], row["status"])
-    text += f": {row['reason'].rstrip('.')}." if row["reason"] else "."
-    text += f" Final status {row['status']}, Stat {row['stat']}."
+    final = say("Final status {status}, Stat {stat}.", status=say(row["status"]), stat=row["stat"])
+    money = None
     if row["move"] and row["amount"]:
-        text += f" {Yuan(row['amount'])} yuan {_MOVES[row['move']]}."
+        money = say(_MOVES[row["move"]], yuan=Yuan(row["amount"]))
     elif row["money"] == "none":
-        text += " It costs nothing."
+        money = say("It costs nothing.")
     elif row["money"] == "charged" and row["status"] != "delivered" and row["amount"]:
-        text += " The charge stands."
-    return Event(row["at"], "outcome", text)
+        money = say("The charge stands.")
+    return Event(row["at"], "outcome", joined(verdict(row), final, money), row["status"] == "delivered")
 
 
-def _delivery(row: Row) -> Event:
-    if row["transport"] != "cmpp":
-        answer = f"answered {row['result']}" if row["result"] else f"did not take it: {row['error'] or 'kept too long'}"
-        more = " No more tries follow." if row["last"] and row["kind"] != "confirmed" else ""
-        return Event(
-            row["at"], "delivery", f"The receipt was posted (try {row['try']}), and the webhook {answer}.{more}"
-        )
-    receipt = f"the receipt for Msg_Id {unsigned(row['msg_id'])}"
-    where = f" (try {row['try']}" + (")" if row["connection"] is None else f", connection {row['connection']})")
+def delivery(row: Row, what: str) -> Event:
+    """One try at handing over `what`: a receipt or an uplink."""
+    where = say("try {n}", n=row["try"])
+    if row["transport"] == "cmpp":
+        what = say("{what} for Msg_Id {id}", what=what, id=unsigned(row["msg_id"]))
+        if row["connection"] is not None:
+            where = say("try {n}, connection {connection}", n=row["try"], connection=row["connection"])
     match row["kind"]:
+        case "expired":
+            words = say("The customer did not take {what} in time.")
+        case _ if row["transport"] != "cmpp" and row["result"]:
+            words = say("We posted {what} ({where}), and the webhook answered {result}.")
+        case _ if row["transport"] != "cmpp":
+            words = say("We posted {what} ({where}), and the webhook did not take it: {error}.")
         case "confirmed":
-            return Event(row["at"], "delivery", f"The customer confirmed {receipt}{where}.")
+            words = say("The customer confirmed {what} ({where}).")
         case "refused":
-            text = f"The customer refused {receipt} with result {row['result']}{where}."
+            words = say("The customer refused {what} with result {result} ({where}).")
         case "throttled":
-            text = f"The customer asked us to slow down (result 8) at {receipt}{where}."
-        case "unanswered":
-            text = f"The customer did not answer {receipt}{where}."
+            words = say("The customer asked us to slow down (result 8) at {what} ({where}).")
         case _:
-            text = f"The customer did not take {receipt} in time."
-    return Event(row["at"], "delivery", text + (" No more tries follow." if row["last"] else ""))
+            words = say("The customer did not answer {what} ({where}).")
+    text = say(words, what=what, where=where, result=row["result"], error=retold(row["error"] or ""))
+    ok = row["kind"] == "confirmed"
+    return Event(
+        row["at"], "delivery", joined(text, say("No more tries follow.") if row["last"] and not ok else None), ok
+    )

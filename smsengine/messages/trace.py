@@ -9,13 +9,13 @@ from msgspec.structs import replace
 from smsengine import clock
 from smsengine.access.audit import Actor
 from smsengine.cmpp import stamps
-from smsengine.errors import UserError
+from smsengine.errors import UserError, say
 from smsengine.logs import mask
 from smsengine.messages.actions import audit, node_running
-from smsengine.messages.facts import Q, application_name, load_facts
-from smsengine.messages.outlook import outlook
+from smsengine.messages.facts import Facts, Q, application_name, load_facts
+from smsengine.messages.outlook import commands, outlook
 from smsengine.messages.timeline import Event, timeline
-from smsengine.messages.wording import conceal
+from smsengine.messages.wording import conceal, without_number
 from smsengine.numbers import normalise
 from smsengine.sending.snapshot import Snapshot
 from smsengine.storage.database import Database, Db
@@ -59,7 +59,7 @@ async def trace(
 ) -> Trace:
     """`wanted` is a message's id, a Msg_Id or a mobile number. Naming an actor in `reveal_to` unmasks, and audits."""
     if not 1 <= limit <= MAX_LIMIT:
-        raise UserError(f"The limit must be from 1 to {MAX_LIMIT}.")
+        raise UserError(say("The limit must be from 1 to {n}.", n=MAX_LIMIT))
     number, given_id = read_keyword(wanted)
     async with database.transaction("repeatable_read", readonly=True) as db:
         if given_id is None:
@@ -67,7 +67,11 @@ async def trace(
         else:
             ids = await find_ids(db, given_id, limit + 1)
         running = await node_running(db)
-        stories = [await _story(db, snapshot, message_id, running, reveal_to is not None) for message_id in ids[:limit]]
+        stories = []
+        for message_id in ids[:limit]:
+            facts = await load_facts(db, message_id)
+            stories.append(told := await story(db, snapshot, facts, running, reveal=reveal_to is not None))
+            told.outlook.extend(commands(facts, snapshot))
         unfinished = [
             Unfinished(
                 row["at"],
@@ -79,11 +83,13 @@ async def trace(
             for row in await db.fetch(Q.unfinished, msg_id=given_id, number=number, limit=limit)
         ]
     if not stories and not unfinished:
-        raise UserError(f"No message was sent to {mask(number)}." if number else "No message has this id or Msg_Id.")
+        if number:
+            raise UserError(say("No message was sent to {number}.", number=mask(number)))
+        raise UserError("No message has this id or Msg_Id.")
     if reveal_to:
         async with database.transaction() as db:
-            for subject in [f"message {story.id}" for story in stories] + ["an unfinished message"] * len(unfinished):
-                await audit(db, reveal_to, "reveal", subject)
+            for subject in [str(each.id) for each in stories] + ["unfinished"] * len(unfinished):
+                await audit(db, reveal_to, "revealed", "message", subject)
     return Trace(stories, unfinished, len(ids) > limit)
 
 
@@ -96,7 +102,7 @@ def read_keyword(wanted: str) -> tuple[str | None, int | None]:
         value = int(wanted, 16 if "x" in wanted.lower() else 10)
         if -(2**63) <= value < 2**64:
             return None, stamps.signed(value)
-    raise UserError(f"{wanted[:40]!r} is not a message id, a Msg_Id or a mobile number.")
+    raise UserError(say("{text!r} is not a message id, a Msg_Id or a mobile number.", text=wanted[:40]))
 
 
 async def find_ids(db: Db, given_id: int, limit: int) -> list[int]:
@@ -112,17 +118,14 @@ async def find_ids(db: Db, given_id: int, limit: int) -> list[int]:
     return [row[0] for row in await db.fetch(Q.by_carrier_id, carrier_id=given_id, limit=limit)]
 
 
-async def _story(db: Db, snapshot: Snapshot, message_id: int, running: bool, reveal: bool) -> Story:
-    facts = await load_facts(db, message_id)
+async def story(db: Db, snapshot: Snapshot, facts: Facts, running: bool, *, reveal: bool = False) -> Story:
     message = facts.message
 
     def shown(text: str) -> str:  # a reason may quote the number
-        return (
-            text if reveal else re.sub(f"(?<![0-9]){re.escape(message.address)}(?![0-9])", mask(message.address), text)
-        )
+        return text if reveal else without_number(text, message.address)
 
     return Story(
-        id=message_id,
+        id=message.id,
         status=facts.status,
         application=application_name(snapshot, message.application_id),
         address=shown(message.address),

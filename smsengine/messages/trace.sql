@@ -13,6 +13,10 @@ ORDER BY id DESC LIMIT :limit;
 -- name: by_carrier_id(carrier_id, limit)
 SELECT DISTINCT message_id FROM answers WHERE carrier_id = :carrier_id ORDER BY message_id DESC LIMIT :limit;
 
+-- name: by_client_id(client_id, limit)
+SELECT message_id FROM api_client_ids WHERE owner = ANY (ARRAY(SELECT id FROM applications)) AND client_id = :client_id
+ORDER BY message_id DESC LIMIT :limit;
+
 -- name: unfinished(msg_id, number, limit)
 -- Long messages of which the customer has sent only some parts.
 SELECT application_id, addresses, total, array_agg(number ORDER BY number) AS numbers, id_millis(min(id)) AS at
@@ -48,7 +52,9 @@ SELECT * FROM outbox WHERE message_id = :id;
 SELECT * FROM inbox WHERE message_id = :id ORDER BY id;
 
 -- name: deliveries(id, application_id)
-SELECT * FROM deliveries WHERE application_id = :application_id AND id >= :id AND subject_id = :id ORDER BY id;
+SELECT * FROM deliveries
+WHERE application_id = :application_id AND transport = ANY ('{cmpp,receipt_webhook,uplink_webhook}')
+  AND id >= :id AND subject_id = :id ORDER BY id;
 
 -- name: strays(address, since)
 SELECT * FROM stray_receipts WHERE address = :address AND at >= :since ORDER BY id LIMIT 3;

@@ -1,9 +1,11 @@
 """Times, counts and other people's text, as they are shown."""
 
+import functools
 import re
 import unicodedata
 
 from smsengine import clock
+from smsengine.errors import Sentence, say
 from smsengine.logs import mask
 
 _NUMBER = re.compile(r"(?<![0-9])(?:0086|86)?1[3-9][0-9]{9}(?![0-9])")
@@ -16,14 +18,34 @@ def when(moment: int) -> str:
 
 
 def span(millis: int) -> str:
-    for unit, name in (clock.HOUR, "h"), (clock.MINUTE, "min"), (clock.SECOND, "s"):
+    for unit, words in (clock.HOUR, say("{n} h")), (clock.MINUTE, say("{n} min")), (clock.SECOND, say("{n} s")):
         if millis >= 2 * unit:
-            return f"{millis // unit} {name}"
-    return f"{max(millis, 0)} ms"
+            return say(words, n=millis // unit)
+    return say("{n} ms", n=max(millis, 0))
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+    return say(counting(noun, count != 1), count=count)
+
+
+def counting(noun: str, is_plural: bool) -> str:
+    """The template of a count, as the catalogues list it."""
+    return f"{{count:,}} {noun}{'s' * is_plural}"
+
+
+def joined(*sentences: str | None) -> str:
+    """One after the other, spaced as the reader's language does it."""
+    return functools.reduce(lambda one, more: say("{one} {more}", one=one, more=more), filter(None, sentences))
+
+
+def without_number(text: str, number: str) -> str:
+    """The text with this number masked, in whichever language it comes to be told."""
+    if number not in text:
+        return text
+    if isinstance(text, Sentence) and text.values:
+        values = {key: without_number(v, number) if isinstance(v, str) else v for key, v in text.values.items()}
+        return say(text.template, **values)
+    return re.sub(f"(?<![0-9]){re.escape(number)}(?![0-9])", mask(number), text)
 
 
 def conceal(text: str, otp: bool = False) -> str:

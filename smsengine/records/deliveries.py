@@ -1,15 +1,19 @@
 """Receipts and uplinks on their way to customers: what is still owed, and each try."""
 
-from typing import Literal
+from typing import Final, Literal
 
 from msgspec import Struct
 
 from smsengine.access.inputs import checked
-from smsengine.records.paging import Filter, Id, Page, Q, bounded, source, walk
-from smsengine.records.sources import messages_of
+from smsengine.records.paging import Filter, Id, Page, Proposal, Q, bounded, highest, source, walk
+from smsengine.records.sources import is_large, messages_of
 from smsengine.storage.database import Db
 
 Kind = Literal["receipt", "uplink"]
+Way = Literal["cmpp", "webhook"]
+Fate = Literal["confirmed", "refused", "throttled", "unanswered", "expired"]
+
+MOST_COUNTED: Final = 5000
 
 
 class OwedFilter(Filter, kw_only=True):
@@ -17,19 +21,22 @@ class OwedFilter(Filter, kw_only=True):
 
     application_id: Id | None = None
     kind: Kind | None = None
+    way: Way | None = None
     state: Literal["waiting", "retrying"] | None = None
 
 
 class TryFilter(Filter, kw_only=True):
     application_id: Id | None = None
     kind: Kind | None = None
-    state: Literal["confirmed", "refused", "throttled", "unanswered", "expired"] | None = None
+    way: Way | None = None
+    state: Fate | None = None
 
 
 class Delivery(Struct, frozen=True):
     delivery_id: int
     subject_id: int  # the message or the uplink
-    kind: Kind
+    kind: Literal[Kind, "test"]  # a test event, or a test key's receipt, has no subject to look at
+    transport: str
     state: str
     at: int
     msg_id: int
@@ -48,8 +55,26 @@ class Owed(Delivery, frozen=True):
 
 class Try(Delivery, frozen=True):
     written_at: int | None
-    result: int | None
+    result: int | None  # a webhook's is its HTTP status
+    error: str | None  # why a webhook gave none
     is_last: bool
+
+
+class Debt(Struct, frozen=True):
+    """What one application is owed one way. Only the oldest `MOST_COUNTED` are counted."""
+
+    application_id: int
+    transport: str
+    receipts: int
+    uplinks: int
+    retrying: int
+    since: int
+
+
+async def debts(db: Db) -> list[Debt]:
+    """The longest wait first."""
+    async with bounded(db) as reader:
+        return [Debt(*row) for row in await reader.fetch(Q.debts, most=MOST_COUNTED)]
 
 
 async def owed(db: Db, wanted: OwedFilter) -> Page[Owed]:
@@ -57,18 +82,18 @@ async def owed(db: Db, wanted: OwedFilter) -> Page[Owed]:
     async with bounded(db) as reader:
         found: dict[int, Owed] = {}
 
-        async def propose(low: int, high: int, limit: int) -> list[int]:
+        async def propose(low: int, high: int, limit: int) -> Proposal:
             rows = await reader.fetch(
                 Q.owed, low=low, high=high, limit=limit, application_id=wanted.application_id, kind=wanted.kind,
-                state=wanted.state,
+                state=wanted.state, way=wanted.way,
             )  # fmt: skip
             found.update((row[0], Owed(*row)) for row in rows)
-            return [row[0] for row in rows]
+            return highest([row[0] for row in rows], limit)
 
         async def expand(ids: list[int]) -> list[tuple[int, int, Owed]]:
             return [(id_, 0, found[id_]) for id_ in ids]
 
-        return await walk(wanted, [propose], expand, any_time=True)
+        return await walk(wanted, [propose], expand, any_time=True, brisk=True)
 
 
 async def tried(db: Db, wanted: TryFilter) -> Page[Try]:
@@ -78,17 +103,18 @@ async def tried(db: Db, wanted: TryFilter) -> Page[Try]:
 
         async def expand(ids: list[int]) -> list[tuple[int, int, Try]]:
             rows = await reader.fetch(
-                Q.tries, ids=ids, low=ids[-1], high=ids[0], application_id=application_id, kind=kind, state=state
-            )
+                Q.tries, ids=ids, low=ids[-1], high=ids[0], application_id=application_id, kind=kind, state=state,
+                way=wanted.way,
+            )  # fmt: skip
             return [(row[0], row[1], Try(*row[2:])) for row in rows]
 
-        uplinks = source(reader, Q.uplinks, application_id=application_id, number=None, given_id=None)
+        uplinks = source(reader, Q.uplinks, application_id=application_id, number=None, given_id=None, unclaimed=False)
         if kind == "uplink":
             sources = [uplinks]
-        elif state not in (None, "confirmed"):
-            sources = [source(reader, Q.unconfirmed, state=state, application_id=application_id)]
+        elif state not in (None, "confirmed") and await is_large(reader, wanted, None, application_id):
+            sources = [source(reader, Q.unconfirmed, state=state)]
         elif application_id:
             sources = [*messages_of(reader, None, application_id, is_open=False), uplinks]
         else:
             sources = [source(reader, Q.tried)]
-        return await walk(wanted, sources, expand)
+        return await walk(wanted, sources, expand, brisk=True)

@@ -34,7 +34,6 @@ class Movement(Struct, frozen=True):
     cash_after: int | None
     actor: str | None
     note: str | None
-    key: str  # as `after`, it asks for the rows that follow this one
 
 
 async def ledger(db: Db, wanted: LedgerFilter) -> Page[Movement]:
@@ -45,7 +44,7 @@ async def ledger(db: Db, wanted: LedgerFilter) -> Page[Movement]:
 
         async def expand(ids: list[int]) -> list[tuple[int, int, Movement]]:
             rows = await reader.fetch(Q.movements, ids=ids, low=ids[-1], high=ids[0], kind=kind, number=number, **owner)
-            return [(row[0], row[1], Movement(*row[2:], key=f"{row[0]}.{row[1]}")) for row in rows]
+            return [(row[0], row[1], Movement(*row[2:])) for row in rows]
 
         sources: list[Source] = []
         if number:

@@ -2,12 +2,13 @@
 
 A list walks the ids of its subjects (messages, uplinks, recharges) from the newest down. Cheap *sources* propose ids,
 and the list turns each into the rows that really match, so a source may propose too much but never too little.
+A *brisk* walk stops when its time is up, and says from where to go on.
 """
 
 import contextlib
 import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from typing import Annotated, Any, Final, Generic, TypeVar
+from typing import Annotated, Any, Final, Generic, NamedTuple, TypeVar
 
 import asyncpg
 import trio
@@ -15,7 +16,7 @@ from msgspec import Meta, Struct
 
 from smsengine import clock
 from smsengine.access.inputs import Invalid, require
-from smsengine.errors import UserError
+from smsengine.errors import say
 from smsengine.sending.ids import first_id, moment_of
 from smsengine.storage.database import Database, Db
 from smsengine.storage.queries import Query, load_queries
@@ -25,17 +26,21 @@ Q = load_queries(__file__)
 DEFAULT_RANGE: Final = 30 * clock.DAY
 COUNT_CAP: Final = 500
 SECONDS = 3.0
-_MOST_AT_ONCE: Final = 8000
+BRISK_SECONDS = 0.07  # after this a brisk walk begins no further round
+_MOST_AT_ONCE: Final = 1500
+_SIFTED_AT_ONCE = 40_000
 
 Id = Annotated[int, Meta(ge=1, le=2**31 - 1)]
 Moment = Annotated[int, Meta(ge=0, le=3_900_000_000_000)]  # Unix milliseconds, as far as ids reach
-Keyword = Annotated[str, Meta(max_length=40)]
+Keyword = Annotated[str, Meta(max_length=128)]
 T = TypeVar("T")
 
 
-class TooBroad(UserError):
+class TooBroad(Invalid):
     def __init__(self) -> None:
-        super().__init__("This search takes too long. Narrow it: choose a shorter time, an application or a number.")
+        super().__init__(
+            "", say("This search takes too long. Narrow it: choose a shorter time, an application or a number.")
+        )
 
 
 class Filter(Struct, kw_only=True):
@@ -44,7 +49,7 @@ class Filter(Struct, kw_only=True):
     since: Moment | None = None  # 30 days before `until`
     until: Moment | None = None  # not included
     after: Annotated[str, Meta(max_length=40)] | None = None  # from the page before
-    size: Annotated[int, Meta(ge=1, le=100)] = 50
+    size: Annotated[int, Meta(ge=1, le=COUNT_CAP)] = 50
 
     def ids(self, *, any_time: bool = False) -> tuple[int, int]:
         """The lowest id in the range, and the first beyond it."""
@@ -59,11 +64,17 @@ class Page(Struct, Generic[T], frozen=True):
     rows: list[T]
     after: str | None  # asks for the next page; None on the last
     count: int  # the rows on this page and those that follow
-    is_capped: bool  # there are more than `count`
+    is_capped: bool  # there are more than `count`, or may be
+    searched_to: int | None = None  # if time ran out before the page was full: how far back it got
+
+
+class Proposal(NamedTuple):
+    ids: list[int]
+    floor: int | None  # below this id the source has not had its say; None if it reached the end of the range
 
 
 # Given the lowest id, the first id beyond the range and a limit: the highest distinct ids.
-Source = Callable[[int, int, int], Awaitable[list[int]]]
+Source = Callable[[int, int, int], Awaitable[Proposal]]
 # Given ids: the matching rows, each after its id and a number that orders the rows of that id.
 Expand = Callable[[list[int]], Awaitable[list[tuple[int, int, T]]]]
 
@@ -86,31 +97,55 @@ async def bounded(db: Db) -> AsyncIterator[Db]:
 
 
 def source(db: Db, query: Query, **values: Any) -> Source:
-    async def propose(low: int, high: int, limit: int) -> list[int]:
-        return [row[0] for row in await db.fetch(query, low=low, high=high, limit=limit, **values)]
+    async def propose(low: int, high: int, limit: int) -> Proposal:
+        return highest([row[0] for row in await db.fetch(query, low=low, high=high, limit=limit, **values)], limit)
 
     return propose
 
 
-async def walk(wanted: Filter, sources: Sequence[Source], expand: Expand[T], *, any_time: bool = False) -> Page[T]:
+def highest(ids: list[int], limit: int) -> Proposal:
+    return Proposal(ids, min(ids) if len(ids) == limit else None)
+
+
+def sieve(db: Db, query: Query, **values: Any) -> Source:
+    """For matches that no index finds. It reads a fixed number of messages at a time, however few of them match."""
+
+    async def propose(low: int, high: int, limit: int) -> Proposal:
+        floor = await db.fetchval(Q.stride, low=low, high=high, skip=_SIFTED_AT_ONCE)
+        found = await source(db, query, **values)(floor or low, high, limit)
+        return Proposal(found.ids, found.floor or floor)
+
+    return propose
+
+
+async def walk(
+    wanted: Filter, sources: Sequence[Source], expand: Expand[T], *, any_time: bool = False, brisk: bool = False
+) -> Page[T]:
     low, high = wanted.ids(any_time=any_time)
     start = _read_key(wanted.after) if wanted.after else (high, 0)
-    high, limit = min(high, start[0] + 1), 128
+    high, limit = min(high, start[0] + bool(start[1])), 128
+    deadline = trio.current_time() + BRISK_SECONDS
     found: list[tuple[int, int, T]] = []
     while low < high and len(found) <= COUNT_CAP:
         proposed: set[int] = set()
         floor = low
         for propose in sources:
-            if len(ids := await propose(floor, high, limit)) == limit:
-                floor = min(ids)  # below this, the source has not had its say
-            proposed.update(ids)
+            proposal = await propose(floor, high, limit)
+            floor = proposal.floor or floor
+            proposed.update(proposal.ids)
         if ids := sorted((id_ for id_ in proposed if id_ >= floor), reverse=True):
             rows = [row for row in await expand(ids) if row[:2] < start]
             found += sorted(rows, key=lambda row: row[:2], reverse=True)
         high, limit = floor, min(limit * 3, _MOST_AT_ONCE)
-    page = found[: wanted.size]
-    after = "{}.{}".format(*page[-1][:2]) if len(found) > len(page) else None
-    return Page([row[2] for row in page], after, min(len(found), COUNT_CAP), len(found) > COUNT_CAP)
+        if brisk and trio.current_time() >= deadline:
+            break
+    page, is_cut = found[: wanted.size], low < high
+    shown = [row[2] for row in page]
+    if len(found) > len(page):
+        after = "{}.{}".format(*page[-1][:2])
+        count = min(len(found) - is_cut, COUNT_CAP)  # so that "more than" is true
+        return Page(shown, after, count, len(found) > count)
+    return Page(shown, f"{high}.0" if is_cut else None, len(page), is_cut, moment_of(high) if is_cut else None)
 
 
 def _read_key(after: str) -> tuple[int, int]:

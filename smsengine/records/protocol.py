@@ -1,6 +1,7 @@
-"""The protocol log: a line for each CMPP packet that the facts prove, and never its text.
+"""The protocol log: a line for each packet that the facts prove, and never its text.
 
 A SUBMIT to a carrier appears once it has been answered or given up. Logins and heartbeats are not here.
+An HTTP exchange is one line for each message or event that it carried.
 """
 
 from collections import defaultdict
@@ -11,12 +12,12 @@ from msgspec import Struct
 
 from smsengine.access.inputs import checked
 from smsengine.cmpp.packets import Result
-from smsengine.records.paging import Filter, Keyword, Page, Q, Source, bounded, source, walk
+from smsengine.records.paging import Filter, Keyword, Page, Q, Source, bounded, sieve, source, walk
 from smsengine.records.sources import find_keyword, marked, messages_of
 from smsengine.storage.database import Db, Row
 
 Direction = Literal["from_customer", "to_carrier", "from_carrier", "to_customer"]
-Packet = Literal["SUBMIT", "SUBMIT_RESP", "DELIVER", "DELIVER_RESP"]
+Packet = Literal["SUBMIT", "SUBMIT_RESP", "DELIVER", "DELIVER_RESP", "HTTP_REQUEST", "WEBHOOK"]
 
 # The packets that there are, and where to find those that went wrong: by the projector's marks or by a try's state.
 _MARKS: Final[dict[tuple[Direction, Packet], tuple[str, ...]]] = {
@@ -26,11 +27,14 @@ _MARKS: Final[dict[tuple[Direction, Packet], tuple[str, ...]]] = {
     ("from_carrier", "SUBMIT_RESP"): ("submit_refused",),
     ("from_carrier", "DELIVER"): ("report_failed",),
     ("to_carrier", "DELIVER_RESP"): (),
+    ("from_customer", "HTTP_REQUEST"): ("rejected", "filtered"),
 }
 _STATES: Final[dict[tuple[Direction, Packet], tuple[str, ...]]] = {
     ("to_customer", "DELIVER"): ("refused", "throttled", "unanswered", "expired"),
     ("from_customer", "DELIVER_RESP"): ("refused", "throttled"),
+    ("to_customer", "WEBHOOK"): ("refused", "throttled", "unanswered"),
 }
+_HTTP: Final = ("HTTP_REQUEST", "WEBHOOK")
 # For each kind of exchange: where its request goes, what it is, and where the response goes.
 _EXCHANGES: Final[dict[str, tuple[Direction, Packet, Direction, Packet]]] = {
     "taken": ("from_customer", "SUBMIT", "to_customer", "SUBMIT_RESP"),
@@ -41,10 +45,11 @@ _EXCHANGES: Final[dict[str, tuple[Direction, Packet, Direction, Packet]]] = {
 
 
 class PacketFilter(Filter, kw_only=True):
+    protocol: Literal["cmpp", "http"] | None = None
     direction: Direction | None = None
     packet: Packet | None = None
     result: Literal["ok", "failed"] | None = None
-    keyword: Keyword | None = None  # a number, or an id: ours, the customer's Msg_Id or the carrier's
+    keyword: Keyword | None = None  # a number, or an id: ours, the customer's own or the carrier's
 
 
 class Line(Struct, frozen=True, kw_only=True):
@@ -52,7 +57,7 @@ class Line(Struct, frozen=True, kw_only=True):
     direction: Direction
     packet: Packet
     ok: bool  # a request is not if it was refused or unanswered, or reports a failure
-    result: int | None  # the response's; None if none came
+    result: int | None  # the response's, or a webhook's HTTP status; None if none came
     millis: int | None  # how long the peer took to respond
     subject_id: int
     is_uplink: bool
@@ -64,7 +69,9 @@ class Line(Struct, frozen=True, kw_only=True):
     msg_id: int | None  # as on that link; signed, as stored
     sequence: int | None
     part: int | None
-    stat: str | None
+    stat: str | None  # a receipt's, or why an HTTP request's message was refused
+    client_id: str | None
+    error: str | None  # why a webhook gave no status
 
 
 async def packets(db: Db, wanted: PacketFilter) -> Page[Line]:
@@ -73,7 +80,9 @@ async def packets(db: Db, wanted: PacketFilter) -> Page[Line]:
     kinds = [
         (direction, packet)
         for direction, packet in (*_MARKS, *_STATES)
-        if wanted.direction in (None, direction) and wanted.packet in (None, packet)
+        if wanted.direction in (None, direction)
+        and wanted.packet in (None, packet)
+        and wanted.protocol in (None, "http" if packet in _HTTP else "cmpp")
     ]
     async with bounded(db) as reader:
 
@@ -89,27 +98,38 @@ async def packets(db: Db, wanted: PacketFilter) -> Page[Line]:
             ]
 
         sources: list[Source] = []
-        given_id = None
+        number = None
+        any_uplink = {"application_id": None, "number": None, "given_id": None, "unclaimed": False}
         if keyword:
-            number, given_id, messages = await find_keyword(reader, keyword)
-            sources = [messages, source(reader, Q.uplinks, application_id=None, number=number, given_id=given_id)]
+            number, given_id, sources = await find_keyword(reader, keyword)
+            if number or given_id is not None:
+                sources.append(source(reader, Q.uplinks, **any_uplink | {"number": number, "given_id": given_id}))
         elif wanted.result == "failed":
             sources = marked(reader, sorted({mark for kind in kinds for mark in _MARKS.get(kind, ())}), None, None)
             for state in sorted({state for kind in kinds for state in _STATES.get(kind, ())}):
-                sources.append(source(reader, Q.unconfirmed, state=state, application_id=None))
-        elif kinds and all(kind in _STATES for kind in kinds):
-            sources = [source(reader, Q.tried)]
+                sources.append(source(reader, Q.unconfirmed, state=state))
+        elif kinds and all(kind in _STATES or kind[1] in _HTTP for kind in kinds):
+            if any(kind in _STATES for kind in kinds):
+                sources.append(source(reader, Q.tried))
+            if ("from_customer", "HTTP_REQUEST") in kinds:
+                sources.append(sieve(reader, Q.over_http))
         elif kinds:
-            uplinks = source(reader, Q.uplinks, application_id=None, number=None, given_id=None)
-            sources = [*messages_of(reader, None, None), uplinks]
-        return await walk(wanted, sources, expand, any_time=given_id is not None)
+            sources = [*messages_of(reader, None, None), source(reader, Q.uplinks, **any_uplink)]
+        return await walk(wanted, sources, expand, any_time=bool(keyword) and not number, brisk=True)
 
 
 def _lines(row: Row) -> Iterator[Line]:
     shared: dict[str, Any] = dict(row)
-    out, request, back, response = _EXCHANGES[shared.pop("exchange")]
+    exchange, is_confirmed = shared.pop("exchange"), shared.pop("is_confirmed")
     asked_at, answered_at = shared.pop("asked_at"), shared.pop("answered_at")
     shared["millis"] = None if None in (asked_at, answered_at, row["result"]) else answered_at - asked_at
+    if exchange == "requested":
+        yield Line(at=asked_at, direction="from_customer", packet="HTTP_REQUEST", ok=row["stat"] is None, **shared)
+        return
+    if exchange == "posted":
+        yield Line(at=asked_at, direction="to_customer", packet="WEBHOOK", ok=is_confirmed, **shared)
+        return
+    out, request, back, response = _EXCHANGES[exchange]
     is_taken = row["result"] == Result.OK
     is_good = is_taken and row["stat"] in (None, "DELIVRD", "ACCEPTD")
     yield Line(at=asked_at or answered_at, direction=out, packet=request, ok=is_good, **shared)

@@ -17,6 +17,18 @@ WHERE id >= :low AND id < :high AND (:text::text IS NULL OR strpos(content, :tex
   AND (:application_id::integer IS NULL OR application_id = :application_id)
 ORDER BY id DESC LIMIT :limit;
 
+-- name: over_http(low, high, limit)
+SELECT id FROM messages WHERE id >= :low AND id < :high AND source = 'api' ORDER BY id DESC LIMIT :limit;
+
+-- name: stride(low, high, skip)
+SELECT id FROM messages WHERE id >= :low AND id < :high ORDER BY id DESC OFFSET :skip LIMIT 1;
+
+-- name: share(first, last, tenant_id, application_id)
+SELECT coalesce(sum(messages) FILTER (WHERE (:tenant_id::integer IS NULL OR tenant_id = :tenant_id)
+                                        AND (:application_id::integer IS NULL OR application_id = :application_id)), 0),
+       coalesce(sum(messages), 0)
+FROM daily_totals WHERE day BETWEEN :first AND :last;
+
 -- name: marked(mark, tenant_id, application_id, channel_id, low, high, limit)
 -- A minute at a time, newest first, until there are enough. The recursion gives the order: a sort would read them all.
 WITH RECURSIVE marks AS NOT MATERIALIZED (
@@ -61,27 +73,31 @@ WHERE recharge_place(at, id) >= :low AND recharge_place(at, id) < :high
   AND (:kind::text IS NULL OR (amount > 0) = (:kind = 'recharge'))
 ORDER BY place DESC LIMIT :limit;
 
--- name: uplinks(application_id, number, given_id, low, high, limit)
+-- name: uplinks(application_id, number, given_id, unclaimed, low, high, limit)
 SELECT id FROM uplinks
 WHERE id >= :low AND id < :high AND (:application_id::integer IS NULL OR application_id = :application_id)
   AND (:number::text IS NULL OR address = :number) AND (:given_id::bigint IS NULL OR id = :given_id)
+  AND (NOT :unclaimed OR application_id IS NULL)
 ORDER BY id DESC LIMIT :limit;
+
+-- name: whole_uplinks(ids, text, channel_id, status)
+SELECT * FROM uplinks
+WHERE id = ANY (:ids) AND (:text::text IS NULL OR strpos(text, :text) > 0)
+  AND (:channel_id::integer IS NULL OR channel_id = :channel_id) AND (:status::text IS NULL OR status = :status);
 
 -- name: tried(low, high, limit)
 SELECT DISTINCT subject_id FROM delivery_attempts WHERE subject_id >= :low AND subject_id < :high
 ORDER BY subject_id DESC LIMIT :limit;
 
--- name: unconfirmed(state, application_id, low, high, limit)
+-- name: unconfirmed(state, low, high, limit)
 SELECT DISTINCT subject_id FROM delivery_attempts
 WHERE kind <> 'confirmed' AND kind = :state AND subject_id >= :low AND subject_id < :high
-  AND (:application_id::integer IS NULL OR :application_id = coalesce(
-      (SELECT application_id FROM messages WHERE id = subject_id AND id >= :low AND id < :high),
-      (SELECT application_id FROM uplinks WHERE id = subject_id)))
 ORDER BY subject_id DESC LIMIT :limit;
 
 -- name: messages(ids, low, high, number, text, tenant_id, application_id, channel_id, status, is_open)
--- Here and below, OFFSET 0 keeps each look-up to the one day that holds the id.
-SELECT m.id, id_millis(m.id), m.msg_id, m.tenant_id, t.name, m.application_id, a.name, m.address, m.content, m.class,
+-- Here and below, OFFSET 0 keeps each look-up to the one day that holds the id. A channel test has no tenant.
+SELECT m.id, id_millis(m.id), m.msg_id, m.source, m.client_id, m.tenant_id, coalesce(t.name, ''), m.application_id,
+       coalesce(a.name, ''), m.address, m.content, m.class,
        m.carrier, m.province, m.units, m.amount, s.status, s.stat, s.reason, s.money, s.attempt, s.at, s.channel_id,
        c.name
 FROM unnest(:ids::bigint[]) wanted (id)
@@ -97,7 +113,7 @@ CROSS JOIN LATERAL (
     UNION ALL SELECT status, stat, reason, money, attempt, NULL, channel_id FROM outbox WHERE message_id = m.id
     LIMIT 1
 ) s
-JOIN tenants t ON t.id = m.tenant_id JOIN applications a ON a.id = m.application_id
+LEFT JOIN tenants t ON t.id = m.tenant_id LEFT JOIN applications a ON a.id = m.application_id
 LEFT JOIN channels c ON c.id = s.channel_id
 WHERE (:status::text IS NULL OR s.status = :status) AND (:is_open::boolean IS NULL OR (s.at IS NULL) = :is_open)
   AND (:channel_id::integer IS NULL OR s.channel_id = :channel_id OR EXISTS (
@@ -124,21 +140,35 @@ SELECT recharge_place(r.at, r.id), r.id, id_millis(recharge_place(r.at, r.id)),
        NULL, r.id, r.cash_after, r.actor, r.note
 FROM recharges r JOIN tenants t ON t.id = r.tenant_id WHERE recharge_place(r.at, r.id) = ANY (:ids);
 
--- name: owed(application_id, kind, state, low, high, limit)
-SELECT d.id, d.subject_id, CASE WHEN d.stat IS NULL THEN 'uplink' ELSE 'receipt' END,
-       CASE WHEN d.tries > 0 THEN 'retrying' ELSE 'waiting' END, id_millis(d.id), d.msg_id, d.address, d.tries,
-       t.id, t.name, a.id, a.name, d.stat, d.due_at
-FROM applications a JOIN tenants t ON t.id = a.tenant_id, LATERAL (
-    SELECT * FROM deliveries WHERE application_id = a.id AND id >= :low AND id < :high
-      AND (:kind::text IS NULL OR (stat IS NULL) = (:kind = 'uplink'))
+-- name: debts(most)
+SELECT a.id, w.transport, count(d.stat), count(*) - count(d.stat), count(*) FILTER (WHERE d.tries > 0),
+       id_millis(min(d.id))
+FROM applications a, unnest('{cmpp,receipt_webhook,uplink_webhook}'::text[]) w (transport), LATERAL (
+    SELECT id, stat, tries FROM deliveries WHERE application_id = a.id AND transport = w.transport AND address <> ''
+    ORDER BY id LIMIT :most
+) d
+GROUP BY 1, 2 ORDER BY min(d.id);
+
+-- name: owed(application_id, kind, way, state, low, high, limit)
+SELECT d.id, d.subject_id,
+       CASE WHEN d.address = '' OR EXISTS (SELECT FROM test_messages WHERE id = d.subject_id OFFSET 0) THEN 'test'
+            WHEN d.stat IS NULL THEN 'uplink' ELSE 'receipt' END,
+       d.transport, CASE WHEN d.tries > 0 THEN 'retrying' ELSE 'waiting' END, id_millis(d.id), d.msg_id, d.address,
+       d.tries, t.id, t.name, a.id, a.name, d.stat, d.due_at
+FROM applications a JOIN tenants t ON t.id = a.tenant_id,
+unnest('{cmpp,receipt_webhook,uplink_webhook}'::text[]) w (transport), LATERAL (
+    SELECT * FROM deliveries WHERE application_id = a.id AND transport = w.transport AND id >= :low AND id < :high
+      AND (:kind::text IS NULL OR address <> '' AND (stat IS NULL) = (:kind = 'uplink'))
       AND (:state::text IS NULL OR (tries > 0) = (:state = 'retrying'))
     ORDER BY id DESC LIMIT :limit
 ) d
-WHERE :application_id::integer IS NULL OR a.id = :application_id ORDER BY d.id DESC LIMIT :limit;
+WHERE (:application_id::integer IS NULL OR a.id = :application_id)
+  AND (:way::text IS NULL OR (w.transport = 'cmpp') = (:way = 'cmpp'))
+ORDER BY d.id DESC LIMIT :limit;
 
--- name: tries(ids, low, high, application_id, kind, state)
-SELECT wanted.id, d.place, d.delivery_id, wanted.id, s.kind, d.kind, d.at, d.msg_id, s.address, d.try, t.id, t.name,
-       a.id, a.name, d.written_at, d.result, d.last
+-- name: tries(ids, low, high, application_id, kind, way, state)
+SELECT wanted.id, d.place, d.delivery_id, wanted.id, s.kind, d.transport, d.kind, d.at, d.msg_id, s.address, d.try,
+       t.id, t.name, a.id, a.name, d.written_at, d.result, d.error, d.last
 FROM unnest(:ids::bigint[]) wanted (id)
 CROSS JOIN LATERAL (
     SELECT 'receipt' AS kind, application_id, address FROM messages WHERE id = wanted.id AND id BETWEEN :low AND :high
@@ -150,31 +180,32 @@ CROSS JOIN LATERAL (
 ) d
 JOIN applications a ON a.id = s.application_id JOIN tenants t ON t.id = a.tenant_id
 WHERE (:application_id::integer IS NULL OR a.id = :application_id) AND (:kind::text IS NULL OR s.kind = :kind)
-  AND (:state::text IS NULL OR d.kind = :state);
+  AND (:state::text IS NULL OR d.kind = :state) AND (:way::text IS NULL OR (d.transport = 'cmpp') = (:way = 'cmpp'));
 
 -- name: exchanges(ids, low, high, each_number)
 -- A request and its response to a row.
 WITH subjects AS MATERIALIZED (
     SELECT s.* FROM unnest(:ids::bigint[]) wanted (id), LATERAL (
-        SELECT id, false AS is_uplink, address, application_id, connection, sequence,
+        SELECT id, false AS is_uplink, address, application_id, connection, sequence, source, client_id,
                CASE WHEN source = 'cmpp' THEN coalesce(part_ids, ARRAY[msg_id]) END AS msg_ids, NULL::integer AS channel_id
         FROM messages WHERE id = wanted.id AND id BETWEEN :low AND :high
         UNION ALL
         -- Only the first packet's Msg_Id is kept.
-        SELECT id, true, address, application_id, NULL, NULL,
+        SELECT id, true, address, application_id, NULL, NULL, NULL, NULL,
                carrier_id || array_fill(NULL::bigint, ARRAY[greatest(parts - missing - 1, 0)]), channel_id
         FROM uplinks WHERE id = wanted.id LIMIT 1
     ) s
 )
 SELECT s.id AS subject_id, s.is_uplink, s.address, s.application_id, a.name AS application, c.name AS channel,
-       e.exchange, e.asked_at, e.answered_at, e.result, e.channel_id, e.msg_id, e.sequence, e.part, e.stat
+       e.exchange, e.asked_at, e.answered_at, e.result, e.channel_id, e.msg_id, e.sequence, e.part, e.stat,
+       s.client_id, e.error, e.is_confirmed
 FROM subjects s CROSS JOIN LATERAL (
     SELECT 1 AS stage, CASE WHEN s.is_uplink THEN 'heard' ELSE 'taken' END AS exchange, id_millis(s.id) AS asked_at,
            NULL::bigint AS answered_at,
            CASE WHEN EXISTS (SELECT FROM outcomes WHERE message_id = s.id AND message_id BETWEEN :low AND :high
                              AND stat = 'DAYLIMT' AND attempt = 0 OFFSET 0) THEN 8 ELSE 0 END::bigint AS result,
            s.channel_id, p.msg_id, CASE WHEN cardinality(s.msg_ids) = 1 THEN s.sequence END AS sequence,
-           p.part::integer, NULL AS stat
+           p.part::integer, NULL AS stat, NULL AS error, NULL::boolean AS is_confirmed
     FROM unnest(s.msg_ids) WITH ORDINALITY p (msg_id, part)
     -- One SUBMIT to many numbers makes messages in a row, and is listed with the first.
     WHERE :each_number OR (
@@ -182,15 +213,22 @@ FROM subjects s CROSS JOIN LATERAL (
         WHERE id < s.id AND id > s.id - (1::bigint << 32) AND id BETWEEN :low - (1::bigint << 32) AND :high
         ORDER BY id DESC LIMIT 1) IS NOT TRUE
     UNION ALL
-    SELECT 2, 'sent', written_at, at, result, channel_id, carrier_id, sequence, part, NULL FROM (
+    SELECT 1, 'requested', id_millis(s.id), NULL, NULL, NULL, NULL, NULL, NULL,
+           (SELECT stat FROM outcomes WHERE message_id = s.id AND message_id BETWEEN :low AND :high AND money = 'none'),
+           NULL, NULL
+    WHERE s.source = 'api'
+    UNION ALL
+    SELECT 2, 'sent', written_at, at, result, channel_id, carrier_id, sequence, part, NULL, NULL, NULL FROM (
         SELECT *, count(result) OVER (PARTITION BY attempt, part, sequence) AS responses FROM answers
         WHERE message_id = s.id AND message_id BETWEEN :low AND :high AND kind NOT IN ('unsent', 'inferred')
     ) answered WHERE kind <> 'lost' OR responses = 0
     UNION ALL
-    SELECT 3, 'heard', at, NULL, 0, channel_id, carrier_id, NULL, part, stat FROM receipts
+    SELECT 3, 'heard', at, NULL, 0, channel_id, carrier_id, NULL, part, stat, NULL, NULL FROM receipts
     WHERE message_id = s.id AND message_id BETWEEN :low AND :high
     UNION ALL
-    SELECT 4, 'told', written_at, at, result, NULL, msg_id, sequence, NULL, NULL FROM delivery_attempts
+    SELECT 4, CASE transport WHEN 'cmpp' THEN 'told' ELSE 'posted' END, written_at, at, result, NULL,
+           nullif(msg_id, 0), sequence, NULL, NULL, error, kind = 'confirmed'
+    FROM delivery_attempts
     WHERE subject_id = s.id AND subject_id BETWEEN :low AND :high AND written_at IS NOT NULL
 ) e
 LEFT JOIN applications a ON a.id = s.application_id LEFT JOIN channels c ON c.id = e.channel_id

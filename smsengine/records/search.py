@@ -6,8 +6,8 @@ from msgspec import Meta, Struct
 
 from smsengine import clock
 from smsengine.access.inputs import checked, require
-from smsengine.records.paging import Filter, Id, Keyword, Page, Q, bounded, source, walk
-from smsengine.records.sources import find_keyword, messages_of, read_number
+from smsengine.records.paging import Filter, Id, Keyword, Page, Q, bounded, sieve, source, walk
+from smsengine.records.sources import find_keyword, is_large, messages_of, read_number
 from smsengine.storage.database import Db
 
 OPEN: Final = ("open", "scheduled", "queued", "submitted", "unknown")
@@ -20,7 +20,7 @@ Status = Literal[
 
 
 class MessageFilter(Filter, kw_only=True):
-    id: Keyword | None = None  # ours, the customer's Msg_Id or the carrier's; found however old
+    id: Keyword | None = None  # ours, the customer's own or the carrier's; found however old
     number: Keyword | None = None
     text: Annotated[str, Meta(max_length=200)] | None = None  # contained as written
     tenant_id: Id | None = None
@@ -33,6 +33,8 @@ class Found(Struct, frozen=True):
     id: int
     at: int
     msg_id: int | None  # signed, as stored
+    source: str
+    client_id: str | None
     tenant_id: int
     tenant: str
     application_id: int
@@ -74,13 +76,13 @@ async def search(db: Db, wanted: MessageFilter) -> Page[Found]:
             return [(row[0], 0, Found(*row)) for row in rows]
 
         if given_id:
-            sources = [(await find_keyword(reader, given_id))[2]]
+            sources = (await find_keyword(reader, given_id))[2]
         elif number:
             sources = [source(reader, Q.to_number, number=number)]
-        elif text and is_brief and wanted.status in (None, "delivered"):
-            sources = [source(reader, Q.scanned, text=text, **owner)]
+        elif text and wanted.status in (None, "delivered") and await is_large(reader, wanted, **owner):
+            sources = [sieve(reader, Q.scanned, text=text, **owner)]
         else:
             sources = messages_of(
                 reader, wanted.tenant_id, wanted.application_id, wanted.channel_id, status, is_open=is_open
             )
-        return await walk(wanted, sources, expand, any_time=bool(given_id))
+        return await walk(wanted, sources, expand, any_time=bool(given_id), brisk=True)

@@ -5,14 +5,16 @@ from collections.abc import Sequence
 
 from smsengine import clock
 from smsengine.access.inputs import Invalid
-from smsengine.messages import trace
+from smsengine.errors import UserError
+from smsengine.messages import facts, trace
 from smsengine.numbers import normalise
-from smsengine.records.paging import Q, Source, source
-from smsengine.sending.ids import first_id
+from smsengine.records.paging import Filter, Q, Source, source
+from smsengine.sending.ids import first_id, moment_of
 from smsengine.storage.database import Db
 
 _FRESH = 15 * clock.SECOND  # messages this young are read from the facts, since the projector may not have them yet
 _MOST_FOR_ONE_ID = 1000
+_LOOK_UP_COST = 25  # finding one message by its id takes as long as reading through this many
 
 
 def read_number(written: str | None) -> str | None:
@@ -23,12 +25,27 @@ def read_number(written: str | None) -> str | None:
     raise Invalid("number", "expected a whole mobile number")
 
 
-async def find_keyword(db: Db, keyword: str) -> tuple[str | None, int | None, Source]:
-    """The number or the id that was written, and its messages. An id is ours, a customer's Msg_Id or a carrier's."""
-    number, given_id = trace.read_keyword(keyword)
-    if given_id is None:
-        return number, None, source(db, Q.to_number, number=number)
-    return None, given_id, source(db, Q.among, ids=await trace.find_ids(db, given_id, _MOST_FOR_ONE_ID))
+async def find_keyword(db: Db, keyword: str) -> tuple[str | None, int | None, list[Source]]:
+    """The number or the id that was written, and its messages.
+
+    An id is ours, a customer's Msg_Id, a carrier's, or the one that an HTTP customer gave.
+    """
+    try:
+        number, given_id = trace.read_keyword(keyword)
+    except UserError:
+        number = given_id = None
+    ids = [row[0] for row in await db.fetch(facts.Q.by_client_id, client_id=keyword, limit=_MOST_FOR_ONE_ID)]
+    if given_id is not None:
+        ids += await trace.find_ids(db, given_id, _MOST_FOR_ONE_ID)
+    by_number = [source(db, Q.to_number, number=number)] if number else []
+    return number, given_id, [source(db, Q.among, ids=ids), *by_number]
+
+
+async def is_large(db: Db, wanted: Filter, tenant_id: int | None, application_id: int | None) -> bool:
+    """Whether so much of the traffic is theirs that reading through everyone's beats looking theirs up."""
+    first, last = (clock.day_of(moment_of(id_)) for id_ in wanted.ids())
+    own, total = await db.fetchrow(Q.share, first=first, last=last, tenant_id=tenant_id, application_id=application_id)
+    return bool(own * _LOOK_UP_COST >= total)
 
 
 def marked(

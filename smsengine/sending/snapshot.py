@@ -67,6 +67,11 @@ class Channel(Struct, frozen=True, kw_only=True):
     breaker_silence_seconds: float = 300  # without any receipt; 0 for a carrier that sends none
     breaker_rest_seconds: float = 30
 
+    @property
+    def gateway(self) -> tuple[str, int, str, str]:
+        """The same for siblings: channels that log in to one gateway as one account, which it cannot tell apart."""
+        return self.host, self.port, self.account, self.version
+
 
 class Member(Struct, frozen=True, kw_only=True):
     channel_id: int
@@ -140,18 +145,34 @@ class Application(Struct, frozen=True, kw_only=True):
     http: HttpAccess | None = None  # None while it is off
 
 
+# The sender of operators' test messages, which has no row anywhere. With no groups it cannot fail over.
+CHANNEL_TEST = Application(
+    id=0,
+    tenant=Tenant(id=0, name="platform"),
+    name="channel test",
+    message_class="notice",
+    priority=True,
+    price=0,
+    validity_seconds=600,
+    rate=30,
+    cmpp_enabled=False,
+    account="",
+    password="",
+)
+
 # A check is pure and reads no database. It may fill in what it finds (signature, template, class, extension).
 Check = Callable[[Message, Application], Refusal | None]
 
 
 class Snapshot(Struct, frozen=True, kw_only=True):
-    applications: Mapping[int, Application]
-    accounts: Mapping[str, Application]  # the same, by CMPP account
-    channels: Mapping[int, Channel]
+    applications: Mapping[int, Application]  # CHANNEL_TEST too
+    accounts: Mapping[str, Application]  # the customers', by CMPP account
+    channels: Mapping[int, Channel]  # deleted ones too, inactive, since late receipts and traces name them
     filings: Mapping[int, frozenset[int]]  # a signature's id to the channels on which it is approved
     locate: Callable[[str], tuple[Carrier, str | None]]  # a number's carrier and province
     checks: tuple[Check, ...]  # on admission, in order
     rechecks: tuple[Check, ...]  # before an attempt, if the configuration has changed since
+    risk_checks: tuple[Check, ...] = ()  # those of them that hold for any sender: words and blocklists
     normal_paused: bool = False
     credentials: Mapping[str, Credential]  # by key
     find_template: Callable[[int, str], str | None]  # the content of an application's approved template, by name

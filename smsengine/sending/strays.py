@@ -147,6 +147,4 @@ class Strays(Keeper):
         return self._account(stray.channel_id), stray.address, stray.carrier_id
 
     def _account(self, channel_id: int) -> object:
-        """Channels that log in to the same gateway as the same account are siblings: it cannot tell them apart."""
-        channel = self._outbox.router.snapshot.channels[channel_id]
-        return channel.host, channel.port, channel.account, channel.version
+        return self._outbox.router.snapshot.channels[channel_id].gateway

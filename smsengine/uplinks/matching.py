@@ -37,9 +37,9 @@ class Directory:
                     self._numbers[self.gateway(channel_id), number][application.id] = application
 
     def gateway(self, channel_id: int) -> object:
-        """The same for sibling channels, between which a carrier does not distinguish."""
+        """A channel that is gone has no siblings."""
         channel = self.snapshot.channels.get(channel_id)
-        return (channel.host, channel.port, channel.account, channel.version) if channel else channel_id
+        return channel.gateway if channel else channel_id
 
     def match(self, uplink: Uplink, traffic: Sequence[Sent]) -> None:
         """Fill in the uplink's owner, or its candidates and hints. `traffic` is the handset's, newest first."""

@@ -54,12 +54,24 @@ FROM asked, LATERAL (
            m.id, m.application_id, a.channel_id, a.sender, m.src_id, m.service_id, a.at
     FROM messages m, LATERAL (SELECT * FROM attempts WHERE message_id = m.id OFFSET 0) a
     WHERE m.address = asked.address COLLATE "C" AND m.id >= first_id(asked.until - :earliest::bigint)
+      AND m.application_id <> 0  -- a channel test has no customer to reply to
       AND a.at BETWEEN asked.until - :window::bigint AND asked.until
       AND (SELECT coalesce(bool_or(kind IN ('accepted', 'inferred', 'lost')), true) FROM answers
            WHERE message_id = m.id AND attempt = a.attempt AND kind <> 'throttled')
     ORDER BY m.application_id, a.sender, a.channel_id, a.at DESC, m.id DESC
 ) s
 ORDER BY s.at DESC, s.id DESC;
+
+-- name: uplink(id)
+SELECT * FROM uplinks WHERE id = :id;
+
+-- name: hints(ids)
+SELECT m.id, m.application_id, m.content, m.class,
+       (SELECT sender FROM attempts WHERE message_id = m.id ORDER BY attempt DESC LIMIT 1)
+FROM messages m WHERE m.id = ANY (:ids) ORDER BY m.id DESC;
+
+-- name: count_unclaimed(since)
+SELECT count(*) FROM (SELECT FROM uplinks WHERE application_id IS NULL AND id >= first_id(:since) LIMIT 99999) few;
 
 -- name: lock_uplink(id)
 SELECT * FROM uplinks WHERE id = :id FOR UPDATE;
@@ -82,7 +94,7 @@ ORDER BY id DESC LIMIT :limit;
 -- An uplink is delivered once each of its packets has been confirmed.
 WITH queued AS MATERIALIZED (
     SELECT DISTINCT subject_id FROM deliveries
-    WHERE application_id = :application_id AND id >= first_id(day_start(:day)) AND stat IS NULL
+    WHERE application_id = :application_id AND transport = 'cmpp' AND id >= first_id(day_start(:day)) AND stat IS NULL
 ), judged AS (
     SELECT u.msg_ids <@ ARRAY(SELECT msg_id FROM delivery_attempts WHERE subject_id = u.id AND kind = 'confirmed')
                AS delivered,

@@ -5,12 +5,14 @@ from typing import Final
 
 from smsengine import clock
 from smsengine.access.audit import Actor
-from smsengine.errors import UserError
-from smsengine.messages.actions import audit
+from smsengine.access.inputs import Conflict, Missing, require
+from smsengine.errors import say
+from smsengine.messages import deliveries
+from smsengine.messages.actions import audit, within
 from smsengine.messages.deliveries import Resent, owe, owe_again
 from smsengine.sending.admission import FURTHEST_SCHEDULE, LONGEST_VALIDITY
 from smsengine.sending.snapshot import Snapshot
-from smsengine.storage.database import Database, Db
+from smsengine.storage.database import Db
 from smsengine.storage.queries import load_queries
 from smsengine.uplinks.matching import Directory, Sent
 from smsengine.uplinks.uplink import Uplink, packets
@@ -56,22 +58,25 @@ async def find(
     return [Uplink(*row) for row in rows]
 
 
-async def reveal(database: Database, actor: Actor, uplinks: list[Uplink]) -> None:
+async def reveal(database: Db, actor: Actor, uplinks: list[Uplink]) -> None:
     """Call before showing an operator these uplinks unmasked."""
-    async with database.transaction() as db:
-        await audit(db, actor, "reveal", "uplinks", ids=[str(uplink.id) for uplink in uplinks])
+    async with within(database) as db:
+        for uplink in uplinks:
+            await audit(db, actor, "revealed", "uplink", uplink.id)
 
 
-async def claim(database: Database, snapshot: Snapshot, actor: Actor, uplink_id: int, application_id: int) -> Uplink:
+async def claim(database: Db, snapshot: Snapshot, actor: Actor, uplink_id: int, application_id: int) -> Uplink:
     """Give an ambiguous or unmatched uplink to an application, which need not be among its candidates."""
-    if not (application := snapshot.applications.get(application_id)):
-        raise UserError(f"There is no application {application_id}.")
-    async with database.transaction() as db:
+    unknown = say("There is no application {id}.", id=application_id)
+    require(application_id in snapshot.applications, "application_id", unknown)
+    application = snapshot.applications[application_id]
+    async with within(database) as db:
         uplink = await _hold(db, uplink_id)
         if uplink.application_id is not None:
             owner = snapshot.applications.get(uplink.application_id)
-            raise UserError(f"Uplink {uplink_id} already belongs to {owner.name if owner else 'another application'}.")
-        await audit(db, actor, "claim", f"uplink {uplink_id}", application_id=application_id, was=uplink.status)
+            name = owner.name if owner else f"#{uplink.application_id}"
+            raise Conflict("", say("Uplink {id} already belongs to {name}.", id=uplink_id, name=name))
+        await audit(db, actor, "claimed", "uplink", uplink_id, application_id=application_id, was=uplink.status)
         Directory(snapshot).give(uplink, application, (await recent_traffic(db, [uplink]))[0])
         uplink.status = "claimed"
         await owe(db, packets(uplink, application))
@@ -79,15 +84,29 @@ async def claim(database: Database, snapshot: Snapshot, actor: Actor, uplink_id:
     return uplink
 
 
-async def resend(database: Database, snapshot: Snapshot, actor: Actor, uplink_id: int) -> Resent:
-    async with database.transaction() as db:
+async def resend(database: Db, snapshot: Snapshot, actor: Actor, uplink_id: int) -> Resent:
+    async with within(database) as db:
         uplink = await _hold(db, uplink_id)
         if uplink.application_id is None:
-            raise UserError(f"Uplink {uplink_id} is {uplink.status}: claim it for an application first.")
-        resent = await owe_again(db, packets(uplink, snapshot.applications[uplink.application_id]))
+            words = say("Uplink {id} is {status}: claim it for an application first.")
+            raise Conflict("", say(words, id=uplink_id, status=say(uplink.status)))
+        application = snapshot.applications.get(uplink.application_id)
+        resent = await owe_again(db, packets(uplink, application) if application else [])
         await _save(db, uplink)
-        await audit(db, actor, "resend", f"uplink {uplink_id}")
+        await audit(db, actor, "resent", "uplink", uplink_id)
     return resent
+
+
+async def resend_either(db: Db, snapshot: Snapshot, actor: Actor, subject_id: int) -> Resent:
+    """An uplink, or a message's receipts: the two share one run of ids."""
+    again = resend if await db.fetchrow(Q.uplink, id=subject_id) else deliveries.resend
+    return await again(db, snapshot, actor, subject_id)
+
+
+async def read(db: Db, uplink_id: int) -> Uplink:
+    if not 0 < uplink_id < 2**63 or not (row := await db.fetchrow(Q.uplink, id=uplink_id)):
+        raise Missing("", say("There is no uplink {id}.", id=uplink_id))
+    return Uplink(*row)
 
 
 async def counts(db: Db, application_id: int, day: int, service_id: str | None) -> tuple[int, int, int]:
@@ -99,9 +118,8 @@ async def counts(db: Db, application_id: int, day: int, service_id: str | None) 
 
 
 async def _hold(db: Db, uplink_id: int) -> Uplink:
-    if not 0 < uplink_id < 2**63 or not (row := await db.fetchrow(Q.lock_uplink, id=uplink_id)):
-        raise UserError(f"There is no uplink {uplink_id}.")
-    return Uplink(*row)
+    await read(db, uplink_id)
+    return Uplink(*await db.fetchrow(Q.lock_uplink, id=uplink_id))
 
 
 async def _save(db: Db, uplink: Uplink) -> None:

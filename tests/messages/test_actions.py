@@ -16,7 +16,7 @@ async def test_a_request_made_twice_is_stored_once_and_waits_for_a_node(world):
     first = await actions.cancel(world.db, world.actor, message_id, " wrong\n number 13900139000")
     assert await actions.cancel(world.db, world.actor, message_id, "again") == first
     assert await inbox(world) == [(message_id, "cancel", "wrong number 13900139000")]
-    assert await world.audited() == [("cancel request", f"message {message_id}")] * 2
+    assert await world.audited() == [("cancelled", "message", str(message_id))] * 2
     assert "13900139000" not in await world.db.fetchval("SELECT string_agg(detail::text, '') FROM audit_log")
     assert not await actions.acted_on(world.db, first)
 

@@ -58,4 +58,4 @@ async def test_an_ambiguous_uplink_is_listed_and_claimed(world, run):
     assert "no application 'nobody'" in await run("uplinks", "claim", uplink_id, "nobody", status=1)
     assert "now belongs to south/taxi" in await run("uplinks", "claim", uplink_id, "taxi")
     assert NUMBER in await run("uplinks", "list", "--application", "south/taxi", "--reveal")
-    assert [kind for kind, _ in await world.audited()] == ["claim", "reveal"]
+    assert [verb for verb, *_ in await world.audited()] == ["claimed", "revealed"]

@@ -61,7 +61,7 @@ async def test_numbers_and_codes_are_masked_unless_revealed_which_is_audited(wor
     assert await world.audited() == []
     [story] = (await trace(world.db, world.snapshot, NUMBER, reveal_to=world.actor)).stories
     assert (story.address, story.content) == (NUMBER, "【示例】验证码482913，5分钟有效")
-    assert await world.audited() == [("reveal", f"message {message_id}")]
+    assert await world.audited() == [("revealed", "message", str(message_id))]
 
 
 @pytest.mark.parametrize(

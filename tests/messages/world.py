@@ -87,7 +87,7 @@ class World:
         return message_id
 
     async def audited(self):
-        rows = await self.db.fetch("SELECT kind, subject FROM audit_log WHERE actor <> 'apply' ORDER BY id")
+        rows = await self.db.fetch("SELECT action, kind, subject FROM audit_log WHERE actor <> 'apply' ORDER BY id")
         return [tuple(row) for row in rows]
 
 

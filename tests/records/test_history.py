@@ -24,7 +24,8 @@ MESSAGES = 1500
 
 
 @pytest.fixture
-async def db(config, database, tmp_path):
+async def db(config, database, tmp_path, monkeypatch):
+    monkeypatch.setattr(paging, "BRISK_SECONDS", 60)
     (path := tmp_path / "history.toml").write_text(history.setup_text(free_port()))
     await apply_file(path, database, await open_vault(config, database))
     await history.fill(database, MESSAGES, days=3)
@@ -80,6 +81,21 @@ async def test_any_combination_of_filters_finds_exactly_its_messages(db):
         assert (await search(db, MessageFilter(tenant_id=1, text=text))).rows == []
 
 
+async def test_a_search_that_runs_out_of_time_says_how_far_it_got_and_misses_nothing_by_going_on(db, monkeypatch):
+    monkeypatch.setattr(paging, "BRISK_SECONDS", 0)
+    monkeypatch.setattr(paging, "_SIFTED_AT_ONCE", 100)
+    for text in "77", "1":
+        sql = "SELECT id FROM messages WHERE tenant_id = 1 AND strpos(content, $1) > 0 ORDER BY id DESC"
+        expected, found, stops, after = [row[0] for row in await db.fetch(sql, text)], [], [], None
+        while not found + stops or after:
+            page = await search(db, MessageFilter(tenant_id=1, text=text, after=after, size=10))
+            found, after = found + [row.id for row in page.rows], page.after
+            stops += [page.searched_to] * (page.searched_to is not None)
+        assert found == expected != []
+        assert stops == sorted(stops, reverse=True)
+        assert text == "1" or len(stops) > 10
+
+
 async def test_the_ledger_deliveries_and_packets_hold_all_the_facts(db):
     movements = await everything(ledger, db, LedgerFilter, tenant_id=2)
     account = await db.fetchrow("SELECT cash, frozen FROM accounts WHERE tenant_id = 2")
@@ -102,7 +118,7 @@ async def test_the_ledger_deliveries_and_packets_hold_all_the_facts(db):
 
 @pytest.mark.parametrize(
     "values",
-    [{"text": "验证码"}, {"size": 101}, {"after": "x"}, {"number": "12"}, {"text": "\0"}, {"since": 2**63}],
+    [{"text": "验证码"}, {"size": 501}, {"after": "x"}, {"number": "12"}, {"text": "\0"}, {"since": 2**63}],
 )
 async def test_a_bad_filter_names_its_field(database, values):
     with pytest.raises(Invalid) as raised:

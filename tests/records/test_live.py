@@ -7,6 +7,7 @@ from smsengine.records.protocol import PacketFilter, packets
 from smsengine.records.search import MessageFilter, search
 from smsengine.simulator import Behaviour
 from smsengine.statistics.projector import Projector
+from tests.support.api import open_api
 from tests.support.machine import eventually
 from tests.support.stack import NUMBER, SIGNATURE, TEXT, open_stack
 
@@ -75,3 +76,24 @@ async def test_a_receipt_for_an_absent_customer_is_listed_as_owed(config):
         assert (owed.kind, owed.state, owed.stat, owed.address) == ("receipt", "waiting", "DELIVRD", NUMBER)
         for values in {"kind": "uplink"}, {"state": "retrying"}, {"application_id": 2}:
             assert (await deliveries.owed(stack.database, deliveries.OwedFilter(**values))).rows == []
+
+
+async def test_http_requests_and_webhooks_are_listed_as_what_they_are(config):
+    async with open_api(config) as stack:
+        stack.receiver.status = 503
+        await stack.api.send(clientMessageId="order-1")
+        lines = await logged(stack, 2, protocol="http", keyword="order-1")
+        told = [(line.packet, line.ok, line.result) for line in lines[:2]]
+        assert told == [("HTTP_REQUEST", True, None), ("WEBHOOK", False, 503)]
+        on_cmpp = await logged(stack, 4, protocol="cmpp")
+        assert [line.direction for line in on_cmpp] == ["to_carrier", "from_carrier", "from_carrier", "to_carrier"]
+        assert {line.packet for line in await logged(stack, 1, result="failed")} == {"WEBHOOK"}
+
+        [found] = (await search(stack.database, MessageFilter(id="order-1"))).rows
+        assert (found.source, found.client_id) == ("api", "order-1")
+        [owed] = (await deliveries.owed(stack.database, deliveries.OwedFilter(way="webhook"))).rows
+        assert (owed.kind, owed.transport, owed.state) == ("receipt", "receipt_webhook", "retrying")
+        assert (await deliveries.tried(stack.database, deliveries.TryFilter(way="cmpp"))).rows == []
+
+        await stack.api.send(content="no signature")
+        assert [line.stat for line in await logged(stack, 2, packet="HTTP_REQUEST")] == [None, "BADSIGN"]

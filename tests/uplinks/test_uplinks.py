@@ -206,7 +206,7 @@ async def test_of_two_claimers_one_wins_and_only_that_tenant_sees_the_reply(worl
     assert f"already belongs to {winner.name}" in error
     seen = {app.tenant.id for app in world.apps.values() if await service.find(world.db, tenant_id=app.tenant.id)}
     assert seen == {winner.tenant.id}
-    assert await world.audited() == [("claim", f"uplink {uplink.id}")]
+    assert await world.audited() == [("claimed", "uplink", str(uplink.id))]
 
 
 async def test_a_resent_uplink_keeps_its_msg_id_and_is_never_queued_twice(world, handsets):

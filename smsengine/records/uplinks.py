@@ -1,0 +1,38 @@
+"""The search for uplinks."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from smsengine.access.inputs import checked
+from smsengine.records.paging import Filter, Id, Keyword, Page, Q, bounded, source, walk
+from smsengine.records.sources import read_number
+from smsengine.storage.database import Db
+from smsengine.uplinks.uplink import Uplink
+
+Status = Literal["unclaimed", "ambiguous", "unmatched", "matched", "claimed"]
+
+
+class UplinkFilter(Filter, kw_only=True):
+    number: Keyword | None = None
+    text: Annotated[str, Meta(max_length=200)] | None = None
+    application_id: Id | None = None
+    channel_id: Id | None = None
+    status: Status | None = None  # "unclaimed" is ambiguous or unmatched
+
+
+async def uplinks(db: Db, wanted: UplinkFilter) -> Page[Uplink]:
+    wanted = checked(wanted, UplinkFilter)
+    indexed = {"application_id": wanted.application_id, "number": read_number(wanted.number)}
+    is_unclaimed = wanted.status in ("unclaimed", "ambiguous", "unmatched")
+    status = None if wanted.status == "unclaimed" else wanted.status
+    async with bounded(db) as reader:
+
+        async def expand(ids: list[int]) -> list[tuple[int, int, Uplink]]:
+            rows = await reader.fetch(
+                Q.whole_uplinks, ids=ids, text=wanted.text or None, channel_id=wanted.channel_id, status=status
+            )
+            return [(row[0], 0, Uplink(*row)) for row in rows]
+
+        found = source(reader, Q.uplinks, given_id=None, unclaimed=is_unclaimed, **indexed)
+        return await walk(wanted, [found], expand, brisk=True)

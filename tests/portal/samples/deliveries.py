@@ -1,0 +1,19 @@
+from typing import get_args
+
+from admin_ui.operator.deliveries import Link
+from smsengine.records.deliveries import Fate, Kind
+from smsengine.sending.snapshot import Transport
+from tests.portal.site import Sample
+from tests.portal.traffic import traffic
+
+WORDS = [word for kind in (Link, Fate, Kind, Transport) for word in get_args(kind)] + ["test", "waiting", "retrying"]
+
+
+async def samples(site):
+    ids = await traffic(site)
+    return {
+        "deliveries.index": Sample(),
+        "deliveries.waiting": Sample(),
+        "deliveries.tries": Sample(),
+        "deliveries.resend": Sample(body={"ids": [ids.delivered, ids.matched]}),
+    }

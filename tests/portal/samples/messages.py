@@ -1,0 +1,28 @@
+from typing import get_args
+
+from smsengine.messages.wording import counting
+from smsengine.records.search import Status
+from smsengine.sending.message import Carrier, MessageClass, Money
+from tests.portal.site import MARKUP, Sample
+from tests.portal.traffic import traffic
+
+# `smsengine check` speaks only at the command line.
+SOURCES = ["smsengine/messages/[!c]*.py", "smsengine/messages/codes.py", "smsengine/records/*.py"]
+WORDS = [word for kind in (Status, Money, MessageClass, Carrier) for word in get_args(kind)]
+WORDS += ["parked", "lost", "message"]
+WORDS += [counting(noun, many) for noun in ("part", "unit", "message", "failed attempt") for many in (False, True)]
+
+
+async def samples(site):
+    ids, why = await traffic(site), {"reason": MARKUP}
+    return {
+        "messages.index": Sample(),
+        "messages.show": Sample({"message_id": ids.failed}),
+        "messages.parked": Sample(),
+        "messages.reveal": Sample({"message_id": ids.delivered}),
+        "messages.cancel": Sample({"message_id": ids.scheduled}, why),
+        "messages.resend": Sample({"message_id": ids.delivered}),
+        "messages.correct": Sample({"message_id": ids.failed}, {"status": "delivered", **why}),
+        "messages.requeue": Sample({"message_id": ids.parked[0]}, why),
+        "messages.requeue_ticked": Sample(body={"ids": ids.parked[1:], **why}),
+    }

@@ -1,0 +1,22 @@
+from typing import get_args
+
+from smsengine.records.uplinks import Status
+from tests.portal.site import Sample
+from tests.portal.traffic import traffic
+
+SOURCES = ["smsengine/uplinks/service.py"]
+WORDS = [*get_args(Status), "uplink", "uplink ambiguous", "uplink unmatched"]
+
+
+async def samples(site):
+    ids = await traffic(site)
+    first, second = ids.ambiguous
+    return {
+        "uplinks.index": Sample(),
+        "uplinks.show": Sample({"uplink_id": second}),
+        "uplinks.reveal": Sample({"uplink_id": second}),
+        "uplinks.claim": Sample({"uplink_id": first}, {"application_id": 1}),
+        "uplinks.claim_ticked": Sample(body={"ids": [second], "application_id": 2}),
+        "uplinks.resend": Sample({"uplink_id": ids.matched}),
+        "uplinks.resend_ticked": Sample(body={"ids": ids.ambiguous}),
+    }

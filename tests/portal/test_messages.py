@@ -1,0 +1,138 @@
+import re
+
+from admin_ui.language import translate
+from smsengine.messages.reasons import retold
+from smsengine.messages.wording import without_number
+from smsengine.records import paging
+from tests.portal.browser import browse, screenshot
+from tests.portal.site import PORTAL
+from tests.portal.traffic import traffic
+from tests.support.stack import NUMBER, PRICE
+
+ZH = {"Accept-Language": "zh-CN"}
+
+
+async def page(site, name, **values):
+    return (await site.admin.get(PORTAL.url(name, "page", **values), headers=ZH)).text
+
+
+async def test_a_message_says_in_both_languages_why_it_did_not_arrive(site):
+    ids = await traffic(site)
+    failed = await site.read("messages.show", message_id=ids.failed)
+    assert failed["verdict"] == "Not delivered: the carrier reported MK:0012."
+    assert (failed["stat_meaning"], failed["message"]["sender"]) == ("usually: no such number", "10690001")
+    assert "通常表示空号" in await page(site, "messages.show", message_id=ids.failed)
+    assert "已拒绝：内容未以【签名】开头。" in await page(site, "messages.show", message_id=ids.refused)
+    for id_ in ids.failed, ids.refused, ids.scheduled, ids.parked[0]:
+        shown = re.sub("<[^>]*>", "\n", (await page(site, "messages.show", message_id=id_)).partition("<main")[2])
+        assert re.findall("[a-z]+ [a-z]+", shown) == []
+
+
+def test_a_number_in_a_reason_is_masked_in_every_language():
+    reason = without_number(retold(f'The text contains the sensitive word "{NUMBER}".'), NUMBER)
+    assert translate("zh", "messages", reason) == "内容含敏感词“138****8000”"
+
+
+async def test_numbers_and_codes_show_only_when_revealed(site):
+    ids = await traffic(site)
+    for route in PORTAL.routes:
+        if route.area in ("messages", "uplinks", "deliveries", "protocol") and route.method == "GET":
+            path = {"messages.show": {"message_id": ids.delivered}, "uplinks.show": {"uplink_id": ids.ambiguous[0]}}
+            response = await site.admin.get(PORTAL.url(route.name, route.kind, **path.get(route.name, {})))
+            assert (response.status_code, NUMBER in response.text, "码123456" in response.text) == (200, False, False)
+    shown = (await site.act("messages.reveal", message_id=ids.delivered)).json()
+    assert (shown["number"], "码123456" in shown["content"]) == (NUMBER, True)
+    assert await site.stack.column("SELECT subject FROM audit_log WHERE action = 'revealed'") == [str(ids.delivered)]
+
+
+async def test_pages_and_the_export_hold_every_match_even_when_each_search_runs_out_of_time(site, monkeypatch):
+    ids = await traffic(site)
+    monkeypatch.setattr(paging, "BRISK_SECONDS", 0)
+    monkeypatch.setattr(paging, "_SIFTED_AT_ONCE", 1)
+    wanted = {"tenant_id": 1, "text": "验证码"}
+    assert "继续向前查询" in await page(site, "messages.index", **wanted)
+    found, cursor = [], ""
+    while cursor is not None:
+        listed = await site.read("messages.index", cursor=cursor, **wanted)
+        found, cursor = found + [row["id"] for row in listed["items"]], listed["next"]
+    assert (found, listed["total"], listed["total_is_capped"]) == ([str(ids.delivered)], 1, False)
+    exported = await site.admin.get(PORTAL.url("messages.index", "export", **wanted))
+    assert [line.split(",")[0] for line in exported.text.splitlines()[1:]] == found
+    assert "请输入完整的手机号" in await page(site, "messages.index", number="138")
+
+
+async def test_a_correction_says_what_it_costs_and_then_costs_that(site):
+    ids = await traffic(site)
+    body, (spent, _) = {"status": "delivered", "reason": "the carrier confirmed it"}, await site.stack.money()
+    look = PORTAL.url("messages.correct", "preflight", message_id=ids.failed)
+    assert (await site.admin.post(look, json=body)).json()["effects"][0] == "The tenant is charged 0.0500 yuan."
+    assert (await site.act("messages.correct", body, message_id=ids.failed)).status_code == 200
+    await site.stack.until("SELECT status FROM outcomes WHERE revision = 2", ["delivered"])
+    assert (await site.stack.money())[0] == spent + PRICE
+    for id_ in ids.failed, ids.refused, ids.scheduled:
+        assert (await site.act("messages.correct", body, message_id=id_)).json()["code"] == "BLOCKED"
+    assert (await site.act("messages.correct", body, message_id=5)).status_code == 404
+
+
+async def test_one_refusal_in_bulk_stops_no_other_and_the_bell_follows(site):
+    ids = await traffic(site)
+
+    async def bell():
+        counts = {line["label"]: line["count"] for line in (await site.read("shell.bell"))["items"]}
+        return counts.get("Parked messages"), counts.get("Unclaimed uplinks")
+
+    assert await bell() == (3, 2)
+    for name, body, refused in [
+        ("messages.requeue_ticked", {"ids": [ids.failed, *ids.parked], "reason": "mended"}, ids.failed),
+        ("uplinks.claim_ticked", {"ids": [ids.matched, *ids.ambiguous], "application_id": 2}, ids.matched),
+        ("deliveries.resend", {"ids": [ids.scheduled, ids.delivered]}, ids.scheduled),
+    ]:
+        tally = (await site.act(name, body)).json()
+        assert (tally["done"], [each["id"] for each in tally["refused"]]) == (len(body["ids"]) - 1, [str(refused)])
+    await site.stack.until("SELECT count(*) FROM inbox", [0])
+    assert await bell() == (None, None)
+
+
+async def test_an_absent_customer_is_shown_with_what_it_is_owed_until_it_comes(site):
+    await traffic(site)
+    [debt] = (await site.read("deliveries.index"))["items"]
+    assert (debt["application"], debt["link"], debt["receipts"], debt["uplinks"]) == ("青山/web", "not_connected", 1, 1)
+    async with site.stack.customer() as customer:
+        assert (await customer.next_receipt()).stat == "MK:0012"
+        await site.stack.until("SELECT count(*) FROM deliveries", [0])
+    assert (await site.read("deliveries.index"))["items"] == []
+
+
+async def test_an_operator_corrects_requeues_and_claims_in_a_browser(site):
+    ids = await traffic(site)
+
+    def script(page):
+        def press(name):
+            page.locator("dialog[open]").last.get_by_role("button", name=name, exact=True).click()
+
+        page.goto(f"/admin/messages/{ids.failed}")
+        page.get_by_role("button", name="Correct the status").click()
+        page.locator("dialog[open] [name=reason]").fill("confirmed by phone")
+        press("Continue")
+        page.get_by_text("The tenant is charged 0.0500 yuan.").wait_for()
+        screenshot(page, "messages.correct")
+        press("Confirm")
+        page.get_by_role("heading", name="Corrected by an operator to delivered").wait_for()
+
+        page.goto("/admin/parked-messages")
+        page.locator("[data-tick-all]").check()
+        page.get_by_role("button", name="Requeue the selected").click()
+        page.locator("dialog[open] [name=reason]").fill("mended")
+        press("Requeue")
+        page.get_by_text("3 done, 0 refused.").wait_for()
+
+        page.goto(f"/admin/uplinks/{ids.ambiguous[0]}")
+        page.get_by_role("button", name="Give it to this application").first.click()
+        press("Confirm")
+        page.get_by_role("button", name="Resend", exact=True).click()
+        page.get_by_text("gets it twice").wait_for()
+        press("Confirm")
+        page.get_by_text("Already waiting for the customer").wait_for()
+        screenshot(page, "uplinks.resend")
+
+    await browse(site, script)
