@@ -10,7 +10,17 @@ from msgspec import Struct
 from smsengine.content import matching
 from smsengine.risk import blocklists, words
 from smsengine.routing import locating, numberlists, switches
-from smsengine.sending.snapshot import Application, Channel, Credential, Group, HttpAccess, Member, Snapshot, Tenant
+from smsengine.sending.snapshot import (
+    CHANNEL_TEST,
+    Application,
+    Channel,
+    Credential,
+    Group,
+    HttpAccess,
+    Member,
+    Snapshot,
+    Tenant,
+)
 from smsengine.storage.connection import AWAY, Db, Row
 from smsengine.storage.database import Database
 from smsengine.storage.queries import load_queries
@@ -111,13 +121,14 @@ class Snapshots:
     def _assemble(self) -> Snapshot:
         risk = self._words.check, blocklists.blocklist_check(self._blocked)
         return Snapshot(
-            applications=self._applications,
+            applications={**self._applications, CHANNEL_TEST.id: CHANNEL_TEST},
             accounts={application.account: application for application in self._applications.values()},
             channels=self._channels,
             filings=self._filings,
             locate=locating.locator(self._segments, self._ported),
             checks=(matching.content_check(self._content), *risk),
             rechecks=(matching.signature_recheck(self._content), *risk),
+            risk_checks=risk,
             normal_paused=self._normal_paused,
             credentials=self._credentials,
             find_template=matching.template_finder(self._content),

@@ -43,6 +43,7 @@ class CarrierLink(Connection):
         self.overdue = 0  # how many of them we have given up waiting for
         self.rest: deque[Part] = deque()  # of a long message, which keeps to one connection
         self.is_retiring = False
+        self.dialled_at = clock.now()
         self.status: int | None = None
         self.answered_login = trio.Event()
         self._owner = owner

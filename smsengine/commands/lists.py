@@ -18,7 +18,7 @@ from smsengine.storage.secrets import Vault
 @click.option("--application", metavar="ACCOUNT|TENANT/NAME", help="Use this application's blocklist.")
 @click.option("--remove", is_flag=True, help="Take the file's entries off the list.")
 def import_(kind: str, file: Path, config: Config, application: str | None, remove: bool) -> None:
-    """Add a CSV or text FILE to a list: number segments, blocked numbers, ported numbers or sensitive words."""
+    """Add a CSV or text FILE to a list: segments, prefixes, blocked numbers, ported numbers or sensitive words."""
 
     async def run(database: Database, _vault: Vault) -> None:
         click.echo("\n".join(await import_list(file, kind, database, application, remove)))

@@ -27,7 +27,7 @@ async def block(
 ) -> int:
     """Takes numbers from `numberlists.number`, and returns how many were new."""
     require(len(reason) <= 200 and reason.isprintable(), "reason", "expected up to 200 visible characters")
-    listed, count = in_shard_order(numbers), 0
+    listed, count = await in_shard_order(numbers), 0
     detail = await _begin(db, listed, application_id)
     for some in slices(listed, ROWS_AT_ONCE):
         count += await db.fetchval(Q.block, numbers=some, application_id=application_id, reason=reason)
@@ -35,7 +35,7 @@ async def block(
 
 
 async def unblock(db: Connection, actor: Actor, numbers: Iterable[int], application_id: int | None = None) -> int:
-    listed, count = in_shard_order(numbers), 0
+    listed, count = await in_shard_order(numbers), 0
     detail = await _begin(db, listed, application_id)
     for some in slices(listed, ROWS_AT_ONCE):
         count += await db.fetchval(Q.unblock, numbers=some, application_id=application_id)

@@ -32,3 +32,47 @@ SELECT shard, (
     FROM (SELECT number, coalesce(application_id, 0) AS tag FROM blocked_numbers
           WHERE list_shard(number) = shard ORDER BY 1, 2) sorted
 ) FROM unnest(:shards::integer[]) shard;
+
+-- name: list_words(search, after, limit)
+SELECT * FROM sensitive_words WHERE strpos(word, :search) > 0 AND (:after::bigint IS NULL OR id < :after)
+ORDER BY id DESC LIMIT :limit;
+
+-- name: find_word(id)
+SELECT word FROM sensitive_words WHERE id = :id;
+
+-- name: find_blocked(id, is_global)
+SELECT number, application_id FROM blocked_numbers
+WHERE id = :id AND CASE WHEN :is_global::boolean THEN application_id IS NULL ELSE application_id IS NOT NULL END;
+
+-- name: list_blocked(is_global, application_id, number, reason, after, limit)
+SELECT * FROM blocked_numbers
+WHERE CASE WHEN :is_global::boolean THEN application_id IS NULL ELSE application_id IS NOT NULL END
+  AND (:application_id::integer IS NULL OR application_id = :application_id)
+  AND (:number::bigint IS NULL OR (list_shard(number) = list_shard(:number) AND number = :number))
+  AND (:reason::text = '' OR strpos(lower(reason), lower(:reason)) > 0) AND (:after::bigint IS NULL OR id < :after)
+ORDER BY id DESC LIMIT :limit;
+
+-- name: list_blocked_by_reason(is_global, application_id, reason, after, limit)
+-- Millions of numbers share a few reasons, so these are found by one step through the index for each.
+WITH RECURSIVE kinds (reason, tag) AS (
+    SELECT '' COLLATE "C", 0
+    UNION ALL
+    SELECT following.* FROM kinds, LATERAL (
+        SELECT b.reason COLLATE "C", coalesce(application_id, 0) FROM blocked_numbers b
+        WHERE b.reason <> '' AND (b.reason COLLATE "C", coalesce(application_id, 0), id)
+            > (kinds.reason, kinds.tag, 9223372036854775807)
+        ORDER BY 1, 2 LIMIT 1
+    ) following
+)
+SELECT found.* FROM kinds, LATERAL (
+    SELECT * FROM blocked_numbers b
+    WHERE b.reason <> '' AND b.reason COLLATE "C" = kinds.reason AND coalesce(application_id, 0) = kinds.tag
+      AND (:after::bigint IS NULL OR id < :after)
+    ORDER BY id DESC LIMIT :limit
+) found
+WHERE strpos(lower(kinds.reason), lower(:reason::text COLLATE "C")) > 0 AND (kinds.tag = 0) = :is_global::boolean
+  AND (:application_id::integer IS NULL OR kinds.tag = :application_id)
+ORDER BY id DESC LIMIT :limit;
+
+-- name: application_labels()
+SELECT a.id, t.name || '/' || a.name AS label FROM applications a JOIN tenants t ON t.id = a.tenant_id ORDER BY 2;

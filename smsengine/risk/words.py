@@ -8,8 +8,9 @@ from ahocorasick_rs import AhoCorasick
 
 from smsengine.access import audit
 from smsengine.access.audit import Actor
-from smsengine.access.inputs import require
+from smsengine.access.inputs import Invalid, require
 from smsengine.access.records import lock_configuration
+from smsengine.errors import say
 from smsengine.sending.message import Message, Refusal, Stat
 from smsengine.sending.snapshot import Application
 from smsengine.storage.connection import Connection, Db
@@ -19,7 +20,7 @@ Q = load_queries(__file__)
 MAX_WORDS = 200_000
 _PUNCTUATION = string.punctuation + " 。、【】《》“”‘’—…·"
 _FULL_WIDTH = {code: code + 0xFEE0 for code in range(0x21, 0x7F)}
-_HALF_WIDTH = {full: half for half, full in _FULL_WIDTH.items()} | {0x3000: 0x20}
+_HALF_WIDTH = str.maketrans({full: half for half, full in _FULL_WIDTH.items()} | {0x3000: 0x20})
 
 
 class WordFilter:
@@ -45,23 +46,34 @@ async def load_filter(db: Db) -> WordFilter:
     return await trio.to_thread.run_sync(WordFilter, await db.fetchval(Q.all_words))
 
 
+def fold(written: str) -> str:
+    return written.strip().translate(_HALF_WIDTH).lower()
+
+
 def word(written: str, key: str = "") -> str:
     """A word as it is stored."""
-    text = written.strip().translate(_HALF_WIDTH).lower()
-    require(0 < len(text) <= 100 and text.isprintable(), key, f"{written[:40]!r} is not 1 to 100 visible characters")
-    require(text.strip(_PUNCTUATION), key, f"{written[:40]!r} is only punctuation, which would stop ordinary texts")
+    text = fold(written)
+    if not (0 < len(text) <= 100 and text.isprintable()):
+        raise Invalid(key, say("{text!r} is not 1 to 100 visible characters", text=written[:40]))
+    if not text.strip(_PUNCTUATION):
+        raise Invalid(key, say("{text!r} is only punctuation, which would stop ordinary texts", text=written[:40]))
     return text
+
+
+async def _stored(words: Iterable[str]) -> list[str]:
+    return await trio.to_thread.run_sync(lambda: [word(each) for each in words])
 
 
 async def add_words(db: Connection, actor: Actor, words: Iterable[str]) -> int:
     """Returns how many were new."""
     await lock_configuration(db)
-    added = await db.fetchval(Q.add_words, words=[word(each) for each in words])
-    require(await db.fetchval(Q.count_words) <= MAX_WORDS, "", f"there may be at most {MAX_WORDS:,} sensitive words")
+    added = await db.fetchval(Q.add_words, words=await _stored(words))
+    too_many = say("there may be at most {most:,} sensitive words", most=MAX_WORDS)
+    require(await db.fetchval(Q.count_words) <= MAX_WORDS, "", too_many)
     return await audit.record_count(db, actor, "added", "sensitive words", len(added), first=added[:5])
 
 
 async def remove_words(db: Connection, actor: Actor, words: Iterable[str]) -> int:
     await lock_configuration(db)
-    removed = await db.fetchval(Q.remove_words, words=[word(each) for each in words])
+    removed = await db.fetchval(Q.remove_words, words=await _stored(words))
     return await audit.record_count(db, actor, "removed", "sensitive words", len(removed), first=removed[:5])

@@ -3,10 +3,14 @@
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, field
+from msgspec.structs import replace
 
-from smsengine.access.audit import Actor
+from smsengine.access import audit
+from smsengine.access.audit import Actor, Change
 from smsengine.access.inputs import (
+    Conflict,
     DailyLimit,
+    Invalid,
     Name,
     Rate,
     Switch,
@@ -18,11 +22,12 @@ from smsengine.access.inputs import (
 )
 from smsengine.access.records import Table
 from smsengine.billing.money import Yuan
+from smsengine.errors import say
 from smsengine.routing import senders
 from smsengine.routing.groups import check_members
 from smsengine.routing.provinces import province
 from smsengine.sending.message import MessageClass
-from smsengine.storage.connection import Connection
+from smsengine.storage.connection import Connection, Db, Row
 from smsengine.storage.queries import load_queries
 from smsengine.storage.secrets import Vault
 
@@ -90,12 +95,45 @@ async def save_channel(
 ) -> int:
     entry = _validated(entry)
     row = await CHANNELS.for_change(db, channel_id)
+    if await db.fetchval(Q.is_deleted_channel, name=entry.name):
+        raise Invalid("name", "a deleted channel had this name, and its records keep it; choose another")
     saved = await CHANNELS.save(db, actor, vault, entry, row, entry.name)
     if row and ("carrier" in saved.changed or "region" in saved.changed):
         await check_members(db, "carrier", "region")
     if row and "src_id" in saved.changed:
         await senders.check_lengths(db, "src_id")
     return saved.id
+
+
+async def set_status(db: Connection, actor: Actor, vault: Vault, channel_id: int, status: Switch) -> None:
+    stored = CHANNELS.decode(await CHANNELS.for_change(db, channel_id), vault)
+    await save_channel(db, actor, vault, replace(stored, status=status), channel_id)
+
+
+async def copy_channel(db: Connection, actor: Actor, vault: Vault, channel_id: int, name: str) -> int:
+    """The copy is disabled, so that it takes none of the account's connections. Filings are the original's alone."""
+    stored = CHANNELS.decode(await CHANNELS.for_change(db, channel_id), vault)
+    return await save_channel(db, actor, vault, replace(stored, name=name, status="disabled"))
+
+
+async def reasons_to_keep(db: Db, row: Row) -> list[str]:
+    groups, has_messages, filings = await db.fetchrow(Q.channel_in_use, id=row["id"])
+    reasons = [
+        (row["status"] == "active", say("It is enabled. Disable it first.")),
+        (groups, say("It is in these groups: {names}. Take it out of them first.", names=groups)),
+        (has_messages, say("Messages still wait on it, or for its receipts.")),
+        (filings, say("Filings on it that are not finished: {count}.", count=filings)),
+    ]
+    return [reason for holds, reason in reasons if holds]
+
+
+async def delete_channel(db: Connection, actor: Actor, channel_id: int, reason: str) -> None:
+    """It leaves every list and choice. Its row stays, since messages, receipts and logs name it."""
+    row = await CHANNELS.for_change(db, channel_id)
+    if reasons := await reasons_to_keep(db, row):
+        raise Conflict("", reasons[0])
+    await db.execute(Q.delete_channel, id=channel_id)
+    await audit.record(db, actor, Change("removed", "channel", channel_id, row["name"], {"reason": reason}))
 
 
 def _validated(entry: ChannelInput) -> ChannelInput:
@@ -113,7 +151,8 @@ def _validated(entry: ChannelInput) -> ChannelInput:
     for code in entry.final_codes:
         require_form(str(code), "[ -~]{1,20}", "final_codes", "codes of 1 to 20 ASCII characters")
     region = "national" if entry.region.lower() in ("national", "全国") else province(entry.region)
-    require(region, "region", f'{entry.region!r} is neither "national" nor a province, such as "山东" or "Shandong"')
+    unknown = say('{region!r} is neither "national" nor a province, such as "山东" or "Shandong"', region=entry.region)
+    require(region, "region", unknown)
     entry.region = str(region)
     entry.classes = sorted(set(entry.classes))
     entry.final_codes = [*sorted({str(code) for code in entry.final_codes})]

@@ -4,12 +4,14 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from smsengine.access.audit import Actor
-from smsengine.access.inputs import Invalid, Name, checked, plain, require
+from smsengine.access import audit
+from smsengine.access.audit import Actor, Change
+from smsengine.access.inputs import Conflict, Invalid, Name, checked, plain, require
 from smsengine.access.records import Table
+from smsengine.errors import say
 from smsengine.routing import senders
 from smsengine.sending.message import Carrier
-from smsengine.storage.connection import Connection
+from smsengine.storage.connection import Connection, Db
 from smsengine.storage.queries import load_queries
 
 Q = load_queries(__file__)
@@ -42,7 +44,7 @@ async def save_group(db: Connection, actor: Actor, entry: GroupInput, group_id: 
     members: dict[str, MemberInput] = {}
     for place, member in enumerate(entry.channels, 1):
         member = MemberInput(name=member) if isinstance(member, str) else member
-        require(member.name not in members, "channels", f"{member.name!r} is listed twice")
+        require(member.name not in members, "channels", say("{name!r} is listed twice", name=member.name))
         await find_channel(db, member.name, "channels")
         member.priority = member.priority or place
         members[member.name] = member
@@ -57,17 +59,35 @@ async def save_group(db: Connection, actor: Actor, entry: GroupInput, group_id: 
     return saved.id
 
 
+async def reasons_to_keep(db: Db, group_id: int) -> list[str]:
+    users = [row["label"] for row in await db.fetch(Q.group_users, id=group_id)]
+    names = ", ".join(users[:10]) + ("…" if users[10:] else "")
+    return [say("These applications use it: {names}. Give them another group first.", names=names)] if users else []
+
+
+async def delete_group(db: Connection, actor: Actor, group_id: int, reason: str) -> None:
+    row = await GROUPS.for_change(db, group_id)
+    if reasons := await reasons_to_keep(db, group_id):
+        raise Conflict("", reasons[0])
+    await db.execute(Q.delete_group, id=group_id)
+    detail = {"reason": reason, "channels": row["channels"]}
+    await audit.record(db, actor, Change("removed", "group", group_id, row["name"], detail))
+
+
 async def find_channel(db: Connection, name: str, key: str) -> int:
     channel_id: int = name.isprintable() and await db.fetchval(Q.find_channel, name=name)
-    require(channel_id, key, f"there is no channel named {name!r}")
+    require(channel_id, key, say("there is no channel named {name!r}", name=name))
     return channel_id
 
 
 async def check_members(db: Connection, carrier_key: str, region_key: str) -> None:
     """Refuse a change, already written, that leaves a group with a channel that does not fit it."""
     if row := await db.fetchrow(Q.member_of_other_carrier):
+        names = {**row, "wanted": say(row["wanted"]), "carrier": say(row["carrier"])}
         raise Invalid(
-            carrier_key, "the {wanted} group {name} cannot hold the {carrier} channel {channel}".format(**row)
+            carrier_key, say("the {wanted} group {name} cannot hold the {carrier} channel {channel}", **names)
         )
     if row := await db.fetchrow(Q.province_served_twice):
-        raise Invalid(region_key, "the group {name} may have one channel for {region}, not {channels}".format(**row))
+        raise Invalid(
+            region_key, say("the group {name} may have one channel for {region}, not {first} and {second}", **row)
+        )

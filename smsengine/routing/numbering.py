@@ -7,6 +7,7 @@ from smsengine.access import audit
 from smsengine.access.audit import Actor, Change
 from smsengine.access.inputs import Invalid, require
 from smsengine.access.records import lock_configuration
+from smsengine.errors import say
 from smsengine.routing.numberlists import bare, in_shard_order, slices
 from smsengine.routing.provinces import province
 from smsengine.sending.message import Carrier
@@ -26,48 +27,58 @@ _CARRIERS: dict[str, Carrier] = {
 def carrier(written: str) -> Carrier:
     found = _CARRIERS.get(written.lower().removeprefix("中国").removeprefix("china").strip())
     if not found:
-        raise Invalid("", f"{written[:40]!r} is not a carrier; expected mobile, unicom or telecom (移动, 联通, 电信)")
+        cause = say(
+            "{text!r} is not a carrier; expected mobile, unicom or telecom (移动, 联通, 电信)", text=written[:40]
+        )
+        raise Invalid("", cause)
     return found
 
 
-def segment(written: str) -> int:
-    found = _SEGMENT.fullmatch(written) or _SEGMENT.fullmatch(bare(written))
-    if not found:
-        raise Invalid("", f"{written[:40]!r} is not a segment: a number's first 7 digits")
-    return int(found[0])
-
-
-def province_name(written: str) -> str:
-    found = province(written)
-    if not found:
-        raise Invalid("", f"{written[:40]!r} is not one of the 34 provinces")
-    return found
-
-
-def city_name(written: str) -> str:
-    require(len(written) <= 50 and written.isprintable(), "", "expected a city of up to 50 visible characters")
+def checked_prefix(written: str, key: str = "") -> str:
+    if not re.fullmatch("1[0-9]{2,6}", written):
+        raise Invalid(key, say("{text!r} is not a prefix: 3 to 7 digits, the first a 1", text=written[:40]))
     return written
 
 
-async def set_prefix(db: Connection, actor: Actor, prefix: str, owner: Carrier | None) -> None:
-    """None removes the prefix."""
-    require(re.fullmatch("1[0-9]{2,6}", prefix), "", f"{prefix[:40]!r} is not a prefix: 3 to 7 digits, the first a 1")
+def segment(written: str, key: str = "") -> int:
+    found = _SEGMENT.fullmatch(written) or _SEGMENT.fullmatch(bare(written))
+    if not found:
+        raise Invalid(key, say("{text!r} is not a segment: a number's first 7 digits", text=written[:40]))
+    return int(found[0])
+
+
+def province_name(written: str, key: str = "") -> str:
+    found = province(written)
+    if not found:
+        raise Invalid(key, say("{text!r} is not one of the 34 provinces", text=written[:40]))
+    return found
+
+
+def city_name(written: str, key: str = "") -> str:
+    require(len(written) <= 50 and written.isprintable(), key, "expected a city of up to 50 visible characters")
+    return written
+
+
+async def set_prefix(db: Connection, actor: Actor, prefix: str, owner: Carrier | None, key: str = "") -> bool:
+    """None removes the prefix. Returns whether anything changed."""
+    checked_prefix(prefix, key)
     await lock_configuration(db)
     before = await db.fetchval(Q.find_prefix, prefix=prefix)
     if before == owner:
-        return
+        return False
     if owner:
         await db.execute(Q.set_prefix, prefix=prefix, carrier=owner)
     else:
         await db.execute(Q.remove_prefix, prefix=prefix)
     await audit.record(db, actor, Change("changed", "prefix", None, prefix, {"carrier": [before, owner]}))
+    return True
 
 
 async def add_ported(db: Connection, actor: Actor, carriers: Mapping[int, Carrier]) -> int:
     """Returns how many were new or different."""
     await lock_configuration(db)
     count = 0
-    for some in slices(in_shard_order(carriers), ROWS_AT_ONCE):
+    for some in slices(await in_shard_order(carriers), ROWS_AT_ONCE):
         count += await db.fetchval(Q.add_ported, numbers=some, carriers=[carriers[number] for number in some])
     return await audit.record_count(db, actor, "added", "ported numbers", count)
 
@@ -75,7 +86,7 @@ async def add_ported(db: Connection, actor: Actor, carriers: Mapping[int, Carrie
 async def remove_ported(db: Connection, actor: Actor, numbers: Iterable[int]) -> int:
     await lock_configuration(db)
     count = 0
-    for some in slices(in_shard_order(numbers), ROWS_AT_ONCE):
+    for some in slices(await in_shard_order(numbers), ROWS_AT_ONCE):
         count += await db.fetchval(Q.remove_ported, numbers=some)
     return await audit.record_count(db, actor, "removed", "ported numbers", count)
 

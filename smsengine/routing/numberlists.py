@@ -10,8 +10,11 @@ from array import array
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Final, TypeAlias, TypeVar
 
+import trio
+
 from smsengine import numbers
 from smsengine.access.inputs import Invalid
+from smsengine.errors import say
 from smsengine.storage.connection import Db
 from smsengine.storage.queries import Query, load_queries
 
@@ -38,7 +41,7 @@ def number(written: str, key: str = "") -> int:
     """A mobile number as people write it: with a country code, spaces, dashes or brackets."""
     found = numbers.normalise(written) or numbers.normalise(bare(written))
     if not found:
-        raise Invalid(key, f"{written[:40]!r} is not a mainland mobile number")
+        raise Invalid(key, say("{text!r} is not a mainland mobile number", text=written[:40]))
     return int(found)
 
 
@@ -46,8 +49,12 @@ def slices(items: Sequence[T], size: int) -> Iterator[Sequence[T]]:
     return (items[start : start + size] for start in range(0, len(items), size))
 
 
-def in_shard_order(listed: Iterable[int]) -> list[int]:
+async def in_shard_order(listed: Iterable[int]) -> list[int]:
     """Without repeats, and as the index has them, so that writing touches each of its pages once."""
+    return await trio.to_thread.run_sync(_in_shard_order, listed)  # a node may be sending meanwhile
+
+
+def _in_shard_order(listed: Iterable[int]) -> list[int]:
     shards: list[list[int]] = [[] for _ in range(SHARDS)]
     for each in listed:
         shards[each % SHARDS].append(each)

@@ -1,8 +1,56 @@
 -- name: read_channels(id)
-SELECT *, name AS label FROM channels WHERE id BETWEEN coalesce(:id, 0) AND coalesce(:id, 2147483647);
+SELECT *, name AS label FROM channels
+WHERE id BETWEEN coalesce(:id, 0) AND coalesce(:id, 2147483647) AND deleted_at IS NULL;
 
 -- name: find_channel(name)
-SELECT id FROM channels WHERE name = :name;
+SELECT id FROM channels WHERE name = :name AND deleted_at IS NULL;
+
+-- name: is_deleted_channel(name)
+SELECT deleted_at IS NOT NULL FROM channels WHERE name = :name;
+
+-- name: list_channels(search, carrier, status, after, limit)
+SELECT * FROM channels
+WHERE deleted_at IS NULL AND (:after::integer IS NULL OR id > :after)
+  AND (:carrier::text IS NULL OR carrier = :carrier) AND (:status::text IS NULL OR status = :status)
+  AND strpos(lower(concat_ws(' ', name, host, account, src_id, region)), lower(:search)) > 0
+ORDER BY id LIMIT :limit;
+
+-- name: any_channel(id)
+-- Deleted or not.
+SELECT * FROM channels WHERE id = :id;
+
+-- name: groups_of_channel(id)
+SELECT g.id, g.name, g.carrier, m.priority, m.weight
+FROM group_members m JOIN channel_groups g ON g.id = m.group_id WHERE m.channel_id = :id ORDER BY g.name;
+
+-- name: channel_in_use(id)
+SELECT (SELECT string_agg(g.name, ', ' ORDER BY g.name)
+        FROM group_members m JOIN channel_groups g ON g.id = m.group_id WHERE m.channel_id = :id),
+       EXISTS (SELECT FROM outbox WHERE channel_id = :id),
+       (SELECT count(*) FROM filings WHERE channel_id = :id AND status NOT IN ('approved', 'rejected'));
+
+-- name: delete_channel(id)
+UPDATE channels SET deleted_at = now() WHERE id = :id;
+
+-- name: list_groups(id, search, carrier, after, limit)
+-- Members come in the order in which they are tried.
+SELECT g.*, (SELECT count(*) FROM application_groups WHERE group_id = g.id) AS applications,
+       ARRAY(SELECT jsonb_build_object('channel_id', c.id, 'name', c.name, 'region', c.region,
+                                       'priority', m.priority, 'weight', m.weight)
+             FROM group_members m JOIN channels c ON c.id = m.channel_id
+             WHERE m.group_id = g.id ORDER BY c.region = 'national', m.priority, c.name) AS channels
+FROM channel_groups g
+WHERE (:id::integer IS NULL OR id = :id) AND (:after::integer IS NULL OR id > :after)
+  AND (:carrier::text IS NULL OR carrier = :carrier) AND strpos(lower(name), lower(:search)) > 0
+ORDER BY id LIMIT :limit;
+
+-- name: group_users(id)
+SELECT a.id, t.name || '/' || a.name AS label
+FROM application_groups b JOIN applications a ON a.id = b.application_id JOIN tenants t ON t.id = a.tenant_id
+WHERE b.group_id = :id ORDER BY 2;
+
+-- name: delete_group(id)
+WITH members AS (DELETE FROM group_members WHERE group_id = :id) DELETE FROM channel_groups WHERE id = :id;
 
 -- name: read_groups(id)
 SELECT g.*, g.name AS label,
@@ -28,18 +76,18 @@ FROM group_members m JOIN channel_groups g ON g.id = m.group_id JOIN channels c 
 WHERE c.carrier NOT IN ('all', g.carrier) LIMIT 1;
 
 -- name: province_served_twice()
-SELECT g.name, c.region, string_agg(c.name, ' and ' ORDER BY c.name) AS channels
+SELECT g.name, c.region, min(c.name) AS first, max(c.name) AS second
 FROM group_members m JOIN channel_groups g ON g.id = m.group_id JOIN channels c ON c.id = m.channel_id
 WHERE c.region <> 'national' GROUP BY g.name, c.region HAVING count(*) > 1 LIMIT 1;
 
 -- name: rival_application(code, application_id)
-SELECT e.code, 'the application ' || t.name || '/' || a.name AS holder
+SELECT e.code, t.name || '/' || a.name AS holder
 FROM extensions e JOIN applications a ON a.id = e.application_id JOIN tenants t ON t.id = a.tenant_id
 WHERE e.signature_id IS NULL AND e.application_id <> :application_id
   AND (starts_with(e.code, :code) OR starts_with(:code, e.code)) LIMIT 1;
 
 -- name: rival_signature(code, application_id, signature_id)
-SELECT e.code, 'the signature ' || s.name AS holder FROM extensions e JOIN signatures s ON s.id = e.signature_id
+SELECT e.code, s.name AS holder FROM extensions e JOIN signatures s ON s.id = e.signature_id
 WHERE e.application_id = :application_id AND e.signature_id <> :signature_id
   AND (starts_with(e.code, :code) OR starts_with(:code, e.code)) LIMIT 1;
 
@@ -126,3 +174,25 @@ SELECT count(*) FROM removed;
 
 -- name: segments_by_province(provinces)
 SELECT province, array_agg(segment) FROM segments WHERE province = ANY (:provinces) GROUP BY province;
+
+-- name: list_prefixes(search, carrier, after, limit)
+-- A whole number finds the prefixes that it begins with.
+SELECT * FROM carrier_prefixes
+WHERE (starts_with(prefix, :search) OR starts_with(:search, prefix)) AND (:carrier::text IS NULL OR carrier = :carrier)
+  AND (:after::text IS NULL OR prefix > :after)
+ORDER BY prefix LIMIT :limit;
+
+-- name: list_ported(number, after, limit)
+SELECT * FROM ported_numbers
+WHERE (:number::bigint IS NULL OR (list_shard(number) = list_shard(:number) AND number = :number))
+  AND (:after::bigint IS NULL OR id < :after)
+ORDER BY id DESC LIMIT :limit;
+
+-- name: ported_number(id)
+SELECT number FROM ported_numbers WHERE id = :id;
+
+-- name: list_segments(low, high, province, city, after, limit)
+SELECT * FROM segments
+WHERE segment BETWEEN :low AND :high AND (:after::integer IS NULL OR segment > :after)
+  AND (:province::text IS NULL OR province = :province) AND (:city::text = '' OR starts_with(city, :city))
+ORDER BY segment LIMIT :limit;

@@ -1,6 +1,7 @@
 """Sender numbers: a channel's number, then the application's extension, then the signature's."""
 
 from smsengine.access.inputs import Invalid
+from smsengine.errors import say
 from smsengine.storage.connection import Connection
 from smsengine.storage.queries import load_queries
 
@@ -17,16 +18,23 @@ async def claim_extension(db: Connection, code: str, application_id: int, signat
             Q.rival_signature, code=code, application_id=application_id, signature_id=signature_id
         )
     if rival:
-        rule = "an extension is never given out twice" if rival["code"] == code else "neither may begin with the other"
-        raise Invalid("extension", f"{rival['holder']} has or had the extension {rival['code']}, and {rule}")
+        kind = say("application" if signature_id is None else "signature")
+        rule = say(
+            "an extension is never given out twice" if rival["code"] == code else "neither may begin with the other"
+        )
+        cause = say("the {kind} {holder} has or had the extension {code}, and {rule}", kind=kind, rule=rule, **rival)
+        raise Invalid("extension", cause)
     await db.execute(Q.claim_extension, code=code, application_id=application_id, signature_id=signature_id)
 
 
 async def check_lengths(db: Connection, key: str, *, application_id: int | None = None) -> None:
     """Refuse a change, already written, that makes a sender too long: of this application, or of any."""
     if long := await db.fetchrow(Q.long_sender, application_id=application_id, limit=MAX_DIGITS):
-        raise Invalid(
-            key,
-            f"the application {long['application']} would send from {long['sender']} on the channel "
-            f"{long['channel']}, which is {len(long['sender'])} digits; the limit is {MAX_DIGITS}",
+        cause = say(
+            "the application {application} would send from {sender} on the channel {channel}, "
+            "which is {digits} digits; the limit is {limit}",
+            digits=len(long["sender"]),
+            limit=MAX_DIGITS,
+            **long,
         )
+        raise Invalid(key, cause)

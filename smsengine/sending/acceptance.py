@@ -66,6 +66,11 @@ class Acceptance:
             )  # fmt: skip
         return True
 
+    def accept_free(self, batch: Batch, message: Message, state: State) -> None:
+        """Store a message that is no customer's, and so draws on no balance and no daily limit of one."""
+        self._store(batch, message, state)
+        tally_for(batch, message).submits += 1
+
     def _store(self, batch: Batch, message: Message, state: State) -> None:
         if state.step == "closed":
             _change(batch, message, "amount", 0)

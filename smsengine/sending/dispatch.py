@@ -19,6 +19,7 @@ from smsengine.sending.message import Message, Refusal
 from smsengine.sending.outbox import Outbox
 from smsengine.sending.outlets import Outlet, Outlets, UnsendableError
 from smsengine.sending.pace import Pace
+from smsengine.sending.snapshot import CHANNEL_TEST
 from smsengine.storage.database import Connection
 
 _MOST_READ_AHEAD = 20 * PAGE  # shared by all lanes
@@ -178,6 +179,8 @@ class Dispatcher(Keeper):
         """Check a waiting message again, and move or stop it unless it may stay on its channel and that is up."""
         router, state = self._router, message.state
         application = router.snapshot.applications[message.application_id]
+        if application is CHANNEL_TEST:
+            return False  # it is for this channel or none
         refusals = (check(message, application) for check in router.snapshot.rechecks)
         route = next(filter(None, refusals), None) or router.route(message)
         # One that is stopped while in doubt stays open and may yet fail over, so it must be refused again.

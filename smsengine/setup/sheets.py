@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, TypeAlias
 import charset_normalizer
 
 from smsengine.access.inputs import Invalid, require
+from smsengine.errors import Sentence, say
 
 MAX_BYTES = 256 * 1024 * 1024
 _SAMPLE = 50  # the rows from which the layout is judged
@@ -37,9 +38,9 @@ class Column(NamedTuple):
         except Invalid:
             if found := _WRAPPED.fullmatch(cell):
                 return self.parse(found[1])
-            rounded = f"{cell} is a number that a spreadsheet may have rounded; save the column as text"
+            rounded = say("{cell} is a number that a spreadsheet may have rounded; save the column as text", cell=cell)
             require(not _ROUNDED.fullmatch(cell), "", rounded)
-            require(cell, "", f"the {self.name} is missing")
+            require(cell, "", say("the {column} is missing", column=say(self.name)))
             raise
 
     def fits(self, cell: str) -> bool:
@@ -51,11 +52,13 @@ class Column(NamedTuple):
         return bool(re.fullmatch(self.headings, re.sub(r"[(（].*[)）]|[\W_]", "", cell[:100].lower())))
 
 
-class Sheet:
-    """The first column is the key, whose heading or first value marks where the titles end.
+def at_line(number: int, cause: str) -> Invalid:
+    cause = cause if isinstance(cause, Sentence) else say(cause)
+    return Invalid("", say("line {number}: {cause}", number=number, cause=cause))
 
-    A fault is an Invalid whose key is the line.
-    """
+
+class Sheet:
+    """The first column is the key, whose heading or first value marks where the titles end."""
 
     def __init__(self, path: Path, columns: Sequence[Column]) -> None:
         self._columns, self._key = columns, columns[0]
@@ -67,7 +70,7 @@ class Sheet:
         if sample and any(map(self._key.is_heading, sample[start][1])):
             self._header = sample[start][1]
             self._start += 1
-        require(sample[self._start :], "", f"holds no {self._key.name}s")
+        require(sample[self._start :], "", say("holds no {column}s", column=say(self._key.name)))
         self.titles = [number for number, _ in sample[:start]]  # the lines that were passed over
         self._layout(sample[self._start :])
 
@@ -85,13 +88,14 @@ class Sheet:
                     self._check_surplus(cells[self._width :])
                 yield number, [column.read(cells[place] if 0 <= place < len(cells) else "") for column, place in places]
             except Invalid as error:
-                raise Invalid(f"line {number}", error.cause) from None
+                raise at_line(number, error.cause) from None
 
     def _check_surplus(self, cells: list[str]) -> None:
         """Cells beyond the table are remarks, unless they may be entries."""
         if self._key.free or any(map(self._key.fits, cells)):
+            name = say(self._key.name)
             raise Invalid(
-                "", f'has more cells than the first row; put one {self._key.name} on a line, or it in "quotes"'
+                "", say('has more cells than the first row; put one {column} on a line, or it in "quotes"', column=name)
             )
 
     def _lines(self, separator: str) -> Iterator[Line]:
@@ -108,7 +112,8 @@ class Sheet:
                     yield number, cells
                 number = reader.line_num + 1
         except csv.Error as error:
-            raise Invalid(f"line {number}", f"has a quotation mark out of place, or a huge cell ({error})") from None
+            cause = say("has a quotation mark out of place, or a huge cell ({error})", error=error)
+            raise at_line(number, cause) from None
 
     def _merit(self, separator: str) -> tuple[int, ...]:
         """How well the separator explains the sample: by its headings, then its values, then by splitting rows."""
@@ -156,11 +161,14 @@ class Sheet:
             if self._places:
                 found = [place for place in found if place == self._places[-1] + 1]
         if len(found) > 1:
-            raise Invalid(
-                f"line {line}",
-                f"columns {found[0] + 1} and {found[1] + 1} could each be the {column.name}; put one entry on each "
-                f'line, or add a header in which one column alone is called "{column.name}"',
+            cause = say(
+                "columns {first} and {second} could each be the {column}; put one entry on each "
+                'line, or add a header in which one column alone is called "{column}"',
+                first=found[0] + 1,
+                second=found[1] + 1,
+                column=say(column.name),
             )
+            raise at_line(line, cause)
         if found or not column.required:
             return found[0] if found else -1
         # Reading the likeliest cell gives the error that says what is wrong with it.
@@ -172,8 +180,8 @@ def _read_text(path: Path) -> io.StringIO:
         with path.open("rb") as file:
             content = file.read(MAX_BYTES + 1)
     except OSError as error:
-        raise Invalid("", f"cannot be read: {error.strerror}") from None
-    require(len(content) <= MAX_BYTES, "", f"larger than the limit of {MAX_BYTES >> 20} MB; split it")
+        raise Invalid("", say("cannot be read: {cause}", cause=error.strerror)) from None
+    require(len(content) <= MAX_BYTES, "", say("larger than the limit of {most} MB; split it", most=MAX_BYTES >> 20))
     text = charset_normalizer.from_bytes(content, cp_isolation=["utf_8", "gb18030", "utf_16"]).best()
     require(text is not None, "", "is not text in UTF-8, GBK or UTF-16; save it as CSV in UTF-8")
     return io.StringIO(str(text), newline=None)

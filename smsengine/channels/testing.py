@@ -1,0 +1,79 @@
+"""An operator's test message: a real one through one channel, and no customer's."""
+
+from typing import Annotated
+
+import trio
+from msgspec import Meta, Struct
+
+from smsengine import clock
+from smsengine.access.inputs import Conflict, Invalid, require
+from smsengine.cmpp.text import UCS2, billing_units
+from smsengine.errors import say
+from smsengine.routing import numberlists
+from smsengine.sending import lifecycle
+from smsengine.sending.batch import Batch
+from smsengine.sending.engine import Engine
+from smsengine.sending.message import MAX_UNITS, Message, Stat
+from smsengine.sending.snapshot import CHANNEL_TEST
+
+
+class TestInput(Struct, kw_only=True):
+    number: Annotated[str, Meta(min_length=1, max_length=40)]
+    content: Annotated[str, Meta(min_length=1, max_length=4000)]
+
+
+class _Submission:
+    def __init__(self, engine: Engine, message: Message, channel_id: int) -> None:
+        self.settled = trio.Event()
+        self.is_refused = False
+        self._engine, self._message, self._channel_id = engine, message, channel_id
+
+    def decide(self, batch: Batch) -> None:
+        state = lifecycle.admitted(self._message, self._channel_id, self._message.send_at)
+        self._engine.acceptance.accept_free(batch, self._message, state)
+        batch.then.append(self.settled.set)
+
+    def give_up(self, reason: str) -> None:
+        self.turn_away()
+
+    def turn_away(self) -> bool:
+        self.is_refused = True
+        self.settled.set()
+        return True
+
+
+def prepare(engine: Engine, channel_id: int, entry: TestInput) -> Message:
+    """No signature, template or filing is asked for. Sensitive words and the platform's blocklist still hold."""
+    snapshot, now, units = engine.router.snapshot, clock.now(), billing_units(entry.content)
+    address = str(numberlists.number(entry.number, "number"))
+    require(units <= MAX_UNITS, "content", say("is longer than {most} parts", most=MAX_UNITS))
+    if channel_id not in engine.router.up or not engine.journal.is_taking:
+        raise Conflict("", "the channel is not taking messages now; a test needs it online")
+    if snapshot.channels[channel_id].carrier_signs != "no":
+        is_signed = entry.content.startswith("【") and entry.content.partition("】")[2]
+        require(is_signed, "content", "begin with a 【signature】, which this carrier replaces with its own")
+    sender = CHANNEL_TEST
+    carrier, province = snapshot.locate(address)
+    message = Message(
+        id=engine.journal.ids.take(now), msg_id=None, amount=0, send_at=now,
+        expires_at=now + (sender.validity_seconds or 0) * clock.SECOND, tenant_id=sender.tenant.id,
+        application_id=sender.id, signature_id=None, template_id=None, connection=None, sequence=None, units=units,
+        fmt=UCS2, priority=sender.priority, source="portal", message_class=sender.message_class,
+        charge_on=sender.charge_on, address=address, content=entry.content, service_id="", src_id="", extension="",
+        carrier=carrier, province=province, receipts=0, part_ids=None,
+    )  # fmt: skip
+    for check in snapshot.risk_checks:
+        if refusal := check(message, sender):
+            if refusal.stat == Stat.BLOCKED:
+                raise Invalid("number", "is on the platform's blocklist")
+            raise Invalid("content", "contains a sensitive word")
+    return message
+
+
+async def send(engine: Engine, channel_id: int, message: Message) -> None:
+    """Returns once it is stored."""
+    submission = _Submission(engine, message, channel_id)
+    engine.journal.add(submission)
+    await submission.settled.wait()
+    if submission.is_refused:
+        raise Conflict("", "the message could not be stored, and was not sent; try again")

@@ -1,0 +1,69 @@
+"""Blocklists, words and the number library."""
+
+from tests.portal.browser import browse
+from tests.portal.samples.numbering import upload
+from tests.portal.test_channels import followed
+from tests.support.stack import NUMBER, numbers, stat_of
+
+
+async def test_a_blocked_number_is_masked_and_stopped_until_it_is_removed(site):
+    await followed(site, "risk.add_own", {"numbers": ["+86 138-0013-8000"], "application_id": 1})
+    [entry] = (await site.read("risk.own_list", number=NUMBER))["items"]
+    assert (entry["number"], entry["application"]) == ("138****8000", "青山/web")
+    assert (await site.read("risk.global_list"))["items"] == []
+    assert (await site.act("risk.reveal_own", entry_id=entry["id"])).json()["number"] == NUMBER
+    assert await site.stack.column("SELECT subject FROM audit_log WHERE action = 'revealed'") == ["138****8000"]
+    assert (await site.act("risk.remove_global", entry_id=entry["id"])).status_code == 404
+    async with site.stack.customer() as customer:
+        assert await stat_of(customer) == "BLOCKED"
+        await followed(site, "risk.remove_own", entry_id=entry["id"])
+        assert await stat_of(customer) == "DELIVRD"
+
+
+async def test_a_search_by_reason_pages_through_every_match_newest_first(site):
+    for number, reason in zip(numbers(5), ["投诉 A", "退订", "投诉 b", "投诉 A", ""], strict=True):
+        await site.act("risk.add_global", {"numbers": [number], "reason": reason})
+    await site.act("risk.add_own", {"numbers": [NUMBER], "reason": "投诉 A", "application_id": 1})
+    first = await site.read("risk.global_list", reason="投诉", limit=2)
+    second = await site.read("risk.global_list", reason="投诉", limit=2, cursor=first["next"])
+    assert [row["number"][-1] for row in first["items"] + second["items"]] == ["3", "2", "0"]
+    assert (await site.read("risk.own_list", reason="诉 a", application_id=1))["total"] == 1
+
+
+async def test_a_file_with_a_wrong_row_names_it_and_imports_nothing(site):
+    site.admin.headers["Accept-Language"] = "zh"
+    response = await site.act(
+        "numbering.import_ported", files=upload("号码;运营商\n13800138000;联通\n13800138001;铁塔\n")
+    )
+    assert response.json()["errors"]["file"].startswith("第 3 行：'铁塔' 不是运营商")
+    assert (await site.read("numbering.ported"))["items"] == []
+
+
+async def test_the_number_library_decides_where_a_number_belongs(site):
+    await followed(site, "numbering.add_segments", {"segments": ["1380013"], "province": "Beijing"})
+    await followed(site, "numbering.set_prefix", {"prefix": "13800", "carrier": "telecom"})
+    assert site.stack.node.engine.router.snapshot.locate(NUMBER) == ("telecom", "北京")
+    [segment] = (await site.read("numbering.segments", search=NUMBER))["items"]
+    assert segment["carrier"] == "telecom"
+    assert [row["prefix"] for row in (await site.read("numbering.prefixes", search=NUMBER))["items"]] == [
+        "138",
+        "13800",
+    ]
+
+
+async def test_a_file_is_imported_and_an_entry_removed_in_a_browser(site):
+    def script(page):
+        page.goto("/admin/blocklists/applications?application_id=1")
+        page.get_by_role("button", name="Import").click()
+        for text, answer in ("13800138000\n1390\n", "line 2"), ("名单\n13800138000\n13900139000\n", "Added or changed"):
+            file = {"name": "list.csv", "mimeType": "text/csv", "buffer": text.encode("gbk")}
+            page.set_input_files("dialog [name=file]", file)
+            page.locator("dialog").get_by_role("button", name="Import").click()
+            page.get_by_text(answer).wait_for()
+        page.get_by_role("button", name="Done").click()
+        page.get_by_role("group", name="Actions for 139****9000").get_by_role("button", name="Remove").click()
+        page.get_by_role("button", name="Confirm").click()
+        page.get_by_text("1 in all").wait_for()
+
+    await browse(site, script, refusals=True)
+    assert await site.stack.column("SELECT number FROM blocked_numbers WHERE application_id = 1") == [int(NUMBER)]
