@@ -3,6 +3,7 @@
 import random
 from collections.abc import Collection
 from itertools import groupby
+from typing import Literal
 
 from msgspec import Struct
 
@@ -12,6 +13,7 @@ from smsengine.sending.message import Message, Refusal, Stat
 from smsengine.sending.snapshot import Group, Member, Snapshot
 
 _MOST_ROUTES = 50_000
+Unfit = Literal["province", "class", "filing"]
 
 ALL_OFFLINE = Refusal(Stat.OFFLINE, "every channel of its group is down, and the group does not wait")
 NONE_LEFT = Refusal(Stat.NO_ROUTE, "no channel is left that may carry it")
@@ -76,22 +78,35 @@ class Router:
         return Way(channel_id, channel_id in self.up, message.send_at + route.group.failover_minutes * MINUTE)
 
 
+def unfitness(snapshot: Snapshot, message: Message, member: Member) -> Unfit | None:
+    """The first reason for which this member of the message's group may not carry it."""
+    channel = snapshot.channels[member.channel_id]
+    if member.province not in (None, message.province):
+        return "province"
+    if message.message_class not in channel.classes:
+        return "class"
+    if channel.needs_filing and channel.id not in snapshot.filings.get(message.signature_id or 0, ()):
+        return "filing"
+    return None
+
+
+def _no_member(group: Group, message: Message, reasons: Collection[Unfit | None]) -> Refusal:
+    """Blames whatever stopped the member that came nearest."""
+    if "filing" in reasons:
+        return Refusal(Stat.NOT_FILED, f"the signature is not filed on any channel of group {group.name}")
+    if "class" in reasons:
+        return Refusal(Stat.NO_ROUTE, f"no channel of group {group.name} may carry {message.message_class} messages")
+    return Refusal(Stat.NO_ROUTE, f"group {group.name} has no channel for {message.province or 'the whole country'}")
+
+
 def _plan(snapshot: Snapshot, message: Message) -> Route | Refusal:
     group = snapshot.applications[message.application_id].groups.get(message.carrier)
     if group is None:
         return Refusal(Stat.NO_ROUTE, f"the application has no channel group for {message.carrier} numbers")
-    members = [member for member in group.members if member.province in (None, message.province)]
+    reasons = [unfitness(snapshot, message, member) for member in group.members]
+    members = [member for member, reason in zip(group.members, reasons, strict=True) if reason is None]
     if not members:
-        return Refusal(
-            Stat.NO_ROUTE, f"group {group.name} has no channel for {message.province or 'the whole country'}"
-        )
-    members = [member for member in members if message.message_class in snapshot.channels[member.channel_id].classes]
-    if not members:
-        return Refusal(Stat.NO_ROUTE, f"no channel of group {group.name} may carry {message.message_class} messages")
-    filed = snapshot.filings.get(message.signature_id or 0, ())
-    members = [m for m in members if m.channel_id in filed or not snapshot.channels[m.channel_id].needs_filing]
-    if not members:
-        return Refusal(Stat.NOT_FILED, f"the signature is not filed on any channel of group {group.name}")
+        return _no_member(group, message, reasons)
     tiers = tuple(tuple(tier) for _, tier in groupby(sorted(members, key=_rank), _rank))
     return Route(group, tiers, frozenset(member.channel_id for member in members))
 

@@ -1,11 +1,11 @@
 """Applications: a tenant's logins, each with its own price, limits and routes."""
 
 import secrets
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from msgspec import Meta, Struct, field
+from msgspec import Meta, Struct, field, structs
 
-from smsengine.access.audit import Actor
+from smsengine.access.audit import Actor, Change, record
 from smsengine.access.inputs import (
     AllowList,
     DailyLimit,
@@ -22,6 +22,7 @@ from smsengine.access.inputs import (
 )
 from smsengine.access.records import Table
 from smsengine.billing.money import Yuan
+from smsengine.errors import say
 from smsengine.routing import senders
 from smsengine.sending.message import ChargeOn, MessageClass
 from smsengine.storage.connection import Connection
@@ -79,14 +80,19 @@ async def save_application(
     row = await APPLICATIONS.for_change(db, application_id, tenant_id=tenant_id)
     label = f"{(await TENANTS.row(db, tenant_id))['name']}/{entry.name}"
     entry.account = entry.account or (row["account"] if row else await _free_account(db))
-    entry.password = entry.password or (vault.open(row["password"]) if row else secrets.token_hex(8))
+    entry.password = entry.password or (vault.open(row["password"]) if row else new_password())
     if entry.extension:
         source = entry.padding + entry.extension
         if rival := await db.fetchval(Q.find_source, source=source, id=application_id):
-            raise Invalid("extension", f"the application {rival} already writes the Src_Id {source}")
+            raise Invalid(
+                "extension",
+                say("the application {rival} already writes the Src_Id {source}", rival=rival, source=source),
+            )
     elif row:
         extended = await db.fetchval(Q.find_extended_signature, id=application_id)
-        require(not extended, "extension", f"cannot be empty while the signature {extended} has an extension")
+        require(
+            not extended, "extension", say("cannot be empty while the signature {name} has an extension", name=extended)
+        )
 
     saved = await APPLICATIONS.save(db, actor, vault, entry, row, label, tenant_id=tenant_id)
     if "groups" in saved.changed:
@@ -95,6 +101,23 @@ async def save_application(
         await senders.claim_extension(db, entry.extension, saved.id)
         await senders.check_lengths(db, "extension", application_id=saved.id)
     return saved.id
+
+
+def new_password() -> str:
+    return secrets.token_hex(8)
+
+
+async def change_application(db: Connection, actor: Actor, vault: Vault, application_id: int, **changes: Any) -> None:
+    """Change these fields, and leave the others as they are."""
+    row = await APPLICATIONS.for_change(db, application_id)
+    entry = structs.replace(APPLICATIONS.decode(row, vault), **changes)
+    await save_application(db, actor, vault, entry, row["tenant_id"], application_id)
+
+
+async def reveal_password(db: Connection, actor: Actor, vault: Vault, application_id: int) -> str:
+    row = await APPLICATIONS.row(db, application_id)
+    await record(db, actor, Change("revealed", "application", application_id, row["label"], {"field": "password"}))
+    return vault.open(row["password"])
 
 
 def _validated(entry: ApplicationInput) -> ApplicationInput:
@@ -128,8 +151,15 @@ async def _bind_groups(db: Connection, application_id: int, names: list[str]) ->
     found = {group["name"]: group for group in await db.fetch(Q.find_groups, names=names)}
     carriers: dict[str, str] = {}
     for name in names:
-        require(name in found, "groups", f"there is no group named {name!r}")
+        require(name in found, "groups", say("there is no group named {name!r}", name=name))
         carrier = found[name]["carrier"]
         first = carriers.setdefault(carrier, name)
-        require(first == name, "groups", f"{first} and {name} both serve {carrier}; choose one for each carrier")
+        if first != name:
+            both = say(
+                "{first} and {second} both serve {carrier}; choose one for each carrier",
+                first=first,
+                second=name,
+                carrier=say(carrier),
+            )
+            raise Invalid("groups", both)
     await db.execute(Q.bind_groups, id=application_id, names=names)

@@ -1,18 +1,30 @@
 """An application's HTTP access: its settings and its keys."""
 
-from typing import Annotated, get_args
+import secrets
+from typing import Annotated, Any, get_args
 from urllib.parse import urlsplit
 
-from msgspec import Meta, Struct, field
+from msgspec import Meta, Struct, field, structs
 
 from smsengine.access.audit import Actor
-from smsengine.access.inputs import AllowList, Invalid, Name, Rate, Switch, checked, networks, require, require_form
+from smsengine.access.inputs import (
+    AllowList,
+    Conflict,
+    Invalid,
+    Name,
+    Rate,
+    Switch,
+    checked,
+    networks,
+    require,
+    require_form,
+)
 from smsengine.access.records import Table
 from smsengine.config import Networks
 from smsengine.delivery.addresses import objection_to_url
 from smsengine.errors import say
 from smsengine.sending.snapshot import Capability
-from smsengine.storage.connection import Connection
+from smsengine.storage.connection import Connection, Db, Row
 from smsengine.storage.queries import load_queries
 from smsengine.storage.secrets import Vault
 from smsengine.tenants.applications import APPLICATIONS
@@ -20,14 +32,12 @@ from smsengine.tenants.applications import APPLICATIONS
 Q = load_queries(__file__)
 
 
-class HttpInput(Struct, kw_only=True):
+class HttpSettings(Struct, kw_only=True):
+    """All that is neither secret nor likely to hold a token."""
+
     status: Switch = "active"
     qps: Rate = 100
     allowed_networks: AllowList = field(default_factory=list)
-    receipt_url: str | None = None
-    uplink_url: str | None = None
-    webhook_secret: str | None = None
-    old_webhook_secret: str | None = None
     capabilities: list[Capability] = field(default_factory=lambda: list(get_args(Capability)))
     tolerance_seconds: Annotated[int, Meta(ge=1, le=900)] = 300
     max_credentials: Annotated[int, Meta(ge=1, le=20)] = 5
@@ -37,6 +47,13 @@ class HttpInput(Struct, kw_only=True):
     webhook_tries: Annotated[int, Meta(ge=1, le=7)] = 7
     webhook_batch: Annotated[int, Meta(ge=1, le=1000)] = 1
     webhook_connections: Annotated[int, Meta(ge=1, le=256)] = 32
+
+
+class HttpInput(HttpSettings, kw_only=True):
+    receipt_url: str | None = None
+    uplink_url: str | None = None
+    webhook_secret: str | None = None
+    old_webhook_secret: str | None = None
 
 
 class CredentialInput(Struct, kw_only=True):
@@ -73,11 +90,13 @@ async def save_http(
     entry.allowed_networks = networks(entry.allowed_networks)
     _require_secret(entry.webhook_secret, "webhook_secret")
     _require_secret(entry.old_webhook_secret, "old_webhook_secret")
+    stored = settings_id and await HTTP_SETTINGS.row(db, settings_id)
     for key, url in ("receipt_url", entry.receipt_url), ("uplink_url", entry.uplink_url):
         if url is not None:
             require(_is_url(url), key, "expected an http:// or https:// URL of up to 2,000 characters, with no login")
             require(entry.webhook_secret, "webhook_secret", say("is needed to sign what goes to {key}", key=key))
-            if why := await objection_to_url(url, allowed):
+            # Each dial is judged anyway, so a URL that has gone bad need not block a change of something else.
+            if not (stored and stored[key] == url) and (why := await objection_to_url(url, allowed)):
                 raise Invalid(key, why)
     row = await HTTP_SETTINGS.for_change(db, settings_id, application_id=application_id)
     label = (await APPLICATIONS.row(db, application_id))["label"]
@@ -99,9 +118,83 @@ async def save_credential(
     require(row is None or row["test"] == entry.test, "test", "cannot change: make another key")
     if entry.status == "active" and (row is None or row["status"] != "active"):
         most = await db.fetchval(Q.credentials_limit_reached, application_id=application_id)
-        require(most is None, "status", say("the application may have {most} active keys", most=most))
+        if most is not None:
+            raise Conflict("status", say("the application may have {most} active keys", most=most))
     label = f"{(await APPLICATIONS.row(db, application_id))['label']}/{entry.name}"
     return (await CREDENTIALS.save(db, actor, vault, entry, row, label, application_id=application_id)).id
+
+
+async def settings_of(db: Db, application_id: int) -> Row:
+    """None if HTTP has never been set up."""
+    return await db.fetchrow(Q.http_settings_of, application_id=application_id)
+
+
+def new_secret() -> str:
+    return secrets.token_hex(24)
+
+
+async def change_http(
+    db: Connection, actor: Actor, vault: Vault, application_id: int, allowed: Networks, **changes: Any
+) -> None:
+    """Change these settings. The others stay, or start as their defaults."""
+    await APPLICATIONS.for_change(db, application_id)
+    row = await settings_of(db, application_id)
+    entry = structs.replace(HTTP_SETTINGS.decode(row, vault) if row else HttpInput(), **changes)
+    await save_http(db, actor, vault, entry, application_id, row and row["id"], allowed=allowed)
+
+
+async def set_webhooks(
+    db: Connection, actor: Actor, vault: Vault, application_id: int, allowed: Networks, **urls: str | None
+) -> str | None:
+    """Returns the signing secret, if these are the first URLs and one had to be made."""
+    row = await _existing(db, application_id)
+    made = {"webhook_secret": new_secret()} if row["webhook_secret"] is None and any(urls.values()) else {}
+    await change_http(db, actor, vault, application_id, allowed, **urls, **made)
+    return made.get("webhook_secret")
+
+
+async def rotate_webhook_secret(
+    db: Connection, actor: Actor, vault: Vault, application_id: int, allowed: Networks
+) -> str:
+    """Returns a new secret. The present one, if there is one, signs too until it is retired."""
+    row = await _existing(db, application_id)
+    if row["old_webhook_secret"] is not None:
+        raise Conflict("", "Retire the previous secret first: the customer may still rely on it.")
+    secret, old = new_secret(), row["webhook_secret"] and vault.open(row["webhook_secret"])
+    await change_http(db, actor, vault, application_id, allowed, webhook_secret=secret, old_webhook_secret=old)
+    return secret
+
+
+async def retire_webhook_secret(
+    db: Connection, actor: Actor, vault: Vault, application_id: int, allowed: Networks
+) -> None:
+    await _existing(db, application_id)
+    await change_http(db, actor, vault, application_id, allowed, old_webhook_secret=None)
+
+
+async def issue_credential(
+    db: Connection, actor: Actor, vault: Vault, application_id: int, name: str, *, test: bool
+) -> tuple[int, CredentialInput]:
+    await _existing(db, application_id)
+    key = f"{'test' if test else 'live'}_{secrets.token_hex(10)}"
+    entry = CredentialInput(name=name, key=key, secret=new_secret(), test=test)
+    return await save_credential(db, actor, vault, entry, application_id), entry
+
+
+async def revoke_credential(
+    db: Connection, actor: Actor, vault: Vault, application_id: int, credential_id: int
+) -> None:
+    row = await CREDENTIALS.for_change(db, credential_id, application_id=application_id)
+    entry = structs.replace(CREDENTIALS.decode(row, vault), status="disabled")
+    await save_credential(db, actor, vault, entry, application_id, credential_id)
+
+
+async def _existing(db: Connection, application_id: int) -> Row:
+    """Take the lock, and return the settings."""
+    await APPLICATIONS.for_change(db, application_id)
+    if (row := await settings_of(db, application_id)) is None:
+        raise Conflict("", "Turn on the application's HTTP interface first.")
+    return row
 
 
 def _require_secret(secret: str | None, key: str) -> None:

@@ -1,9 +1,3 @@
--- name: read_tenants(id)
-SELECT *, name AS label FROM tenants WHERE id BETWEEN coalesce(:id, 0) AND coalesce(:id, 2147483647);
-
--- name: open_account(tenant_id)
-INSERT INTO accounts (tenant_id) VALUES (:tenant_id);
-
 -- name: read_applications(id)
 SELECT a.*, (SELECT name FROM tenants WHERE id = a.tenant_id) || '/' || a.name AS label,
        ARRAY(SELECT g.name FROM application_groups b JOIN channel_groups g ON g.id = b.group_id
@@ -45,3 +39,56 @@ WHERE c.id BETWEEN coalesce(:id, 0) AND coalesce(:id, 2147483647);
 -- The limit, if the application's active keys have reached it.
 SELECT max_credentials FROM http_settings WHERE application_id = :application_id AND max_credentials <= (
     SELECT count(*) FROM http_credentials WHERE application_id = :application_id AND status = 'active');
+
+-- name: http_settings_of(application_id)
+SELECT * FROM http_settings WHERE application_id = :application_id;
+
+-- name: credentials_of(application_id)
+SELECT * FROM http_credentials WHERE application_id = :application_id ORDER BY status = 'active' DESC, id DESC;
+
+-- name: list_applications(day, id, tenant_id, status, search, after, limit)
+-- The busiest of the day first. That order moves with the traffic, so a page's key is only its place.
+SELECT * FROM (
+    SELECT a.*, t.name AS tenant, t.status = 'active' AS tenant_active,
+           coalesce(h.status = 'active', false) AS http_enabled, d.*,
+           row_number() OVER (ORDER BY d.today DESC, a.name, a.id) AS place
+    FROM applications a JOIN tenants t ON t.id = a.tenant_id LEFT JOIN http_settings h ON h.application_id = a.id,
+    LATERAL (
+        SELECT coalesce(sum(messages), 0)::bigint AS today, coalesce(sum(delivered), 0)::bigint AS delivered_today,
+               coalesce(sum(spent), 0)::bigint AS spent_today
+        FROM daily_totals WHERE application_id = a.id AND day = :day
+    ) d
+    WHERE (:id::integer IS NULL OR a.id = :id) AND (:tenant_id::integer IS NULL OR a.tenant_id = :tenant_id)
+      AND (t.archived_at IS NULL OR coalesce(:id, :tenant_id) IS NOT NULL)
+      AND (:status::text IS NULL OR a.status::text = :status)
+      AND (strpos(lower(a.name), lower(:search)) > 0 OR strpos(lower(t.name), lower(:search)) > 0
+           OR a.account = :search)
+) ranked WHERE place > coalesce(:after::bigint, 0) ORDER BY place LIMIT :limit;
+
+-- name: group_choices()
+SELECT id, name, carrier FROM channel_groups ORDER BY name;
+
+-- name: webhook_attempts(application_id, failed, subject_id, after, limit)
+-- The newest subject first, and its newest try first. One branch runs, each on its own index.
+SELECT d.*, ARRAY[d.subject_id, d.at, d.delivery_id] AS key,
+       CASE WHEN EXISTS (SELECT FROM messages WHERE id = d.subject_id) THEN 'receipt'
+            WHEN EXISTS (SELECT FROM uplinks WHERE id = d.subject_id) THEN 'uplink'
+            WHEN EXISTS (SELECT FROM test_messages WHERE id = d.subject_id) THEN 'test_receipt'
+            ELSE 'test_event' END AS event,
+       (SELECT nullif(due_at, 0) FROM deliveries
+        WHERE application_id = :application_id AND transport = d.transport AND id = d.delivery_id AND tries = d.try
+       ) AS next_try_at
+FROM (
+    (SELECT * FROM delivery_attempts
+     WHERE NOT :failed::boolean AND application_id = :application_id AND transport <> 'cmpp'
+       AND subject_id BETWEEN coalesce(:subject_id::bigint, 0)
+                          AND least(:subject_id, (:after::bigint[])[1], 9223372036854775807)
+       AND (:after IS NULL OR ARRAY[subject_id, at, delivery_id] < :after)
+     ORDER BY subject_id DESC, at DESC, delivery_id DESC LIMIT :limit)
+    UNION ALL
+    (SELECT * FROM delivery_attempts
+     WHERE :failed AND application_id = :application_id AND transport <> 'cmpp' AND kind <> 'confirmed'
+       AND subject_id BETWEEN coalesce(:subject_id, 0) AND least(:subject_id, (:after)[1], 9223372036854775807)
+       AND (:after IS NULL OR ARRAY[subject_id, at, delivery_id] < :after)
+     ORDER BY subject_id DESC, at DESC, delivery_id DESC LIMIT :limit)
+) d ORDER BY d.subject_id DESC, d.at DESC, d.delivery_id DESC;
