@@ -4,7 +4,7 @@ from datetime import datetime
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
-from msgspec.structs import asdict, replace
+from msgspec.structs import asdict
 
 from admin_ui.actions import Created, Id, Preflight
 from admin_ui.area import Area
@@ -12,6 +12,7 @@ from admin_ui.listing import Dated, Export, Filters, Search, Select
 from admin_ui.routes import Menu
 from admin_ui.values import BigId, shaped
 from admin_ui.visit import Visit
+from admin_ui.walking import Timed, Walk
 from smsengine import clock
 from smsengine.access.inputs import Missing, Switch
 from smsengine.billing import accounts
@@ -20,7 +21,7 @@ from smsengine.billing.money import Yuan
 from smsengine.errors import say
 from smsengine.logs import mask
 from smsengine.records import ledger as movements
-from smsengine.records.paging import COUNT_CAP, Keyword, Page
+from smsengine.records.paging import Keyword
 from smsengine.storage.connection import Row
 from smsengine.tenants import tenants
 
@@ -213,7 +214,7 @@ async def recharge(visit: Visit, entry: Payment) -> Created:
     return Created(await accounts.recharge(visit.db, visit.actor, wanted, entry.tenant_id))
 
 
-class LedgerFilters(Dated):
+class LedgerFilters(Timed):
     tenant_id: Id | None = None
     application_id: Id | None = None
     kind: movements.Kind | None = None
@@ -237,28 +238,9 @@ class LedgerRow(Struct):
     note: str | None
 
 
-def _ledger_row(row: Row) -> LedgerRow:
-    address = row["address"] and mask(row["address"])
-    return shaped(LedgerRow, row, at=clock.in_beijing(row["at"]), kind=say(row["kind"]), address=address)
-
-
-class _Ledger(Select[LedgerRow]):
-    """The ledger's own pages, as the rows of a list."""
-
-    cap = COUNT_CAP
-
-    def __init__(self, wanted: movements.LedgerFilter) -> None:
-        self.wanted, self.key, self.make = wanted, "key", _ledger_row
-        self.first: Page[movements.Movement] | None = None  # it knows the count
-
-    async def rows(self, visit: Visit, after: object, limit: int) -> list[Row]:
-        page = await movements.ledger(visit.database, replace(self.wanted, after=after, size=limit))
-        self.first = page if after is None else self.first
-        return [asdict(row) for row in page.rows]
-
-    async def count(self, visit: Visit, cap: int) -> int:
-        first = self.first or await movements.ledger(visit.database, self.wanted)
-        return first.count + first.is_capped
+def _ledger_row(row: movements.Movement) -> LedgerRow:
+    address = row.address and mask(row.address)
+    return shaped(LedgerRow, asdict(row), at=clock.in_beijing(row.at), kind=say(row.kind), address=address)
 
 
 _LEDGER_COLUMNS = {
@@ -288,14 +270,4 @@ _LEDGER_COLUMNS = {
     export=Export(_LEDGER_COLUMNS),
 )
 async def ledger(visit: Visit, query: LedgerFilters) -> Select[LedgerRow]:
-    since, until = (round(moment.timestamp() * clock.SECOND) for moment in query.period())
-    return _Ledger(
-        movements.LedgerFilter(
-            since=since,
-            until=until,
-            tenant_id=query.tenant_id,
-            application_id=query.application_id,
-            kind=query.kind,
-            number=query.number,
-        )
-    )
+    return Walk(movements.ledger, movements.LedgerFilter, query, _ledger_row)

@@ -68,6 +68,8 @@ function show(id, title, { text, html, allowed = true, danger = false }) {
 
 on("click", "[data-open]", (button) => openDialog(button.nextElementSibling));
 on("click", "[data-close]", (button) => dismiss(button.closest("dialog")));
+// The second half of a double click must not confirm the question that its first half opened.
+on("click", "form[method=dialog] .primary", (_, event) => event.detail > 1 && event.preventDefault());
 on("submit", "form[method=dialog]", (form, event) => { event.preventDefault(); form.closest("dialog").close("yes"); });
 
 document.addEventListener("keydown", (event) => {

@@ -40,7 +40,8 @@ async def set_status(db: Connection, actor: Actor, tenant_id: int, status: Switc
 
 
 async def reasons_to_keep(db: Db, tenant: Row) -> list[str]:
-    work, reasons = await db.fetchrow(Q.open_work, tenant_id=tenant["id"]), []
+    work = await db.fetchrow(Q.open_work, tenant_id=tenant["id"])
+    reasons: list[str] = []
     if tenant["status"] == "active":  # or a message could arrive just after we have counted
         reasons.append(say("The tenant is enabled. Disable it first."))
     if work["messages"]:

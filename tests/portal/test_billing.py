@@ -102,6 +102,10 @@ async def test_a_double_click_on_a_recharge_pays_once_and_ends_on_its_receipt(si
         page.get_by_label("Amount").fill(amount)
         page.get_by_role("button", name="Continue").dblclick()
         expect(page.get_by_role("alertdialog")).to_contain_text("Cash afterwards")
+        page.get_by_role("button", name="Confirm").hover()
+        page.mouse.down(click_count=2)  # a slow double click on Continue may end here, and must confirm nothing
+        page.mouse.up(click_count=2)
+        expect(page.get_by_role("alertdialog")).to_be_visible()
         screenshot(page, "billing.preflight")
         page.get_by_role("button", name="Confirm").dblclick()
         page.wait_for_url("**/billing/recharges/*")

@@ -87,3 +87,19 @@ async def test_a_tenant_is_created_in_a_browser_after_a_taken_name_is_refused(si
         expect(page.locator("main")).to_contain_text("5,000 a day")
 
     await browse(site, script, refusals=True)
+
+
+async def test_with_no_tenant_left_each_page_says_what_to_do_next(site):
+    await site.act("tenants.set_status", {"status": "disabled"}, tenant_id=1)
+    await site.act("billing.recharge", {"tenant_id": 1, "amount": "-1000"})
+    await site.act("tenants.archive", REASON, tenant_id=1)
+    for path, advice in {
+        "tenants": "Create a tenant",
+        "billing/accounts": "Each tenant gets an account",
+        "billing/recharges": "New tenant",
+        "signatures": "Create an application first",
+        "signatures/filings": "No signatures yet",
+        "templates": "No templates yet",
+        "templates/new": "A template needs a signature",
+    }.items():
+        assert advice in (await site.admin.get(f"/admin/{path}", headers={"Accept-Language": "en"})).text, path
