@@ -145,6 +145,7 @@ def _channel(row: Row, vault: Vault) -> Channel:
         Channel,
         row,
         active=row["status"] == "active",
+        deleted=row["deleted_at"] is not None,
         password=vault.open(row["password"]),
         msg_src=row["account"] if row["msg_src"] is None else row["msg_src"],
         reconnect_seconds=tuple(row["reconnect_seconds"]),

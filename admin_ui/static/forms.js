@@ -23,6 +23,7 @@ function showErrors(form, problem = {}) {
     const named = (name) => $$("[data-field]", form).find((each) => each.dataset.field === name && each.getClientRects().length);
     const field = named(key) ?? named(key.split(/[.[]/)[0]);
     if (!field) { unplaced.push(key.startsWith("captcha") ? cause : `${key}: ${cause}`); continue; }
+    field.closest("details")?.setAttribute("open", "");
     $(":scope > .note .error", field).textContent = cause;
     focusables(field)[0]?.setAttribute("aria-invalid", "true");
   }

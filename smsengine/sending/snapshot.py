@@ -25,6 +25,7 @@ class Channel(Struct, frozen=True, kw_only=True):
     id: int
     name: str
     active: bool = True
+    deleted: bool = False
 
     host: str
     port: int = 7890

@@ -69,10 +69,10 @@ SELECT EXISTS (SELECT FROM channel_states WHERE links > 0) AS channel,
                WHERE s.status = 'approved' AND (f.status = 'approved' OR NOT c.needs_filing)) AS signature,
        EXISTS (SELECT FROM templates WHERE status = 'approved')
            OR EXISTS (SELECT FROM applications WHERE mismatch = 'direct_send') AS template,
-       EXISTS (SELECT FROM traffic) AS has_traffic,
-       EXISTS (SELECT FROM channels) AS has_channel,
+       EXISTS (SELECT FROM traffic WHERE tenant_id <> 0) AS has_traffic,
+       EXISTS (SELECT FROM channels WHERE deleted_at IS NULL) AS has_channel,
        (SELECT min(id) FROM tenants) AS tenant_id,
        (SELECT min(id) FROM applications) AS application_id;
 
 -- name: has_delivered()
-SELECT EXISTS (SELECT FROM traffic WHERE delivered > 0);
+SELECT EXISTS (SELECT FROM traffic WHERE delivered > 0 AND tenant_id <> 0);

@@ -68,7 +68,7 @@ async def reveal(database: Db, actor: Actor, uplinks: list[Uplink]) -> None:
 async def claim(database: Db, snapshot: Snapshot, actor: Actor, uplink_id: int, application_id: int) -> Uplink:
     """Give an ambiguous or unmatched uplink to an application, which need not be among its candidates."""
     unknown = say("There is no application {id}.", id=application_id)
-    require(application_id in snapshot.applications, "application_id", unknown)
+    require(application_id and application_id in snapshot.applications, "application_id", unknown)
     application = snapshot.applications[application_id]
     async with within(database) as db:
         uplink = await _hold(db, uplink_id)
