@@ -1,18 +1,10 @@
-"""Fill a new database with believable history, and time the portal's lists and figures on it.
+"""Fills a new database with believable history, for bench/portal.py and the tests of lists."""
 
-Exits 1 if `smsengine check` finds fault with the history, or a service misses its target.
-"""
-
-import sys
-from time import perf_counter
-
-import click
 import tomli_w
 import trio
 
-from bench import history_timings
 from bench.engine import Engine
-from bench.processes import LOOPBACK, BenchError
+from bench.processes import LOOPBACK
 from smsengine import bridge, clock
 from smsengine.config import Config
 from smsengine.statistics.projector import Projector
@@ -99,31 +91,3 @@ def generate(engine: Engine, messages: int, days: int = 30) -> None:
             await fill(database, messages, days)
 
     bridge.run(run)
-
-
-@click.command(help=__doc__, context_settings={"show_default": True})
-@click.option("--messages", default=10_000_000, type=click.IntRange(1000, 100_000_000))
-@click.option("--days", default=30, type=click.IntRange(1, 366))
-@click.option("--rounds", default=20, type=click.IntRange(1, 1000), help="Timings of each search.")
-@click.option("--check/--no-check", default=True, help="Run `smsengine check` on the history.")
-def main(messages: int, days: int, rounds: int, check: bool) -> None:
-    async def measure() -> bool:
-        async with open_database(Config(data_dir=engine.folder / "data")) as database:
-            return await history_timings.report(database, rounds)
-
-    try:
-        with Engine() as engine:
-            began = perf_counter()
-            generate(engine, messages, days)
-            click.echo(f"{messages:,} messages over {days} days took {perf_counter() - began:.0f} s.")
-            problems = engine.check()["problems"] if check else []
-            for problem in problems:
-                click.echo(problem)
-            sys.exit(0 if bridge.run(measure) and not problems else 1)
-    except BenchError as error:
-        click.echo(f"Error: {error}", err=True)
-        sys.exit(2)
-
-
-if __name__ == "__main__":
-    main()
