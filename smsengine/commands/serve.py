@@ -4,6 +4,7 @@ import contextlib
 import gc
 import resource
 import signal
+import sys
 from collections.abc import AsyncIterator, Awaitable, Callable
 
 import click
@@ -45,4 +46,5 @@ async def serving(config: Config) -> AsyncIterator[tuple[Node, Callable[[], Awai
             # What lives by now lives for good, and a batch's rows are gone before a collection could free any.
             gc.freeze()
             gc.set_threshold(50_000, 10, 10)
+            sys.setswitchinterval(0.0005)  # the loop waits this long for a busy worker thread after each system call
             yield node, signals.__anext__
