@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import trio
+from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import sync_playwright
 
 from tests.support.machine import needs
@@ -55,6 +56,14 @@ async def browse(site, script, *, locale="en-US", logged_in=True, refusals=False
 def from_browser(function, *args):
     """Call an async function, such as a query, from inside a script."""
     return trio.from_thread.run(function, *args, trio_token=_loops[-1])
+
+
+def serious_faults(page):
+    """By axe. They are picked out in the browser, since its whole report is slow to bring over."""
+    page.evaluate(Axe().axe_script + ";0")
+    return page.evaluate("""async () => (await axe.run({ resultTypes: ["violations"], preload: false })).violations
+        .filter((each) => ["serious", "critical"].includes(each.impact))
+        .map((each) => `${each.id}: ${each.nodes[0].html.slice(0, 200)}`)""")
 
 
 def screenshot(page, name):

@@ -15,10 +15,11 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from werkzeug.datastructures import Headers
 
 from admin_ui import auth
+from admin_ui.decoding import MAX_FILE
 from admin_ui.visit import peer_of
 from smsengine import web
 from smsengine.config import Networks, WebConfig
-from tests.portal.site import PASSWORD, open_site
+from tests.portal.site import PASSWORD, PORTAL, open_site
 from tests.support.stack import tuned
 
 LOGIN, USERS = "/api/admin/auth/login", "/api/admin/users"
@@ -151,6 +152,23 @@ async def test_a_body_is_limited_in_size_and_depth_however_it_is_sent(site):
 
     for content, status in (b" " * (2**20 + 1), 413), (in_chunks(), 413), (b"[" * 100_000, 400), (b"\xff", 400):
         assert (await site.admin.post(USERS, content=content)).status_code == status
+
+
+async def test_a_file_of_ten_megabytes_arrives_whole_and_a_larger_one_is_refused_however_it_is_sent(site):
+    async def send(size, *, in_chunks=False):
+        content = ((b" " * 999 + b"\n") * (size // 1000 + 1) + b"13800138000")[-size:]
+        request = site.admin.build_request("POST", PORTAL.url("risk.import_global"), files={"file": ("a.txt", content)})
+        if in_chunks:
+            del request.headers["Content-Length"]
+            request.headers["Transfer-Encoding"] = "chunked"
+        return await site.admin.send(request)
+
+    assert [(await send(MAX_FILE + 1)).status_code, (await send(MAX_FILE + 2**21, in_chunks=True)).status_code] == [
+        413
+    ] * 2
+    assert await site.stack.column("SELECT number FROM blocked_numbers") == []
+    assert (response := await send(MAX_FILE)).is_success, response.text
+    assert await site.stack.column("SELECT number FROM blocked_numbers") == [13800138000]
 
 
 async def test_logins_are_limited_for_each_address(config, monkeypatch):

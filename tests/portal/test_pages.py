@@ -1,9 +1,8 @@
 """Every page of the route table in Chromium, in both languages, on a desk and on a phone."""
 
 import pytest
-from axe_playwright_python.sync_playwright import Axe
 
-from tests.portal.browser import browse, screenshot
+from tests.portal.browser import browse, screenshot, serious_faults
 from tests.portal.site import PORTAL
 
 AREAS = sorted({route.area for route in PORTAL.routes if route.kind == "page"})
@@ -13,7 +12,7 @@ AXE_AT = {("zh", 1280), ("en", 360)}  # it is the slow step, and these cover eac
 @pytest.mark.parametrize("area", AREAS)
 async def test_every_page_is_sound_in_a_browser(site, area):
     pages = [(route, sample) for route, sample in await site.samples(area) if route.kind == "page"]
-    axe, faults = Axe(), []
+    faults = []
 
     def look(page, name, language, width):
         page.set_viewport_size({"width": width, "height": 800})
@@ -22,9 +21,7 @@ async def test_every_page_is_sound_in_a_browser(site, area):
         if page.evaluate("document.documentElement.scrollWidth > innerWidth"):
             faults.append(f"{where}: scrolls sideways")
         if (language, width) in AXE_AT:
-            for fault in axe.run(page, options={"resultTypes": ["violations"]}).response["violations"]:
-                if fault["impact"] in ("serious", "critical"):
-                    faults.append(f"{where}: {fault['id']}: {fault['nodes'][0]['html'][:200]}")
+            faults.extend(f"{where}: {fault}" for fault in serious_faults(page))
 
     def script(page):
         for route, sample in pages:
