@@ -13,6 +13,7 @@ from smsengine.cmpp.packets import Deliver, DeliverResp, Malformed, Packet, Resu
 from smsengine.cmpp.stamps import signed
 from smsengine.sending.engine import Engine
 from smsengine.sending.events import Answered, AnswerKind
+from smsengine.sending.journal import LEAST_SHARE
 from smsengine.sending.message import Message
 from smsengine.sending.pace import Pace
 from smsengine.sending.snapshot import Channel
@@ -87,18 +88,21 @@ class CmppChannel:
             windows = min(windows, self._eased_to)
         # Two windows without a committed answer are all that a crash can put in doubt.
         by_window = (2 * windows if self.round_trip < SLOW_ROUND_TRIP else windows) - self.in_flight
+        # Large windows go one at a time, so that the answers to one are read while the next is being committed.
+        by_window = min(by_window, max(windows, LEAST_SHARE) + self._unwritten_parts)
         by_rate = self._pace.expected(now, AHEAD_SECONDS)
         return min(min(by_window, by_rate) - self._unwritten_parts, self.breaker.allowance(now))
 
     def prepare(self, message: Message, attempt: int) -> list[Part]:
         return self._cutter.cut(message, attempt)
 
-    def send(self, attempts: list[list[Part]]) -> None:
-        if attempts:
-            parts = sum(map(len, attempts))
-            self.breaker.begun(parts)
-            self._line_up(attempts)
-            self._unwritten_parts += parts
+    def take(self, attempts: list[list[Part]]) -> None:
+        parts = sum(map(len, attempts))
+        self.breaker.begun(parts)
+        self._line_up(attempts)
+        self._unwritten_parts += parts
+
+    def send(self) -> None:
         if self._unwritten_parts:
             self._write()
 

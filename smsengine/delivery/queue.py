@@ -197,6 +197,7 @@ class Deliveries(Keeper):
                 self._unstored.clear()
                 await self._expire(db, now)
         for line in list(self._to_page)[:8]:
+            self._journal.release()  # or a receipt could be read back, and sent, ahead of its SUBMIT_RESP
             del self._to_page[line]
             owed = self.lines[line]
             cursor = owed.cursor
@@ -225,7 +226,7 @@ class Deliveries(Keeper):
         else:
             self._expire_at = now + _EXPIRY_EVERY
 
-    def committed(self, batch: Batch) -> None:
+    def released(self, batch: Batch) -> None:
         lines = self.lines
         for change in batch.done_deliveries + batch.delayed_deliveries:
             lines[change[:2]].held.discard(change[2])

@@ -1,6 +1,6 @@
 """One commit in the making: the rows it will write, and what waits for it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, Protocol
 
 from msgspec import Struct
@@ -14,6 +14,8 @@ Row = tuple[Any, ...]  # a table's columns, in the order of the schema
 
 MESSAGE_COLUMNS = Message.__struct_fields__.index("state")
 STATE_COLUMNS = State.__struct_fields__.index("revision")
+_GUARDED = 3  # the first arrays, which hold the books and must be judged together
+_PIECE = 512  # rows
 
 
 class Event(Protocol):
@@ -174,3 +176,16 @@ class Batch:
             self.test_messages,
         ]
         return [array or None for array in arrays]
+
+
+def in_pieces(header: Row, arrays: list[list[Any] | None]) -> Iterator[list[Any]]:
+    """A batch as calls of `commit_batch`. PostgreSQL works on one while the next is being encoded."""
+    call, size = [header, *arrays[:_GUARDED], *[None] * (len(arrays) - _GUARDED)], 0
+    for place, rows in enumerate(arrays[_GUARDED:], 1 + _GUARDED):
+        for start in range(0, len(rows or ()), _PIECE):
+            if size >= _PIECE:
+                yield call
+                call, size = [None] * len(call), 0
+            call[place] = piece = (rows or [])[start : start + _PIECE]
+            size += len(piece)
+    yield call

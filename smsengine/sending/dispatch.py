@@ -260,8 +260,13 @@ class Dispatcher(Keeper):
             self.begin(batch, message, outlet, self._books.quota("channel", channel.id, channel.daily_limit, batch.now))
 
     def committed(self, batch: Batch) -> None:
-        for channel_id, outlet in self._outlets.by_id.items():
-            outlet.send(self._begun.pop(channel_id, []))
+        while self._begun:
+            channel_id, attempts = self._begun.popitem()
+            self._outlets.by_id[channel_id].take(attempts)
+
+    def released(self, batch: Batch) -> None:
+        for outlet in self._outlets.by_id.values():
+            outlet.send()
 
     def abandoned(self, batch: Batch) -> None:
         self._begun.clear()

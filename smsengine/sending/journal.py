@@ -4,6 +4,7 @@ Nothing that depends on a commit is released before it. When a commit fails, mem
 same events are decided again.
 """
 
+import asyncio
 import math
 from collections import deque
 from collections.abc import Sequence
@@ -15,7 +16,7 @@ import trio
 
 from smsengine import clock
 from smsengine.errors import UserError
-from smsengine.sending.batch import Batch, Call, Event
+from smsengine.sending.batch import Batch, Call, Event, in_pieces
 from smsengine.sending.ids import Ids, moment_of
 from smsengine.storage.database import AWAY, Connection, Database
 from smsengine.storage.queries import load_queries
@@ -62,7 +63,10 @@ class Keeper:
         """After the events have been decided: add what follows from them."""
 
     def committed(self, batch: Batch) -> None:
-        """The batch is on disk."""
+        """The batch is on disk: bring memory up to date."""
+
+    def released(self, batch: Batch) -> None:
+        """Send what waited for it. The next batch may have been decided by now."""
 
     def abandoned(self, batch: Batch) -> None:
         """The batch will never be."""
@@ -87,6 +91,7 @@ class Journal:
         self._db: Connection
         self._last_at = 0
         self._again: deque[list[Event]] = deque()  # events of failed batches, which go before any others
+        self._unreleased: Batch | None = None
         self._ready_day = 0
         self._share = LEAST_SHARE
         self._next_turn = self._next_poll = self._turn_began = 0.0
@@ -108,6 +113,17 @@ class Journal:
     def poll_soon(self) -> None:
         self._next_poll = 0
         self.wake()
+
+    def release(self) -> None:
+        """Send what waited for the last commit. Under load that is put off until the database has its next batch."""
+        batch, self._unreleased = self._unreleased, None
+        if batch:
+            for send, packet in batch.replies:  # first, so that a SUBMIT_RESP goes before its receipt
+                send(packet)
+            for action in batch.then:
+                action()
+            for keeper in self.keepers:
+                keeper.released(batch)
 
     async def flush(self) -> None:
         """Wait until all that has been added so far is committed."""
@@ -144,8 +160,9 @@ class Journal:
         self.is_taking, self.listening_since = True, clock.now()
 
     async def _wait(self) -> None:
-        if (rest := min(self._next_turn, self._next_poll) - monotonic()) > 0:
-            with trio.move_on_after(rest) as self._rest:
+        if min(self._next_turn, self._next_poll) > monotonic():
+            self.release()
+            with trio.move_on_after(max(min(self._next_turn, self._next_poll) - monotonic(), 0)) as self._rest:
                 await trio.sleep_forever()
         self._turn_began, self._next_turn = monotonic(), math.inf
 
@@ -170,6 +187,7 @@ class Journal:
         else:
             await self._settle(self._again.popleft(), start_work=False)
         if self.number == number:  # with no commit, nothing may have let the rest of the process run
+            self.release()
             await trio.lowlevel.checkpoint()
         if is_retry or self._again:
             self.wake(hurry=True)
@@ -200,13 +218,15 @@ class Journal:
                 else:
                     await self._outlast(error, batch, events)
                 return
-        self._release(batch)
+        self._note_committed(batch)
 
     async def _commit(self, batch: Batch, arrays: list[list[object] | None]) -> None:
         began = monotonic()
         header = NODE, self.number + 1, batch.now, self.ids.last, list(batch.touched)
+        loop = asyncio.get_running_loop()
+        loop.call_soon(loop.call_soon, self.release)  # the query is written in the loop's next turn, so the one after
         with trio.fail_after(TURN_SECONDS):
-            batch.balances = dict(await self._db.fetch(Q.commit_batch, header, *arrays))
+            batch.balances = dict(await self._db.fetch_many(Q.commit_batch, in_pieces(header, arrays)))
         self.number, self._last_at = self.number + 1, batch.now
         self.lease_until = began + LEASE_SECONDS
         self.commits += 1
@@ -215,13 +235,11 @@ class Journal:
             self.is_taking, self.listening_since = True, clock.now()
             self._log.note("database is back")
 
-    def _release(self, batch: Batch) -> None:
-        for send, packet in batch.replies:  # first, so that a SUBMIT_RESP goes before its receipt
-            send(packet)
-        for action in batch.then:
-            action()
+    def _note_committed(self, batch: Batch) -> None:
+        self.release()
         for keeper in self.keepers:
             keeper.committed(batch)
+        self._unreleased = batch
         if batch.deferred:
             self.events[:0] = batch.deferred
             self.wake(hurry=True)
@@ -253,6 +271,7 @@ class Journal:
 
     async def _outlast(self, error: Exception, batch: Batch | None = None, events: Sequence[Event] = ()) -> None:
         """Wait for the database, and learn whether the batch whose answer was lost had been committed."""
+        self.release()
         is_lasting = not self.is_taking
         if self.is_taking:
             self._log.note("database is away", level="error", error=str(error) or type(error).__name__)
@@ -273,7 +292,8 @@ class Journal:
                     number, at, _ = await self._db.fetchrow(Q.last_batch, node=NODE) or (0, 0, 0)
                 if batch and (number, at) == (self.number + 1, batch.now):
                     self.number, self._last_at = number, at
-                    self._release(batch)
+                    self._note_committed(batch)
+                    self.release()
                 elif (number, at) != (self.number, self._last_at):
                     raise UserError("The database changed while this node could not reach it. Start the node again.")
                 elif batch:
@@ -288,6 +308,7 @@ class Journal:
             return
 
     async def _recover(self) -> None:
+        self.release()
         with trio.fail_after(RECOVERY_SECONDS):
             for keeper in self.keepers:
                 await keeper.recover(self._db)

@@ -30,8 +30,11 @@ class Outlet(Protocol):
     def prepare(self, message: Message, attempt: int) -> Sequence[Any]:
         """The parts of an attempt. Changes nothing; raises `UnsendableError`."""
 
-    def send(self, attempts: list[Any]) -> None:
+    def take(self, attempts: list[Any]) -> None:
         """Take prepared attempts, now that they are committed."""
+
+    def send(self) -> None:
+        """Write what it has taken, as far as it may."""
 
     def withdraw(self, message_id: int) -> None:
         """Give a message back if none of it has been written."""

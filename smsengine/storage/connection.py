@@ -39,6 +39,11 @@ class Db:
         rows: list[Row] = await self._call(asyncpg.Connection.fetch, *_bind(query, args, params))
         return rows
 
+    async def fetch_many(self, query: Query, arguments: Iterable[Sequence[Any]]) -> list[Row]:
+        """The rows of one run for each set of arguments, all in one round trip and one transaction."""
+        rows: list[Row] = await self._call(asyncpg.Connection.fetchmany, query.sql, arguments)
+        return rows
+
     async def fetchrow(self, query: Query | str, /, *args: Any, **params: Any) -> Row:
         """The first row, or None."""
         return await self._call(asyncpg.Connection.fetchrow, *_bind(query, args, params))

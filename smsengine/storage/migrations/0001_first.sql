@@ -884,8 +884,8 @@ CREATE TYPE delivery_change AS (application_id integer, transport text, id bigin
 CREATE TYPE stray_change AS (id bigint, due_at bigint);
 CREATE TYPE lane_head AS (channel_id integer, priority boolean, application_id integer, cursor bigint);
 
--- Writes one batch and returns the spendable balance of each tenant in it. SE001 means that the batch was decided on
--- stale figures. A statement costs time even over an empty array, so each is skipped when its array is null.
+-- Writes a batch, or a piece of a large one, and returns the spendable balance of each tenant in it. SE001 means that
+-- it was decided on stale figures. A statement costs time even over an empty array, so a null array skips its own.
 CREATE FUNCTION commit_batch(
     batch batches, totals daily_totals[], guards balance_guard[], quota_uses quota_use[],
     new_messages messages[], new_attempts attempts[], new_answers answers[], new_receipts receipts[],
@@ -899,7 +899,7 @@ CREATE FUNCTION commit_batch(
     new_test_messages test_messages[]
 ) RETURNS TABLE (tenant integer, spendable bigint) LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
-    INSERT INTO batches SELECT (batch).*;
+    IF (batch).node IS NOT NULL THEN INSERT INTO batches SELECT (batch).*; END IF;
 
     IF totals IS NOT NULL THEN
         PERFORM FROM accounts WHERE tenant_id = ANY (ARRAY(SELECT t.tenant_id FROM unnest(totals) t))
@@ -967,7 +967,7 @@ BEGIN
     END IF;
     IF done_strays IS NOT NULL THEN DELETE FROM stray_receipts WHERE id = ANY (done_strays); END IF;
     IF doubted_addresses IS NOT NULL THEN
-        UPDATE stray_receipts SET due_at = (batch).at WHERE address = ANY (doubted_addresses);
+        UPDATE stray_receipts SET due_at = 0 WHERE address = ANY (doubted_addresses);
     END IF;
 
     IF done_inbox IS NOT NULL THEN DELETE FROM inbox WHERE id = ANY (done_inbox); END IF;
