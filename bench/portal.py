@@ -8,6 +8,7 @@ import contextlib
 import json
 import math
 import secrets
+import shutil
 import threading
 from collections import defaultdict
 from collections.abc import Generator, Iterator
@@ -86,11 +87,13 @@ def give_history(engine: Engine, messages: int, keep: Path | None) -> int:
         keep.mkdir(mode=0o700, parents=True, exist_ok=True)
         data.symlink_to(keep.resolve())
         if (data / "history").exists():
+            shutil.copy(data / "master.key", engine.folder)
             return int((data / "history").read_text())
         if any(keep.iterdir()):  # it might be somebody's real data
             raise BenchError(f"{keep} is not empty, and holds no finished history")
     began = perf_counter()
     history.generate(engine, messages)
+    shutil.copy(engine.folder / "master.key", data)
     (data / "history").write_text(str(messages))
     click.echo(f"Generated {messages:,} messages in {perf_counter() - began:.0f} s.", err=True)
     return messages
@@ -176,7 +179,7 @@ def measure(messages: int, rounds: int, keep: Path | None, only: str) -> Section
 
 @click.command(help=__doc__, context_settings={"show_default": True})
 @click.option("--messages", default=10_000_000, type=click.IntRange(10_000, 100_000_000), help="Over 30 days.")
-@click.option("--rounds", default=20, type=click.IntRange(1, 1000), help="Timings of each page.")
+@click.option("--rounds", default=20, type=click.IntRange(1, 1000), help="Under 20, the cold first one counts.")
 @click.option("--keep", type=click.Path(file_okay=False, path_type=Path), help="Keep the history here, or reuse it.")
 @click.option("--only", default="", metavar="PREFIX", help="Time only the pages whose names begin so.")
 @click.option("--json", "as_json", is_flag=True)
