@@ -30,7 +30,10 @@ async def test_priority_goes_first_and_leaves_a_tenth_to_normal_traffic(config):
         normal, urgent = numbers(20), numbers(45, 13700000000)
         other = stack.add_application("other", "100002", queue="priority")
         order = await queue_then_connect(stack, (stack.application, normal), (other, urgent))
-        assert [place for place, number in enumerate(order[:50], 1) if number in normal] == [10, 20, 30, 40, 50]
+        places = [place for place, number in enumerate(order[:50], 1) if number in normal]
+        # Each is picked tenth, and may then be passed by what was committed with it: two windows at most.
+        assert len(places) == 5
+        assert all(abs(place - 10 * turn) <= 8 for turn, place in enumerate(places, 1))
 
 
 async def test_the_pause_holds_normal_traffic_and_lets_priority_through(config):

@@ -95,16 +95,14 @@ async def test_a_message_that_its_channel_cannot_carry_is_parked_with_the_reason
 async def test_a_commit_whose_answer_is_lost_takes_effect_exactly_once(config, committed):
     async with open_stack(config) as stack, stack.customer() as customer:
         connection = stack.node.engine.journal._db
-        real = connection.fetch
+        real = connection.fetch_many
 
         async def losing(query, *args, **params):
-            if query is not journal.Q.commit_batch:
-                return await real(query, *args, **params)
             if committed:
                 await real(query, *args, **params)
             raise asyncpg.ConnectionDoesNotExistError("the connection was lost")
 
-        connection.fetch = losing
+        connection.fetch_many = losing
         assert (await customer.submit(numbers(5), TEXT)).result == 0
         assert await stats(customer, 5) == ["DELIVRD"] * 5
         assert stack.node.engine.journal._db is not connection
@@ -140,7 +138,7 @@ async def test_a_second_node_on_the_database_is_refused(config, monkeypatch, tmp
     async with open_stack(config) as stack, stack.customer() as customer:
         monkeypatch.setattr(journal, "FIRST_LOCK_SECONDS", 0.2)
         second = replace(config, data_dir=tmp_path / "second")
-        for table in "web", "cmpp":
+        for table in "web", "api", "cmpp":
             second = tuned(second, table, listen=Address("127.0.0.1", free_port()))
         with pytest.RaisesGroup(
             pytest.RaisesExc(UserError, match="Another node"), allow_unwrapped=True, flatten_subgroups=True

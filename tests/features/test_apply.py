@@ -3,6 +3,7 @@ from pathlib import Path
 import msgspec
 import pytest
 
+from smsengine.config import load
 from smsengine.errors import UserError
 from smsengine.setup.apply import apply_file
 
@@ -24,9 +25,10 @@ def add(line, text):
 
 @pytest.mark.skipif(not EXAMPLE.exists(), reason="the shared examples are not beside the repository")
 async def test_the_shared_example_applies_as_it_stands(platform):
-    await apply_file(EXAMPLE, platform.database, platform.vault)
+    webhooks = load(EXAMPLE.with_name("config.toml")).webhooks
+    await apply_file(EXAMPLE, platform.database, platform.vault, webhooks=webhooks)
     assert (await platform.application("900001")).price == 450
-    assert await apply_file(EXAMPLE, platform.database, platform.vault) == []
+    assert await apply_file(EXAMPLE, platform.database, platform.vault, webhooks=webhooks) == []
 
 
 async def test_a_second_run_changes_and_pays_nothing(platform):

@@ -46,7 +46,9 @@ def test_templates_match_as_regular_expressions_would(seed):
     chance = random.Random(seed)
     for _ in range(150):
         bodies = ["".join(chance.choices("ab甲*", k=chance.randint(1, 6))) for _ in range(chance.choice([1, 4, 40]))]
-        signature = Signature(1, "", [(i, None, "【s】" + body.replace("*", "${v}")) for i, body in enumerate(bodies)])
+        signature = Signature(
+            1, "", [(i, f"t{i}", None, "【s】" + body.replace("*", "${v}")) for i, body in enumerate(bodies)]
+        )
         for _ in range(20):
             text = "".join(chance.choices("ab甲\n", k=chance.randint(0, 8)))
             fitting = [i for i, body in enumerate(bodies) if re.fullmatch(body.replace("*", ".+"), text, re.DOTALL)]
@@ -56,7 +58,7 @@ def test_templates_match_as_regular_expressions_would(seed):
 
 
 def test_a_text_that_would_drown_a_backtracking_matcher_is_judged():
-    signature = Signature(1, "", [(1, None, "【s】" + "${v}a" * 48 + "${v}b${v}")])
+    signature = Signature(1, "", [(1, "t", None, "【s】" + "${v}a" * 48 + "${v}b${v}")])
     assert signature.match("【s】" + "a" * 2000) is None
     assert signature.match("【s】" + "a" * 2000 + "ba").id == 1
 
