@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, field
 
 from smsengine.access import audit
 from smsengine.access.audit import Actor, Change
@@ -25,7 +25,7 @@ class RechargeInput(Struct, kw_only=True):
 
 
 class CreditInput(Struct, kw_only=True):
-    credit: Yuan = Yuan(0)  # negative to keep a reserve
+    credit: Yuan = field(default_factory=Yuan)  # negative to keep a reserve
 
 
 async def recharge(db: Connection, actor: Actor, entry: RechargeInput, tenant_id: int) -> int:

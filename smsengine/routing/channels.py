@@ -66,7 +66,7 @@ class ChannelInput(Struct, kw_only=True):
 
     rate: Rate = 100
     daily_limit: DailyLimit | None = None
-    cost: Yuan = Yuan(0)
+    cost: Yuan = field(default_factory=Yuan)
     cost_on: Literal["acceptance", "delivery"] = "acceptance"
     classes: Annotated[list[MessageClass], Meta(min_length=1, max_length=3)] = field(
         default_factory=lambda: ["marketing", "notice", "otp"]
