@@ -41,6 +41,7 @@ class Operator:
     def __init__(self, port: int, session: str) -> None:
         self.millis: dict[str, list[float]] = defaultdict(list)  # by case
         self.first_millis: list[float] = []
+        self.loading_millis: list[float] = []
         self.refused: dict[str, int] = {}
         self.stopped_early: list[str] = []
         self._connection = HTTPConnection(LOOPBACK, port, timeout=60)
@@ -48,6 +49,8 @@ class Operator:
 
     def browse(self, cases: list[Case], rounds: int) -> Generator[None, None, None]:
         """Yields before each request. Each list's JSON comes first, and leads to its second page."""
+        yield
+        self._get("home.index", "/admin/", self.loading_millis)
         for case in [case for case in cases if case.twin]:
             yield
             listed = json.loads(self._get(case.name, str(case.twin), self.first_millis))
@@ -145,7 +148,8 @@ def judge(operator: Operator, cases: list[Case], loads: list[Result], stored: in
             Figure(
                 "lists as JSON, each asked for the first time: p95 ms", p95(operator.first_millis), "at most", LIST_MS
             ),
-            Figure("the slowest of those, which loads the portal: ms", max(operator.first_millis)),
+            Figure("the slowest of those: ms", max(operator.first_millis)),
+            Figure("the node's first page, which loads the portal: ms", operator.loading_millis[0]),
             Figure("searches that answer in steps, offering to go on", len(operator.stopped_early)),
             Figure("cases that were not answered with 200", len(operator.refused), "exactly", 0),
         ],

@@ -12,7 +12,7 @@ async def test_on_a_phone_the_menu_is_a_drawer_that_gives_the_focus_back(site):
     def script(page):
         page.set_viewport_size({"width": 320, "height": 640})
         page.goto("/admin/")
-        opener, link = page.locator("#menu-button"), page.get_by_role("link", name="Audit log")
+        opener, link = page.locator("#menu-button"), page.locator("#sidebar").get_by_role("link", name="Audit log")
         expect(link).to_be_hidden()
         for close in lambda: page.keyboard.press("Escape"), lambda: page.mouse.click(310, 300):
             opener.click()
