@@ -52,7 +52,7 @@ def reader(kind: str) -> Handler:
 
     def read(entry: ListFile) -> Read:
         with entry.file.saved() as path:
-            return Read(kind, entry.remove, *lists.read_list(path, kind, keys_only=entry.remove))
+            return Read(kind, entry.remove, *lists.read_entries(path, kind, keys_only=entry.remove))
 
     async def before(visit: Visit, entry: ListFile) -> Read:
         try:

@@ -96,7 +96,7 @@ class Snapshots:
         if "channels" in changed:
             self._channels = {row["id"]: _channel(row, self._vault) for row in await db.fetch(Q.channels)}
         if "applications" in changed or "channels" in changed:  # a channel's region is its members' province
-            self._applications = await _applications(db, self._vault)
+            self._applications = await _applications(db, self._vault) | {CHANNEL_TEST.id: CHANNEL_TEST}
         if "credentials" in changed:
             self._credentials = {
                 key: Credential(application_id, self._vault.open(secret), is_test)
@@ -121,8 +121,8 @@ class Snapshots:
     def _assemble(self) -> Snapshot:
         risk = self._words.check, blocklists.blocklist_check(self._blocked)
         return Snapshot(
-            applications={**self._applications, CHANNEL_TEST.id: CHANNEL_TEST},
-            accounts={application.account: application for application in self._applications.values()},
+            applications=self._applications,
+            accounts={each.account: each for each in self._applications.values() if each is not CHANNEL_TEST},
             channels=self._channels,
             filings=self._filings,
             locate=locating.locator(self._segments, self._ported),

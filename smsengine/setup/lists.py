@@ -41,6 +41,14 @@ KINDS = {
 
 
 def read_list(path: Path, kind: str, keys_only: bool = False) -> tuple[dict[Any, Any], list[int]]:
+    """As `read_entries`, with the file's path in the error."""
+    try:
+        return read_entries(path, kind, keys_only)
+    except Invalid as error:
+        raise UserError(say("{path}: {cause}", path=path, cause=error.cause)) from None
+
+
+def read_entries(path: Path, kind: str, keys_only: bool = False) -> tuple[dict[Any, Any], list[int]]:
     """Each key with its other values, and the lines that were passed over as titles."""
     columns = KINDS[kind][: 1 if keys_only else None]
     most = MAX_PREFIXES if kind == "prefixes" else MAX_ENTRIES
@@ -62,10 +70,7 @@ async def import_list(
 ) -> list[str]:
     """Returns lines that say what was read and done."""
     require(application is None or kind == "blocked", "--application", "only blocklists belong to an application")
-    try:
-        entries, titles = read_list(path, kind, keys_only=remove)
-    except Invalid as error:
-        raise UserError(say("{path}: {cause}", path=path, cause=error.cause)) from None
+    entries, titles = read_list(path, kind, keys_only=remove)
     async with database.transaction() as db:
         application_id = None if application is None else await _find_application(db, application)
         count = await (remove_entries if remove else add_entries)(db, Actor("import"), kind, entries, application_id)

@@ -46,7 +46,7 @@ async def test_a_second_run_changes_and_pays_nothing(platform):
 
 async def test_a_dry_run_prints_the_changes_and_makes_none(platform):
     lines = await platform.apply(dry_run=True)
-    assert not (await platform.snapshots.load()).applications
+    assert not (await platform.snapshots.load()).accounts
     assert len(await platform.apply()) == len(lines) > 0
 
 
