@@ -36,7 +36,9 @@ class Walk(Select[T]):
             if moment := values[name]:
                 require(2000 <= moment.year <= 2090, name, "expected a time from 2000 to 2090")
                 values[name] = round(moment.timestamp() * clock.SECOND)
-        self._read = lambda db, after, size: service(db, shape(**values, after=after, size=size))
+        self._read: Callable[[Db, Any, int], Awaitable[Page[Any]]] = lambda db, after, size: service(
+            db, shape(**values, after=after, size=size)
+        )
         self._make, self.make, self.key = make, lambda row: make(row["found"]), "after"
 
     async def window(self, visit: Visit, after: Any, limit: int) -> tuple[Listed[T], object]:
