@@ -63,7 +63,7 @@ def find_application(snapshot: Snapshot, written: str) -> Application:
     """By CMPP account, by "tenant/name", or by a name that only one has."""
     found = [
         application
-        for application in snapshot.applications.values()
+        for application in snapshot.accounts.values()
         if written in (application.account, application.name, application_name(snapshot, application.id))
     ]
     if not found:

@@ -99,7 +99,7 @@ ORDER BY subject_id DESC LIMIT :limit;
 SELECT m.id, id_millis(m.id), m.msg_id, m.source, m.client_id, m.tenant_id, coalesce(t.name, ''), m.application_id,
        coalesce(a.name, ''), m.address, m.content, m.class,
        m.carrier, m.province, m.units, m.amount, s.status, s.stat, s.reason, s.money, s.attempt, s.at, s.channel_id,
-       c.name
+       c.name, s.is_parked
 FROM unnest(:ids::bigint[]) wanted (id)
 CROSS JOIN LATERAL (
     SELECT * FROM messages WHERE id = wanted.id AND id BETWEEN :low AND :high
@@ -108,9 +108,10 @@ CROSS JOIN LATERAL (
       AND (:application_id::integer IS NULL OR application_id = :application_id) OFFSET 0
 ) m
 CROSS JOIN LATERAL (
-    (SELECT status, stat, reason, money, attempt, at, channel_id FROM outcomes
+    (SELECT status, stat, reason, money, attempt, at, channel_id, false AS is_parked FROM outcomes
      WHERE message_id = m.id AND message_id BETWEEN :low AND :high ORDER BY revision DESC LIMIT 1)
-    UNION ALL SELECT status, stat, reason, money, attempt, NULL, channel_id FROM outbox WHERE message_id = m.id
+    UNION ALL
+    SELECT status, stat, reason, money, attempt, NULL, channel_id, step = 'parked' FROM outbox WHERE message_id = m.id
     LIMIT 1
 ) s
 LEFT JOIN tenants t ON t.id = m.tenant_id LEFT JOIN applications a ON a.id = m.application_id

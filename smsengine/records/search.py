@@ -54,6 +54,7 @@ class Found(Struct, frozen=True):
     done_at: int | None
     channel_id: int | None
     channel: str | None
+    is_parked: bool
 
 
 async def search(db: Db, wanted: MessageFilter) -> Page[Found]:

@@ -39,7 +39,7 @@ class World:
         if sql:
             await self.db.execute(sql)
         self.snapshot = await self._snapshots.load()
-        self.apps = {each.name: each for each in self.snapshot.applications.values()}
+        self.apps = {each.name: each for each in self.snapshot.accounts.values()}
         self.channels = {each.name: each.id for each in self.snapshot.channels.values()}
 
     def new_id(self, ago=0):

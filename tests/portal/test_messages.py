@@ -82,6 +82,7 @@ async def test_one_refusal_in_bulk_stops_no_other_and_the_bell_follows(site):
         return counts.get("Parked messages"), counts.get("Unclaimed uplinks")
 
     assert await bell() == (3, 2)
+    assert {int(row["id"]) for row in (await site.read("messages.index"))["items"] if row["is_parked"]} == {*ids.parked}
     for name, body, refused in [
         ("messages.requeue_ticked", {"ids": [ids.failed, *ids.parked], "reason": "mended"}, ids.failed),
         ("uplinks.claim_ticked", {"ids": [ids.matched, *ids.ambiguous], "application_id": 2}, ids.matched),

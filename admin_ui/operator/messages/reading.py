@@ -58,6 +58,7 @@ class MessageRow(Struct):
     channel: str | None
     attempts: int
     status: str
+    is_parked: bool
     stat: str | None
     reason: str | None
     done_at: datetime | None
