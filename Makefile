@@ -18,6 +18,7 @@ lint: .venv/.development
 
 bench: .venv/.development postgres
 	$(BIN)/python -m bench.loop
+	$(BIN)/python -m bench.http
 
 # The fallback binaries, only where the machine has no PostgreSQL of its own.
 postgres: .venv/.runtime
