@@ -79,8 +79,8 @@ class ApiServer:
         quiet.setLevel(logging.CRITICAL)  # aiohttp would log a traceback, with the bytes, for each malformed request
         server, loop, idle = web.Server(self._handle), asyncio.get_running_loop(), self._config.idle_seconds
         connect = partial(
-            _Connection, server, loop=loop, logger=quiet, access_log=None, auto_decompress=False, lingering_time=1,
-            keepalive_timeout=idle,
+            _Connection, server, loop=loop, logger=quiet, auto_decompress=False, lingering_time=1,
+            keepalive_timeout=idle, access_log=None,  # type: ignore[arg-type]  # None is its documented "off"
         )  # fmt: skip
         if hasattr(socket, "TCP_USER_TIMEOUT"):  # connections inherit it: it drops a caller that reads no answers
             listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, min(int(idle * 1000), 2**31 - 1))
