@@ -28,6 +28,7 @@ from smsengine.sending.snapshot import Application, Channel
 from smsengine.storage.database import Connection
 
 Step = Literal["status", "length", "signature", "template", "words", "blocklist", "route", "balance", "daily_limit"]
+# Every Stat that admission can give: a new check needs its line here.
 _STEPS: dict[str, Step] = {
     Stat.SUSPENDED: "status",
     Stat.TOO_LONG: "length",
@@ -116,6 +117,7 @@ async def try_message(engine: Engine, db: Connection, application_id: int, addre
 
     checks = _verdicts(refusals)
     first = next((each for each in checks if each.result == "failed"), None)
+    is_routed = Verdict("route", "skipped") not in checks
     group = application.groups.get(message.carrier)
     paused = snapshot.normal_paused and not message.priority
     return Trial(
@@ -137,8 +139,8 @@ async def try_message(engine: Engine, db: Connection, application_id: int, addre
         failover=bool(group and group.failover),
         paused=paused,
         has_interface=application.cmpp_enabled or application.http is not None,
-        channels=[] if isinstance(route, Refusal) else _candidates(engine, route, message, pick),
-        passed_over=_passed_over(router, application, message),
+        channels=_candidates(engine, route, message, pick) if is_routed and isinstance(route, Route) else [],
+        passed_over=_passed_over(router, application, message) if is_routed else [],
     )
 
 
@@ -220,5 +222,7 @@ def _passed_over(router: Router, application: Application, message: Message) -> 
         for id_, member in members.items()
         if (why := unfitness(snapshot, message, member))
     ]
-    others = sorted((each.name, id_) for id_, each in snapshot.channels.items() if id_ not in members and not each.deleted)
+    others = sorted(
+        (each.name, id_) for id_, each in snapshot.channels.items() if id_ not in members and not each.deleted
+    )
     return unfit + [PassedOver(id_, name, "group") for name, id_ in others]

@@ -11,8 +11,6 @@ from tests.support.api import Client, Receiver
 from tests.support.machine import eventually
 from tests.support.stack import stat_of, tuned
 
-SETTINGS = {"class": "notice", "price": "0.045", "groups": ["main"]}
-
 
 @pytest.fixture
 async def site(config):
@@ -175,10 +173,10 @@ async def test_an_application_is_set_up_in_a_browser(site):
         page.get_by_label("Extension", exact=True).fill("02")
         press("Save")
         page.wait_for_url("**/applications/2")
-        page.get_by_role("link", name="CMPP interface").click()
-        press("Show with password")
+        page.get_by_role("link", name="CMPP", exact=True).click()
+        press("Show password")
         finish("9902", "password")
-        page.get_by_role("link", name="HTTP interface").click()
+        page.get_by_role("link", name="HTTP", exact=True).click()
         press("Turn HTTP on")
         press("New credential")
         dialog.get_by_label("Name").fill("staging")

@@ -132,5 +132,9 @@ async def test_the_form_shows_a_fault_and_then_the_result_in_a_browser(site):
         page.set_viewport_size({"width": 360, "height": 800})
         screenshot(page, "tester.sent-360")
         assert not page.evaluate("document.documentElement.scrollWidth > innerWidth")
+        page.context.add_cookies([{"name": "language", "value": "en", "url": site.address}])
+        page.get_by_role("button", name="开始测试").click()
+        page.get_by_text("The price is below cost on b").wait_for()
+        screenshot(page, "tester.sent-en-360")
 
     await browse(site, script, locale="zh-CN", refusals=True)
