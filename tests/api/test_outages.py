@@ -82,7 +82,7 @@ async def test_while_the_database_is_away_every_request_gets_503_and_a_retry_fin
     monkeypatch.setattr(calls, "DOUBT_SECONDS", 0.2)
     async with open_api(config) as stack:
         name, connection = await stack.database.fetchval("SELECT current_database()"), stack.node.engine.journal._db
-        real = connection.fetch
+        real = connection.fetch_many
         with contextlib.ExitStack() as outage, trio.fail_after(20):
 
             async def losing(query, *args, **params):
@@ -92,7 +92,7 @@ async def test_while_the_database_is_away_every_request_gets_503_and_a_retry_fin
                     raise asyncpg.ConnectionDoesNotExistError("the connection was lost")
                 return rows
 
-            connection.fetch = losing
+            connection.fetch_many = losing
             for answer in (
                 await stack.api.send(key="order-0001"),
                 await stack.api.send(),
