@@ -126,6 +126,7 @@ class Batch:
         self.undo: list[Callable[[], object]] = []  # if there is none
         self.deferred: list[Event] = []  # for the next batch, once their messages are read back
         self.picked: list[Message] = []  # what dispatch took from the queues
+        self.is_held_up = False  # a channel had no room for all that could have gone
         self.as_event: Callable[[int], Event]  # makes such a pick an event, so that a bad one can be singled out
 
     def arguments(self) -> list[list[Any] | None]:

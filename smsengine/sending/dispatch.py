@@ -134,6 +134,7 @@ class Dispatcher(Keeper):
             queue.count(lane, parts)
             room, budget = room - parts, budget - 1
         queue.is_held_up = room <= 0 and any(lane.ids or lane.has_more for lane in queue.lanes.values())
+        batch.is_held_up |= queue.is_held_up
         queue.put_back(passed)
         if room > 0 and (not budget or any(paces[lane] is not None and _awaits_page(lane) for lane in passed)):
             self._journal.wake(hurry=True)

@@ -180,12 +180,16 @@ class Journal:
                 self.lease_until = began + LEASE_SECONDS
             taken, self.submissions = self.submissions[: self._share], self.submissions[self._share :]
             events, self.events = self.events + taken, []
-            await self._settle(events, start_work=True)
+            await self._settle(batch := Batch(clock.now()), events, start_work=True)
             # With all that customers have in flight in one batch, we and the database would only take turns.
             # With half, we answer one half and read its successors while the other half is being committed.
-            self._share = max((len(taken) + len(self.submissions) + 1) // 2, LEAST_SHARE)
+            share = (len(taken) + len(self.submissions) + 1) // 2
+            if batch.is_held_up and len(batch.attempts) >= LEAST_SHARE:
+                # A channel that takes so much a commit waits for us, not we for it: catch up before taking on more.
+                share = min(share, len(batch.attempts) * 3 // 4)
+            self._share = max(share, LEAST_SHARE)
         else:
-            await self._settle(self._again.popleft(), start_work=False)
+            await self._settle(Batch(clock.now()), self._again.popleft(), start_work=False)
         if self.number == number:  # with no commit, nothing may have let the rest of the process run
             self.release()
             await trio.lowlevel.checkpoint()
@@ -194,8 +198,7 @@ class Journal:
         elif self.submissions:
             self.wake()
 
-    async def _settle(self, events: list[Event], *, start_work: bool) -> None:
-        batch = Batch(clock.now())
+    async def _settle(self, batch: Batch, events: list[Event], *, start_work: bool) -> None:
         try:
             for event in events:
                 event.decide(batch)

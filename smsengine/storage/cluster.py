@@ -45,6 +45,7 @@ SETTINGS = {
     "max_wal_size": "4GB",
     "checkpoint_timeout": "15min",
     "work_mem": "16MB",
+    "default_statistics_target": "25",  # sampling for more takes a tenth of the server at full speed
     "random_page_cost": "1.1",
     "max_locks_per_transaction": "1024",  # a query over every day locks each partition and its indexes
     # The queue tables stay small only if their dead rows go quickly.

@@ -595,7 +595,8 @@ BEGIN
     FOREACH parent IN ARRAY '{messages,attempts,answers,receipts,outcomes,remarks,delivery_attempts}'::text[] LOOP
         child := parent || to_char(day_date(day), '_YYYYMMDD');
         CONTINUE WHEN to_regclass(child) IS NOT NULL;
-        EXECUTE format('CREATE TABLE %I (LIKE %I)', child, parent);
+        -- A day's facts are all alike, so they are analysed each time they double, not at every tenth more.
+        EXECUTE format('CREATE TABLE %I (LIKE %I) WITH (autovacuum_analyze_scale_factor = 1)', child, parent);
         EXECUTE format('ALTER TABLE %I ATTACH PARTITION %I FOR VALUES FROM (%s) TO (%s)',
                        parent, child, first_id(day_start(day)), first_id(day_start(day + 1)));
     END LOOP;
