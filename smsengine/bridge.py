@@ -42,8 +42,13 @@ def run(main: Callable[..., Awaitable[T]], *args: Any, **options: Any) -> T:
     return result
 
 
-async def aio(fn: Callable[..., Awaitable[T]], /, *args: Any, **kwargs: Any) -> T:
-    """Await an asyncio function from trio. A cancelled call returns only once the function has cleaned up."""
+async def aio(
+    fn: Callable[..., Awaitable[T]], /, *args: Any, on_cancel: Callable[[], object] | None = None, **kwargs: Any
+) -> T:
+    """Await an asyncio function from trio. A cancelled call returns only once the function has cleaned up.
+
+    `on_cancel` is for a function that cancelling alone does not end.
+    """
     await trio.lowlevel.checkpoint_if_cancelled()
 
     async def call() -> T:
@@ -51,6 +56,8 @@ async def aio(fn: Callable[..., Awaitable[T]], /, *args: Any, **kwargs: Any) -> 
 
     def abort(_: object) -> trio.lowlevel.Abort:
         job.cancel()
+        if on_cancel:
+            on_cancel()
         return trio.lowlevel.Abort.FAILED
 
     caller = trio.lowlevel.current_task()

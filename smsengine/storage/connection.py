@@ -1,5 +1,6 @@
 """One PostgreSQL connection, used from trio."""
 
+import asyncio
 import functools
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from typing import Any, TypeAlias
@@ -39,11 +40,6 @@ class Db:
         rows: list[Row] = await self._call(asyncpg.Connection.fetch, *_bind(query, args, params))
         return rows
 
-    async def fetch_many(self, query: Query, arguments: Iterable[Sequence[Any]]) -> list[Row]:
-        """The rows of one run for each set of arguments, all in one round trip and one transaction."""
-        rows: list[Row] = await self._call(asyncpg.Connection.fetchmany, query.sql, arguments)
-        return rows
-
     async def fetchrow(self, query: Query | str, /, *args: Any, **params: Any) -> Row:
         """The first row, or None."""
         return await self._call(asyncpg.Connection.fetchrow, *_bind(query, args, params))
@@ -76,9 +72,23 @@ class Connection(Db):
     def __init__(self, raw: "asyncpg.Connection[Any]") -> None:
         self.raw = raw
 
-    async def _call(self, method: Callable[..., Awaitable[Any]], *args: Any) -> Any:
+    async def fetch_many(self, query: Query, arguments: Iterable[Sequence[Any]]) -> list[Row]:
+        """The rows of one run for each set of arguments, all in one round trip and one transaction.
+
+        Cancelling closes the connection: asyncpg would wait for ever for the answer to a half-written pipeline.
+        """
         try:
-            return await aio(method, self.raw, *args)
+            rows: list[Row] = await self._call(_fetch_many, query.sql, arguments, on_cancel=self.close)
+        except AWAY:
+            await trio.lowlevel.checkpoint_if_cancelled()
+            raise
+        return rows
+
+    async def _call(
+        self, method: Callable[..., Awaitable[Any]], *args: Any, on_cancel: Callable[[], object] | None = None
+    ) -> Any:
+        try:
+            return await aio(method, self.raw, *args, on_cancel=on_cancel)
         except asyncpg.InterfaceError as error:
             if self.raw.is_closed():  # asyncpg gives this the same type as a mistake of ours
                 raise asyncpg.ConnectionDoesNotExistError("the connection to the database is closed") from error
@@ -87,6 +97,22 @@ class Connection(Db):
     def close(self) -> None:
         """Drop the connection at once. The server rolls back whatever was open."""
         self.raw.terminate()
+
+
+async def _fetch_many(raw: "asyncpg.Connection[Any]", sql: str, arguments: Iterable[Sequence[Any]]) -> list[Row]:
+    task = asyncio.current_task()
+    assert task
+
+    def wake(_: object) -> None:  # while it waits for room in the socket, asyncpg does not notice that it has closed
+        task.cancel()
+
+    raw.add_termination_listener(wake)
+    try:
+        return await raw.fetchmany(sql, arguments)
+    except asyncio.CancelledError:
+        raise asyncpg.ConnectionDoesNotExistError("the connection to the database is closed") from None
+    finally:
+        raw.remove_termination_listener(wake)
 
 
 async def connect(url: str, **server_settings: object) -> Connection:

@@ -12,7 +12,7 @@ from smsengine.logs import scrub
 from smsengine.storage.connection import connect
 from smsengine.storage.database import AWAY, Database, open_database
 from smsengine.storage.migrate import migrate
-from smsengine.storage.queries import load_queries
+from smsengine.storage.queries import inline_query, load_queries
 from tests.support.machine import eventually, free_port
 
 END_OTHERS = """SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity
@@ -177,3 +177,36 @@ async def test_each_migration_runs_once_and_whole_however_many_start(postgres, t
             for _ in range(4):
                 nursery.start_soon(start)
         assert await database.fetchval("SELECT array_agg(n ORDER BY n) FROM t") == [1, 2]
+
+
+@pytest.mark.parametrize("ending", ["cancelled", "lost"])
+async def test_a_pipeline_that_the_server_has_stopped_reading_ends_and_stores_nothing(database, ending):
+    await database.execute("CREATE TABLE t (v text)")
+    insert = inline_query("INSERT INTO t SELECT left(:v, 1) FROM pg_advisory_xact_lock(7)")
+    connection, endings = await database.connect(), []
+
+    async def write(task_status):
+        with trio.CancelScope() as scope:
+            task_status.started(scope)
+            with pytest.raises(AWAY):
+                await connection.fetch_many(insert, [["x" * 1_000_000]] * 32)
+        endings.append("cancelled" if scope.cancelled_caught else "lost")
+
+    async with trio.open_nursery() as nursery, database.transaction() as db:
+        await db.execute("SELECT pg_advisory_xact_lock(7)")
+        scope = await nursery.start(write)
+        while not await db.fetchval("SELECT cardinality(pg_blocking_pids($1))", connection.raw.get_server_pid()):
+            await trio.sleep(0.01)
+        await trio.sleep(0.2)  # for the socket to fill
+        if ending == "cancelled":
+            scope.cancel()
+        else:
+            await db.execute("SELECT pg_terminate_backend($1)", connection.raw.get_server_pid())
+        with trio.move_on_after(3):
+            while not endings:
+                await trio.sleep(0.01)
+        in_time = list(endings)
+        connection.close()
+        scope.cancel()
+    assert in_time == [ending]
+    assert await database.fetchval("SELECT count(*) FROM t") == 0
