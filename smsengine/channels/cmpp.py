@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import Counter, deque
-from time import monotonic, process_time
+from time import monotonic
 
 from smsengine import clock
 from smsengine.channels.breaker import Breaker
@@ -22,7 +22,6 @@ AHEAD_SECONDS = 0.05  # of work committed before its turn: enough to ride out a 
 SLOW_ROUND_TRIP = 100  # ms; a slower carrier gets nothing beyond its windows, which would wait a whole round trip
 MOST_THROTTLES = 30  # of one part, before it goes back to the queue and lets the others by
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.04, 0.25  # after result 8
-_PROCESS_STARTED = monotonic() - process_time()  # no earlier than the truth
 
 
 class CmppChannel:
@@ -43,7 +42,7 @@ class CmppChannel:
         self._unwritten_parts = 0
         self._loop = asyncio.get_running_loop()
         self._timer: asyncio.TimerHandle | None = None
-        self._paused_until = _PROCESS_STARTED + 1  # the process before this one may have used up that second
+        self._paused_until = engine.journal.quiet_until
         self._pause = 0.0
         self._faults = 0  # among the answers being read, which the breaker judges together
         self._eased_to: int | None = None  # after result 8: how many may be unanswered, growing with each acceptance

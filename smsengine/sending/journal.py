@@ -8,7 +8,7 @@ import asyncio
 import math
 from collections import deque
 from collections.abc import Sequence
-from time import monotonic
+from time import monotonic, process_time
 
 import asyncpg
 import structlog
@@ -45,6 +45,8 @@ _SESSION = {
     "enable_hashjoin": "off",
     "enable_mergejoin": "off",
 }
+_PROCESS_STARTED = monotonic() - process_time()  # no earlier than the truth
+_RECENT = clock.MINUTE
 _STALE = "SE001"
 _BAD_DATA = ("22", "23", "54", "P0")  # SQLSTATE classes for which a row is to blame, not the server
 _UNUSABLE: tuple[type[Exception], ...] = (*AWAY, asyncpg.PostgresError, asyncpg.InterfaceError)
@@ -83,6 +85,7 @@ class Journal:
         self.submissions: list[Event] = []  # new work, which may wait for a later batch
         self.is_taking = False  # False while the database is away
         self.lease_until = 0.0
+        self.quiet_until = 0.0  # the process before this one may have used up its channels' rates for that second
         self.listening_since = 0  # the end of our last downtime
         self.commits, self.commit_seconds = 0, 0.0
         self.number = 0
@@ -155,6 +158,8 @@ class Journal:
             raise UserError("Another node is serving this database. Stop it first: one database has one node.")
         if last := await self._db.fetchrow(Q.last_batch, node=NODE):
             self.number, self._last_at, self.ids.last = last
+            if clock.now() - self._last_at < _RECENT:
+                self.quiet_until = _PROCESS_STARTED + 1
         await self._add_partitions()
         await self._recover()
         self.is_taking, self.listening_since = True, clock.now()
@@ -186,7 +191,7 @@ class Journal:
             share = (len(taken) + len(self.submissions) + 1) // 2
             if batch.is_held_up and len(batch.attempts) >= LEAST_SHARE:
                 # A channel that takes so much a commit waits for us, not we for it: catch up before taking on more.
-                share = min(share, len(batch.attempts) * 3 // 4)
+                share = min(share, len(batch.attempts) // 2)
             self._share = max(share, LEAST_SHARE)
         else:
             await self._settle(Batch(clock.now()), self._again.popleft(), start_work=False)
