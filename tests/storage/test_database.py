@@ -210,3 +210,14 @@ async def test_a_pipeline_that_the_server_has_stopped_reading_ends_and_stores_no
         scope.cancel()
     assert in_time == [ending]
     assert await database.fetchval("SELECT count(*) FROM t") == 0
+
+
+@pytest.mark.parametrize("bad", [0, "no number"], ids=["refused by the server", "not encodable"])
+async def test_a_bad_value_at_the_end_of_a_pipeline_undoes_it_all_and_is_blamed(database, bad):
+    await database.execute("CREATE TABLE t (v text, n int)")
+    insert = inline_query("INSERT INTO t VALUES (left(:v, 1), 1 / :n)")
+    with contextlib.closing(await database.connect()) as connection:
+        with pytest.raises(asyncpg.PostgresError) as caught:
+            await connection.fetch_many(insert, [["x" * 200_000, n] for n in [1] * 8 + [bad]])
+        assert caught.value.sqlstate.startswith("22")
+        assert await connection.fetchval("SELECT count(*) FROM t") == 0
