@@ -13,7 +13,7 @@ STEADY_P99_MS = 25
 
 SINGLES = Load("api", connections=kannel.LOAD.connections, window=1, client_ids=True)
 # Batches are accepted far faster than they are sent, so without a bound this would time a growing backlog.
-BATCHES = Load("api", connections=4, window=1, batch=1000, outstanding=4000)
+BATCHES = Load("api", connections=4, window=1, batch=1000, outstanding=8000)
 BATCHES_WITH_IDS = replace(BATCHES, client_ids=True)
 
 SCENARIOS = {

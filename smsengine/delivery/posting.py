@@ -7,12 +7,13 @@ import socket
 import threading
 import time
 from concurrent.futures import Future
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import aiohttp
 from aiohttp import AddrInfoType
 from aiohttp.abc import AbstractResolver, ResolveResult
+from aiohttp.http import HttpProcessingError
 from yarl import URL
 
 from smsengine import __version__
@@ -22,6 +23,7 @@ from smsengine.sending.snapshot import HttpAccess
 
 LONGEST_ANSWER = 4096  # bytes read of a response; a longer one costs its connection
 _LONGEST_ERROR = 200
+_NO_TIMEOUT = aiohttp.ClientTimeout()
 
 
 def signature(secret: str, timestamp: str, body: bytes) -> str:
@@ -52,47 +54,52 @@ class _Resolver(AbstractResolver):
 
 
 class Poster:
+    """Uses aiohttp's connection pool, TLS and response parser. Its session, which would double the cost of a POST,
+    adds only what must stay off here: redirects, cookies and proxies."""
+
     def __init__(self, allowed: Networks) -> None:
         self._allowed = allowed
-        self._sessions: dict[str, aiohttp.ClientSession] = {}  # by scheme, which decides where it may dial
+        self._pools: dict[str, aiohttp.TCPConnector] = {}  # by scheme, which decides where it may dial
+        self._target = lru_cache(4096)(_target)
 
     async def post(self, url: str, access: HttpAccess, body: bytes) -> tuple[int | None, str | None]:
         """The HTTP status, or else what went wrong."""
         timestamp = str(int(time.time()))
-        headers = {
-            "Content-Type": "application/json",
-            "X-Timestamp": timestamp,
-            "X-Signature": signature(access.webhook_secret or "", timestamp, body),
-        }
-        if access.old_webhook_secret:
-            headers["X-Signature-Old"] = signature(access.old_webhook_secret, timestamp, body)
-        timeout = aiohttp.ClientTimeout(access.webhook_seconds, ceil_threshold=3600)
-        try:
-            to = URL(url)  # cached; one that is malformed must fail its own deliveries and nothing else
-            session = self._sessions.get(to.scheme) or self._open(to.scheme)
-            async with session.post(to, data=body, headers=headers, allow_redirects=False, timeout=timeout) as answer:
-                if not answer.content.is_eof():
-                    with contextlib.suppress(EOFError, TimeoutError, aiohttp.ClientError):  # the status has decided it
-                        await answer.content.readexactly(LONGEST_ANSWER)
-                return answer.status, None
-        except TimeoutError:
-            return None, f"no answer within {access.webhook_seconds:g} seconds"
-        except aiohttp.ClientConnectorError as error:
-            return None, (error.os_error.strerror or str(error.os_error))[:_LONGEST_ERROR]
-        except (aiohttp.ClientError, OSError, ValueError) as error:
-            return None, type(error).__name__  # its text may quote the URL, which often holds a token
-
-    def _open(self, scheme: str) -> aiohttp.ClientSession:
-        # No shared limit on connections: that is how one slow endpoint would hold up the others.
-        connector = aiohttp.TCPConnector(limit=0, resolver=_Resolver(), socket_factory=partial(self._socket, scheme))
-        self._sessions[scheme] = session = aiohttp.ClientSession(
-            connector=connector,
-            cookie_jar=aiohttp.DummyCookieJar(),
-            headers={"User-Agent": f"smsengine/{__version__}"},
-            skip_auto_headers=("Accept", "Accept-Encoding"),
-            auto_decompress=False,
+        signed = (
+            f"X-Timestamp: {timestamp}\r\nX-Signature: {signature(access.webhook_secret or '', timestamp, body)}\r\n"
         )
-        return session
+        if access.old_webhook_secret:
+            signed += f"X-Signature-Old: {signature(access.old_webhook_secret, timestamp, body)}\r\n"
+        status = None
+        try:
+            target, head = self._target(url)  # one that is malformed must fail its own deliveries and nothing else
+            async with asyncio.timeout(access.webhook_seconds):
+                pool = self._pools.get(target.url.scheme) or self._open(target.url.scheme)
+                with contextlib.closing(await pool.connect(target, [], _NO_TIMEOUT)) as connection:
+                    assert connection.protocol is not None and connection.transport is not None
+                    connection.protocol.set_response_params(read_until_eof=True, auto_decompress=False)
+                    connection.transport.write(f"{head}{signed}Content-Length: {len(body)}\r\n\r\n".encode() + body)
+                    answer, content = await connection.protocol.read()
+                    while answer.code in (100, 102, 103):  # the real answer follows
+                        answer, content = await connection.protocol.read()
+                    status = answer.code
+                    if not content.is_eof():
+                        with contextlib.suppress(EOFError):
+                            await content.readexactly(LONGEST_ANSWER)
+                    connection.release()  # for the next POST, unless something is left unread
+        except TimeoutError:
+            error = f"no answer within {access.webhook_seconds:g} seconds"
+        except aiohttp.ClientConnectorError as failure:
+            error = (failure.os_error.strerror or str(failure.os_error))[:_LONGEST_ERROR]
+        except (aiohttp.ClientError, aiohttp.EofStream, HttpProcessingError, OSError, ValueError) as failure:
+            error = type(failure).__name__  # its text may quote the URL, which often holds a token
+        return (None, error) if status is None else (status, None)  # a status decides it, whatever its body does
+
+    def _open(self, scheme: str) -> aiohttp.TCPConnector:
+        # No shared limit on connections: that is how one slow endpoint would hold up the others.
+        pool = aiohttp.TCPConnector(limit=0, resolver=_Resolver(), socket_factory=partial(self._socket, scheme))
+        self._pools[scheme] = pool
+        return pool
 
     def _socket(self, scheme: str, target: AddrInfoType) -> socket.socket:
         """Sees every address just before it is dialled, whether a name gave it or the URL itself."""
@@ -102,5 +109,17 @@ class Poster:
         return socket.socket(family, kind, protocol)
 
     async def close(self) -> None:
-        while self._sessions:
-            await self._sessions.popitem()[1].close()
+        while self._pools:
+            await self._pools.popitem()[1].close()
+
+
+def _target(url: str) -> tuple[aiohttp.ClientRequest, str]:
+    """Where to connect, and the start of every request that goes there. Both are escaped by the library."""
+    target = aiohttp.ClientRequest("POST", URL(url), loop=asyncio.get_running_loop())
+    lines = (
+        f"POST {target.url.raw_path_qs} HTTP/1.1",
+        f"Host: {target.headers['Host']}",
+        f"User-Agent: smsengine/{__version__}",
+        "Content-Type: application/json",
+    )
+    return target, "\r\n".join(lines) + "\r\n"

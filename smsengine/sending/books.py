@@ -4,7 +4,7 @@ from msgspec import Struct
 
 from smsengine import clock
 from smsengine.sending.batch import Batch, Tally
-from smsengine.sending.ids import moment_of
+from smsengine.sending.ids import day_of_id
 from smsengine.sending.journal import Keeper, Q
 from smsengine.sending.lifecycle import EFFECTS, Move
 from smsengine.sending.message import Message
@@ -83,7 +83,7 @@ class Books(Keeper):
 
 
 def tally_for(batch: Batch, message: Message) -> Tally:
-    key = message.application_id, clock.day_of(moment_of(message.id)), message.service_id
+    key = message.application_id, day_of_id(message.id), message.service_id
     if (tally := batch.totals.get(key)) is None:
         tally = batch.totals[key] = Tally(*key, message.tenant_id)
     return tally

@@ -1,7 +1,10 @@
 """Time-ordered ids: 41 bits of milliseconds since 2026, a 16-bit counter, a 6-bit node. The schema agrees."""
 
+from smsengine import clock
+
 _EPOCH = 1_767_225_600_000
 _STEP = 1 << 6
+_SINCE_FIRST_DAY = _EPOCH - clock.start_of(0)
 
 
 def first_id(moment: int) -> int:
@@ -10,6 +13,10 @@ def first_id(moment: int) -> int:
 
 def moment_of(id_: int) -> int:
     return (id_ >> 22) + _EPOCH
+
+
+def day_of_id(id_: int) -> int:
+    return ((id_ >> 22) + _SINCE_FIRST_DAY) // clock.DAY
 
 
 class Ids:

@@ -95,6 +95,7 @@ class Journal:
         self._last_at = 0
         self._again: deque[list[Event]] = deque()  # events of failed batches, which go before any others
         self._unreleased: Batch | None = None
+        self._failure: Exception | None = None
         self._ready_day = 0
         self._share = LEAST_SHARE
         self._next_turn = self._next_poll = self._turn_began = 0.0
@@ -128,6 +129,12 @@ class Journal:
             for keeper in self.keepers:
                 keeper.released(batch)
 
+    def _release_meanwhile(self) -> None:
+        try:
+            self.release()
+        except Exception as error:  # the loop would only log it, and the rest of that batch would never be sent
+            self._failure = error
+
     async def flush(self) -> None:
         """Wait until all that has been added so far is committed."""
         done = trio.Event()
@@ -142,6 +149,8 @@ class Journal:
             await self._start()
             task_status.started()
             while True:
+                if self._failure:
+                    raise self._failure
                 await self._wait()
                 try:
                     await self._turn()
@@ -232,7 +241,9 @@ class Journal:
         began = monotonic()
         header = NODE, self.number + 1, batch.now, self.ids.last, list(batch.touched)
         loop = asyncio.get_running_loop()
-        loop.call_soon(loop.call_soon, self.release)  # the query is written in the loop's next turn, so the one after
+        loop.call_soon(
+            loop.call_soon, self._release_meanwhile
+        )  # the query is written in the loop's next turn, so the one after
         with trio.fail_after(TURN_SECONDS):
             batch.balances = dict(await self._db.fetch_many(Q.commit_batch, in_pieces(header, arrays)))
         self.number, self._last_at = self.number + 1, batch.now

@@ -1,7 +1,9 @@
 """One PostgreSQL connection, used from trio."""
 
 import asyncio
+import contextlib
 import functools
+import socket
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from typing import Any, TypeAlias
 
@@ -129,6 +131,7 @@ async def _connect(url: str, settings: dict[str, str]) -> "asyncpg.Connection[An
     # Statements stay prepared for good: by default asyncpg would parse and plan them again every five minutes.
     raw = await asyncpg.connect(url, server_settings=settings, timeout=CONNECT_SECONDS, max_cached_statement_lifetime=0)
     try:
+        _widen(raw._transport.get_extra_info("socket"))  # type: ignore[attr-defined]  # asyncpg has no other way to it
         for name, version in ("jsonb", b"\x01"), ("json", b""):  # the binary form, which COPY needs
             await raw.set_type_codec(
                 name,
@@ -141,6 +144,13 @@ async def _connect(url: str, settings: dict[str, str]) -> "asyncpg.Connection[An
         raw.terminate()
         raise
     return raw
+
+
+def _widen(link: socket.socket) -> None:
+    """With room for a whole batch in the socket, the server never waits for our loop to write the rest."""
+    if link.family == socket.AF_UNIX:  # TCP sizes its own buffers
+        with contextlib.suppress(OSError):
+            link.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 4 << 20)
 
 
 def _encode_json(version: bytes, value: Any) -> bytes:
