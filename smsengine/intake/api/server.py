@@ -162,14 +162,13 @@ class ApiServer:
         return Answer(200, msgspec.json.encode(await in_trio(self._nursery, self._look, route, caller, argument)))
 
     async def _read(self, request: web.BaseRequest, largest: int) -> bytes:
-        too_large = Refused("BODY_TOO_LARGE", f"The body may have {largest:,} bytes at most.")
         content, chunks, size = request.content, [], 0
         if (request.content_length or 0) > largest:
-            raise too_large
+            raise _too_large(largest)
         try:
             if content.is_eof():  # nearly always: it came with the headers
                 if len(body := content.read_nowait()) > largest:
-                    raise too_large
+                    raise _too_large(largest)
                 return body
             if request.headers.get("Expect", "").lower() == "100-continue":
                 await request.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
@@ -179,7 +178,7 @@ class ApiServer:
                     chunks.append(chunk)
                     size, self._body_bytes = size + len(chunk), self._body_bytes + len(chunk)
                     if size > largest:
-                        raise too_large
+                        raise _too_large(largest)
                     if self._body_bytes > MOST_BODY_BYTES and size > 64 * 1024:
                         raise Refused("RATE_LIMITED", "Too many large requests are arriving at once.", retry_after=1)
         except TimeoutError:
@@ -209,6 +208,10 @@ class ApiServer:
                     return await route.handler(self._engine, caller, argument)
         except AWAY:
             raise unavailable() from None
+
+
+def _too_large(largest: int) -> Refused:
+    return Refused("BODY_TOO_LARGE", f"The body may have {largest:,} bytes at most.")
 
 
 def _query(request: web.BaseRequest, shape: type) -> object:
