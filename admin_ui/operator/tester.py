@@ -13,7 +13,7 @@ from smsengine.access.inputs import Invalid, require
 from smsengine.errors import say
 from smsengine.intake.api.problems import Refused
 from smsengine.intake.api.sending import LONGEST_CONTENT, read_mobile
-from smsengine.sending.tester import Trial, try_message
+from smsengine.routing.tester import Trial, try_message
 from smsengine.tenants.tenants import application_choices
 
 area = Area("tester")

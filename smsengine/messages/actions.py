@@ -36,7 +36,10 @@ class Parked(Struct, frozen=True):
 
 def within(db: Db) -> contextlib.AbstractAsyncContextManager[Connection]:
     """A transaction of its own, or the one that the caller is in."""
-    return db.transaction() if isinstance(db, Database) else contextlib.nullcontext(db)
+    if isinstance(db, Database):
+        return db.transaction()
+    assert isinstance(db, Connection)
+    return contextlib.nullcontext(db)
 
 
 def obstacle(message: Row, action: str) -> str | None:
