@@ -1,6 +1,7 @@
 """The platform's blocklist, the applications' blocklists, and sensitive words."""
 
 from datetime import datetime
+from typing import Any
 
 from msgspec import Struct
 
@@ -12,11 +13,13 @@ from admin_ui.long_lists import NUMBER, OUTCOME, Lines, ListFile, Outcome, Read,
 from admin_ui.routes import Menu
 from admin_ui.values import shaped
 from admin_ui.visit import Visit
+from smsengine.access.inputs import Switch
 from smsengine.errors import say
 from smsengine.logs import mask
 from smsengine.risk import blocklists, words
 from smsengine.risk.blocklists import Q
 from smsengine.storage.connection import Row
+from smsengine.tenants import tenants
 
 area = Area("risk")
 GLOBAL = "/dictionaries/blacklists/global"
@@ -24,7 +27,22 @@ OWN = "/dictionaries/blacklists/enterprise"
 WORDS = "/dictionaries/sensitive-words"
 
 
-class BlockedFilters(Filters):
+class EntryStatus(Struct):
+    status: Switch
+
+
+class StatusFilters(Filters):
+    status: Switch | None = None
+
+    def active(self) -> bool | None:
+        return None if self.status is None else self.status == "active"
+
+
+def _status(row: Row) -> Switch:
+    return "active" if row["active"] else "disabled"
+
+
+class BlockedFilters(StatusFilters):
     number: Search = ""
     reason: Search = ""
 
@@ -35,6 +53,7 @@ class BlockedRow(Struct):
     application_id: int | None
     application: str | None
     reason: str
+    status: Switch
     created_at: datetime
 
 
@@ -47,19 +66,20 @@ class BlockedFile(ListFile, kw_only=True):
     reason: Search = ""
 
 
-def _blocked(query: BlockedFilters, labels: dict[int, str] | None, application_id: int | None) -> Select[BlockedRow]:
+def _blocked(
+    query: BlockedFilters, labels: dict[int, str] | None, tenant_id: int | None, application_id: int | None
+) -> Select[BlockedRow]:
     """`labels` names the applications, and is None for the platform's list."""
 
     def make(row: Row) -> BlockedRow:
         label = (labels or {}).get(row["application_id"])
-        return shaped(BlockedRow, row, number=mask(str(row["number"])), application=label)
+        return shaped(BlockedRow, row, number=mask(str(row["number"])), application=label, status=_status(row))
 
-    number, reason, is_global = long_lists.sought_number(query.number), query.reason.strip(), labels is None
-    if reason and not number:
-        return Select(Q.list_blocked_by_reason, make, is_global=is_global, application_id=application_id, reason=reason)
-    return Select(
-        Q.list_blocked, make, is_global=is_global, application_id=application_id, number=number, reason=reason
-    )
+    number, reason = long_lists.sought_number(query.number), query.reason.strip()
+    sought: dict[str, Any] = {"is_global": labels is None, "tenant_id": tenant_id, "application_id": application_id}
+    if reason and not number and query.status != "disabled":  # the disabled are few, and have their own index
+        return Select(Q.list_blocked_by_reason, make, reason=reason, active=query.active(), **sought)
+    return Select(Q.list_blocked, make, number=number, reason=reason, active=query.active(), **sought)
 
 
 async def _block(visit: Visit, entry: NewBlocked, application_id: int | None) -> Outcome:
@@ -81,12 +101,24 @@ async def _entry(visit: Visit, entry_id: int, *, is_global: bool) -> Row:
     menu=Menu("safety", "shield-ban", 20),
 )
 async def global_list(visit: Visit, query: BlockedFilters) -> Select[BlockedRow]:
-    return _blocked(query, None, None)
+    return _blocked(query, None, None, None)
 
 
 @area.action("POST", GLOBAL, title=say("Block numbers"), permission="configure", recent_password=True, result=OUTCOME)
 async def add_global(visit: Visit, entry: NewBlocked) -> Outcome:
     return await _block(visit, entry, None)
+
+
+@area.action(
+    "POST",
+    f"{GLOBAL}/<big:entry_id>/status",
+    title=say("Enable or disable a blocked number"),
+    permission="configure",
+    recent_password=True,
+)
+async def set_global_status(visit: Visit, entry: EntryStatus, entry_id: int) -> None:
+    row = await _entry(visit, entry_id, is_global=True)
+    await blocklists.set_status(visit.db, visit.actor, row["number"], None, entry.status)
 
 
 @area.action(
@@ -117,6 +149,7 @@ async def import_global(visit: Visit, entry: BlockedFile, prepared: Read) -> Out
 
 
 class OwnFilters(BlockedFilters):
+    tenant_id: Id | None = None
     application_id: Id | None = None
 
 
@@ -128,8 +161,15 @@ class OwnBlockedFile(BlockedFile, kw_only=True):
     application_id: Id
 
 
-async def _applications(visit: Visit) -> dict[str, dict[int, str]]:
-    return {"applications": dict(map(tuple, await visit.database.fetch(Q.application_labels)))}
+async def _applications(visit: Visit) -> dict[int, str]:
+    return dict(map(tuple, await visit.database.fetch(Q.application_labels)))
+
+
+async def _choices(visit: Visit) -> dict[str, object]:
+    return {
+        "applications": await _applications(visit),
+        "tenants": await tenants.tenant_choices(visit.database, with_archived=True),
+    }
 
 
 @area.listing(
@@ -139,15 +179,27 @@ async def _applications(visit: Visit) -> dict[str, dict[int, str]]:
     title=say("Application blocklists"),
     permission="view",
     menu=Menu("safety", "user-x", 10),
-    extras=_applications,
+    extras=_choices,
 )
 async def own_list(visit: Visit, query: OwnFilters) -> Select[BlockedRow]:
-    return _blocked(query, (await _applications(visit))["applications"], query.application_id)
+    return _blocked(query, await _applications(visit), query.tenant_id, query.application_id)
 
 
 @area.action("POST", OWN, title=say("Block numbers"), permission="configure", recent_password=True, result=OUTCOME)
 async def add_own(visit: Visit, entry: NewOwnBlocked) -> Outcome:
     return await _block(visit, entry, entry.application_id)
+
+
+@area.action(
+    "POST",
+    f"{OWN}/<big:entry_id>/status",
+    title=say("Enable or disable a blocked number"),
+    permission="configure",
+    recent_password=True,
+)
+async def set_own_status(visit: Visit, entry: EntryStatus, entry_id: int) -> None:
+    row = await _entry(visit, entry_id, is_global=False)
+    await blocklists.set_status(visit.db, visit.actor, row["number"], row["application_id"], entry.status)
 
 
 @area.action(
@@ -178,13 +230,14 @@ async def import_own(visit: Visit, entry: OwnBlockedFile, prepared: Read) -> Out
     return await long_lists.store(visit, prepared, entry.application_id, entry.reason.strip())
 
 
-class WordFilters(Filters):
+class WordFilters(StatusFilters):
     search: Search = ""
 
 
 class WordRow(Struct):
     id: int
     word: str
+    status: Switch
     created_at: datetime
 
 
@@ -201,13 +254,28 @@ class NewWords(Struct):
     menu=Menu("safety", "message-square-warning", 30),
 )
 async def word_list(visit: Visit, query: WordFilters) -> Select[WordRow]:
-    return Select(Q.list_words, lambda row: shaped(WordRow, row), search=words.fold(query.search))
+    def make(row: Row) -> WordRow:
+        return shaped(WordRow, row, status=_status(row))
+
+    return Select(Q.list_words, make, search=words.fold(query.search), active=query.active())
 
 
 @area.action("POST", WORDS, title=say("Add words"), permission="configure", recent_password=True, result=OUTCOME)
 async def add_words(visit: Visit, entry: NewWords) -> Outcome:
     listed = {words.word(line, "words") for line in entry.words}
     return Outcome(len(listed), await words.add_words(visit.db, visit.actor, listed))
+
+
+@area.action(
+    "POST",
+    f"{WORDS}/<big:entry_id>/status",
+    title=say("Enable or disable a word"),
+    permission="configure",
+    recent_password=True,
+)
+async def set_word_status(visit: Visit, entry: EntryStatus, entry_id: int) -> None:
+    row = long_lists.present(await visit.db.fetchrow(Q.find_word, id=entry_id))
+    await words.set_status(visit.db, visit.actor, row["word"], entry.status)
 
 
 @area.action(

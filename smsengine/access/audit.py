@@ -66,6 +66,12 @@ async def record(db: Connection, actor: Actor, *changes: Change) -> None:
         actor.changes += changes
 
 
+async def record_status(db: Connection, actor: Actor, kind: str, subject: str, status: str) -> None:
+    """Record that an entry of a list was enabled or disabled."""
+    before = "disabled" if status == "active" else "active"
+    await record(db, actor, Change("changed", kind, None, subject, {"status": [before, status]}))
+
+
 async def record_count(
     db: Connection, actor: Actor, action: Literal["added", "removed"], kind: str, count: int, **detail: object
 ) -> int:

@@ -14,6 +14,7 @@ from smsengine.storage.queries import load_queries
 from smsengine.tenants.tenants import TENANTS
 
 Q = load_queries(__file__)
+OPENING_NOTE = say("opening balance")  # the one note that no operator wrote
 MAX_CASH = Yuan.parse("99999999999.9999")
 _KEY_USED = "was already used for a different recharge"
 

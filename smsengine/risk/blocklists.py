@@ -3,9 +3,11 @@
 from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 
+import trio
+
 from smsengine.access import audit
 from smsengine.access.audit import Actor
-from smsengine.access.inputs import require
+from smsengine.access.inputs import Switch, require
 from smsengine.access.records import lock_configuration
 from smsengine.logs import mask
 from smsengine.routing import numberlists
@@ -23,12 +25,22 @@ _BY_APPLICATION = Refusal(Stat.BLOCKED, "The number is on the application's bloc
 
 
 async def block(
-    db: Connection, actor: Actor, numbers: Iterable[int], application_id: int | None = None, reason: str = ""
+    db: Connection,
+    actor: Actor,
+    numbers: Iterable[int],
+    application_id: int | None = None,
+    reason: str = "",
+    *,
+    enable: bool = True,
 ) -> int:
-    """Takes numbers from `numberlists.number`, and returns how many were new."""
+    """Takes numbers from `numberlists.number`. Returns how many were new or, with `enable`, had been disabled."""
     require(len(reason) <= 200 and reason.isprintable(), "reason", "expected up to 200 visible characters")
     listed, count = await in_shard_order(numbers), 0
     detail = await _begin(db, listed, application_id)
+    # Entries are disabled by hand, and so are few: reading them spares an import a second search for each number.
+    if enable and (disabled := set(await db.fetchval(Q.disabled_numbers, application_id=application_id))):
+        again = await trio.to_thread.run_sync(lambda: [each for each in listed if each in disabled])
+        count += await db.fetchval(Q.switch_numbers, numbers=again, application_id=application_id, active=True)
     for some in slices(listed, ROWS_AT_ONCE):
         count += await db.fetchval(Q.block, numbers=some, application_id=application_id, reason=reason)
     return await audit.record_count(db, actor, "added", "blocked numbers", count, **detail)
@@ -40,6 +52,12 @@ async def unblock(db: Connection, actor: Actor, numbers: Iterable[int], applicat
     for some in slices(listed, ROWS_AT_ONCE):
         count += await db.fetchval(Q.unblock, numbers=some, application_id=application_id)
     return await audit.record_count(db, actor, "removed", "blocked numbers", count, **detail)
+
+
+async def set_status(db: Connection, actor: Actor, number: int, application_id: int | None, status: Switch) -> None:
+    subject = " ".join((await _begin(db, [number], application_id)).values())
+    if await db.fetchval(Q.switch_numbers, numbers=[number], application_id=application_id, active=status == "active"):
+        await audit.record_status(db, actor, "blocked numbers", subject, status)
 
 
 async def _begin(db: Connection, numbers: list[int], application_id: int | None) -> dict[str, str]:

@@ -1,5 +1,5 @@
 -- name: all_words()
-SELECT ARRAY(SELECT word FROM sensitive_words);
+SELECT ARRAY(SELECT word FROM sensitive_words WHERE active);
 
 -- name: count_words()
 SELECT count(*) FROM sensitive_words;
@@ -7,6 +7,12 @@ SELECT count(*) FROM sensitive_words;
 -- name: add_words(words)
 WITH added AS (INSERT INTO sensitive_words (word) SELECT unnest(:words::text[]) ON CONFLICT DO NOTHING RETURNING word)
 SELECT ARRAY(TABLE added);
+
+-- name: switch_words(words, active)
+WITH changed AS (
+    UPDATE sensitive_words SET active = :active FROM unnest(:words::text[]) w WHERE word = w AND active <> :active
+    RETURNING word
+) SELECT ARRAY(TABLE changed);
 
 -- name: remove_words(words)
 WITH removed AS (DELETE FROM sensitive_words USING unnest(:words::text[]) w WHERE word = w RETURNING word)
@@ -17,6 +23,18 @@ WITH added AS (
     INSERT INTO blocked_numbers (number, application_id, reason)
     SELECT unnest(:numbers::bigint[]), :application_id, :reason ON CONFLICT DO NOTHING RETURNING 1
 ) SELECT count(*) FROM added;
+
+-- name: disabled_numbers(application_id)
+SELECT ARRAY(SELECT number FROM blocked_numbers
+             WHERE NOT active AND application_id IS NOT DISTINCT FROM :application_id);
+
+-- name: switch_numbers(numbers, application_id, active)
+WITH changed AS (
+    UPDATE blocked_numbers SET active = :active FROM unnest(:numbers::bigint[]) n
+    WHERE list_shard(number) = list_shard(n) AND number = n
+      AND coalesce(application_id, 0) = coalesce(:application_id, 0) AND active <> :active
+    RETURNING 1
+) SELECT count(*) FROM changed;
 
 -- name: unblock(numbers, application_id)
 WITH removed AS (
@@ -30,11 +48,12 @@ WITH removed AS (
 SELECT shard, (
     SELECT string_agg(list_entry(number, tag), '')
     FROM (SELECT number, coalesce(application_id, 0) AS tag FROM blocked_numbers
-          WHERE list_shard(number) = shard ORDER BY 1, 2) sorted
+          WHERE list_shard(number) = shard AND active ORDER BY 1, 2) sorted
 ) FROM unnest(:shards::integer[]) shard;
 
--- name: list_words(search, after, limit)
-SELECT * FROM sensitive_words WHERE strpos(word, :search) > 0 AND (:after::bigint IS NULL OR id < :after)
+-- name: list_words(search, active, after, limit)
+SELECT * FROM sensitive_words
+WHERE strpos(word, :search) > 0 AND active = coalesce(:active, active) AND (:after::bigint IS NULL OR id < :after)
 ORDER BY id DESC LIMIT :limit;
 
 -- name: find_word(id)
@@ -44,15 +63,18 @@ SELECT word FROM sensitive_words WHERE id = :id;
 SELECT number, application_id FROM blocked_numbers
 WHERE id = :id AND CASE WHEN :is_global::boolean THEN application_id IS NULL ELSE application_id IS NOT NULL END;
 
--- name: list_blocked(is_global, application_id, number, reason, after, limit)
+-- name: list_blocked(is_global, tenant_id, application_id, number, reason, active, after, limit)
 SELECT * FROM blocked_numbers
 WHERE CASE WHEN :is_global::boolean THEN application_id IS NULL ELSE application_id IS NOT NULL END
   AND (:application_id::integer IS NULL OR application_id = :application_id)
+  AND (:tenant_id::integer IS NULL
+       OR application_id = ANY (ARRAY(SELECT id FROM applications WHERE tenant_id = :tenant_id)))
+  AND (:active::boolean IS NULL OR active = :active)
   AND (:number::bigint IS NULL OR (list_shard(number) = list_shard(:number) AND number = :number))
   AND (:reason::text = '' OR strpos(lower(reason), lower(:reason)) > 0) AND (:after::bigint IS NULL OR id < :after)
 ORDER BY id DESC LIMIT :limit;
 
--- name: list_blocked_by_reason(is_global, application_id, reason, after, limit)
+-- name: list_blocked_by_reason(is_global, tenant_id, application_id, reason, active, after, limit)
 -- Millions of numbers share a few reasons, so these are found by one step through the index for each.
 WITH RECURSIVE kinds (reason, tag) AS (
     SELECT '' COLLATE "C", 0
@@ -67,11 +89,12 @@ WITH RECURSIVE kinds (reason, tag) AS (
 SELECT found.* FROM kinds, LATERAL (
     SELECT * FROM blocked_numbers b
     WHERE b.reason <> '' AND b.reason COLLATE "C" = kinds.reason AND coalesce(application_id, 0) = kinds.tag
-      AND (:after::bigint IS NULL OR id < :after)
+      AND (:active::boolean IS NULL OR active = :active) AND (:after::bigint IS NULL OR id < :after)
     ORDER BY id DESC LIMIT :limit
 ) found
 WHERE strpos(lower(kinds.reason), lower(:reason::text COLLATE "C")) > 0 AND (kinds.tag = 0) = :is_global::boolean
   AND (:application_id::integer IS NULL OR kinds.tag = :application_id)
+  AND (:tenant_id::integer IS NULL OR kinds.tag IN (SELECT id FROM applications WHERE tenant_id = :tenant_id))
 ORDER BY id DESC LIMIT :limit;
 
 -- name: application_labels()

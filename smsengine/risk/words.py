@@ -8,7 +8,7 @@ from ahocorasick_rs import AhoCorasick
 
 from smsengine.access import audit
 from smsengine.access.audit import Actor
-from smsengine.access.inputs import Invalid, require
+from smsengine.access.inputs import Invalid, Switch, require
 from smsengine.access.records import lock_configuration
 from smsengine.errors import say
 from smsengine.sending.message import Message, Refusal, Stat
@@ -64,13 +64,21 @@ async def _stored(words: Iterable[str]) -> list[str]:
     return await trio.to_thread.run_sync(lambda: [word(each) for each in words])
 
 
-async def add_words(db: Connection, actor: Actor, words: Iterable[str]) -> int:
-    """Returns how many were new."""
+async def add_words(db: Connection, actor: Actor, words: Iterable[str], *, enable: bool = True) -> int:
+    """Returns how many were new or, with `enable`, had been disabled."""
     await lock_configuration(db)
-    added = await db.fetchval(Q.add_words, words=await _stored(words))
+    listed = await _stored(words)
+    added = await db.fetchval(Q.switch_words, words=listed, active=True) if enable else []
+    added += await db.fetchval(Q.add_words, words=listed)
     too_many = say("there may be at most {most:,} sensitive words", most=MAX_WORDS)
     require(await db.fetchval(Q.count_words) <= MAX_WORDS, "", too_many)
     return await audit.record_count(db, actor, "added", "sensitive words", len(added), first=added[:5])
+
+
+async def set_status(db: Connection, actor: Actor, stored: str, status: Switch) -> None:
+    await lock_configuration(db)
+    if await db.fetchval(Q.switch_words, words=[stored], active=status == "active"):
+        await audit.record_status(db, actor, "sensitive words", stored, status)
 
 
 async def remove_words(db: Connection, actor: Actor, words: Iterable[str]) -> int:

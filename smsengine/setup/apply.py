@@ -10,7 +10,7 @@ from smsengine.access import users
 from smsengine.access.audit import Actor, quote
 from smsengine.access.inputs import Invalid, require
 from smsengine.access.records import Table, lock_configuration
-from smsengine.billing.accounts import CreditInput, RechargeInput, recharge, set_credit
+from smsengine.billing.accounts import OPENING_NOTE, CreditInput, RechargeInput, recharge, set_credit
 from smsengine.billing.money import Yuan
 from smsengine.config import WebhooksConfig
 from smsengine.content.signatures import SIGNATURES, save_signature
@@ -150,7 +150,7 @@ class _Run:
         if setup.sensitive_words:
             listed = [words.word(each, f"sensitive_words[{i}]") for i, each in enumerate(setup.sensitive_words)]
             with _at("sensitive_words"):
-                await words.add_words(db, actor, listed)
+                await words.add_words(db, actor, listed, enable=False)
         await self._block(setup.blocked_numbers, None)
         with _at("prefixes"):
             for prefix, carrier in setup.prefixes.items():
@@ -169,7 +169,7 @@ class _Run:
     async def _block(self, written: list[str | int], application_id: int | None) -> None:
         if written:
             numbers = [numberlists.number(str(each), f"blocked_numbers[{i}]") for i, each in enumerate(written)]
-            await blocklists.block(self.db, self.actor, numbers, application_id)
+            await blocklists.block(self.db, self.actor, numbers, application_id, enable=False)
 
     async def _tenant(self, entry: file.TenantEntry) -> None:
         if self._stays_removed(TENANTS, entry.name):
@@ -180,9 +180,7 @@ class _Run:
         if row is None:
             self.merger.remember("opening_balance", tenant_id, str(entry.opening_balance))
             if entry.opening_balance:
-                await recharge(
-                    db, actor, RechargeInput(amount=entry.opening_balance, note="opening balance"), tenant_id
-                )
+                await recharge(db, actor, RechargeInput(amount=entry.opening_balance, note=OPENING_NOTE), tenant_id)
         elif entry.opening_balance and str(entry.opening_balance) != self.merger.recall("opening_balance", tenant_id):
             self.merger.keep("tenant", entry.name, "opening_balance is credited only when a tenant is created")
         if entry.credit is not None:

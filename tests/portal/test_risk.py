@@ -1,9 +1,23 @@
 """Blocklists, words and the number library."""
 
+import pytest
+import trio
+
 from tests.portal.browser import browse
 from tests.portal.samples.numbering import upload
+from tests.portal.samples.risk import OFF
 from tests.portal.test_channels import followed
-from tests.support.stack import NUMBER, numbers, stat_of
+from tests.support.stack import NUMBER, TEXT, numbers, stat_of
+
+WORD = TEXT[-3:]
+EACH_LIST = pytest.mark.parametrize(
+    ("kind", "add", "entry", "owner"),
+    [
+        ("global", "global", {"numbers": [NUMBER]}, {}),
+        ("own", "own", {"numbers": [NUMBER]}, {"application_id": 1}),
+        ("word", "words", {"words": [WORD]}, {}),
+    ],
+)
 
 
 async def test_a_blocked_number_is_masked_and_stopped_until_it_is_removed(site):
@@ -18,6 +32,62 @@ async def test_a_blocked_number_is_masked_and_stopped_until_it_is_removed(site):
         assert await stat_of(customer) == "BLOCKED"
         await followed(site, "risk.remove_own", entry_id=entry["id"])
         assert await stat_of(customer) == "DELIVRD"
+
+
+@EACH_LIST
+async def test_a_disabled_entry_stops_blocking_within_a_second_until_it_is_enabled(site, kind, add, entry, owner):
+    await followed(site, f"risk.add_{add}", entry | owner)
+    async with site.stack.customer() as customer:
+        refused = await stat_of(customer)
+        assert refused != "DELIVRD"
+        with trio.fail_after(1):
+            await followed(site, f"risk.set_{kind}_status", OFF, entry_id=1)
+        assert await stat_of(customer) == "DELIVRD"
+        assert (await site.act(f"risk.set_{kind}_status", OFF, entry_id=1)).is_success
+        for status, found in ("active", []), ("disabled", ["disabled"]):
+            assert [row["status"] for row in (await site.read(f"risk.{kind}_list", status=status))["items"]] == found
+        await followed(site, f"risk.set_{kind}_status", {"status": "active"}, entry_id=1)
+        assert await stat_of(customer) == refused
+    changes = await site.stack.column("SELECT detail FROM audit_log WHERE action = 'changed' ORDER BY id")
+    assert changes == [{"status": ["active", "disabled"]}, {"status": ["disabled", "active"]}]
+    assert not await site.stack.column(f"SELECT id FROM audit_log WHERE subject LIKE '%{NUMBER}%'")
+    assert (await site.act(f"risk.set_{kind}_status", OFF, entry_id=2)).status_code == 404
+
+
+@EACH_LIST
+async def test_adding_or_importing_enables_an_entry_and_applying_the_setup_does_not(site, kind, add, entry, owner):
+    async def statuses():
+        return [row["status"] for row in (await site.read(f"risk.{kind}_list"))["items"]]
+
+    [(field, listed)] = entry.items()
+    section = site.stack.application if owner else site.stack.setup
+    section["sensitive_words" if field == "words" else "blocked_numbers"] = listed
+    await site.stack.apply()
+    typed = {"body": entry | owner}
+    imported = {"body": {key: str(value) for key, value in owner.items()}, "files": upload(listed[0])}
+    for action, sent in (f"add_{add}", typed), (f"import_{add}", imported):
+        await site.act(f"risk.set_{kind}_status", OFF, entry_id=1)
+        await site.stack.apply()
+        assert await statuses() == ["disabled"]
+        assert (await site.act(f"risk.{action}", **sent)).json()["changed"] == 1
+        assert await statuses() == ["active"]
+
+
+async def test_an_entry_is_disabled_on_its_own_list_alone_and_filters_combine(site):
+    await site.act("risk.add_own", {"numbers": [NUMBER], "reason": "投诉", "application_id": 1})
+    await site.act("risk.add_global", {"numbers": [NUMBER], "reason": "投诉"})
+    assert (await site.act("risk.set_global_status", OFF, entry_id=1)).status_code == 404
+    await site.act("risk.set_global_status", OFF, entry_id=2)
+    await site.act("risk.add_own", {"numbers": [NUMBER], "application_id": 1})
+    for reason in "", "投":
+        for page, filters, total in [
+            ("global", {"status": "active"}, 0),
+            ("global", {"status": "disabled"}, 1),
+            ("own", {"status": "active", "tenant_id": 1}, 1),
+            ("own", {"status": "disabled"}, 0),
+            ("own", {"tenant_id": 2}, 0),
+        ]:
+            assert (await site.read(f"risk.{page}_list", reason=reason, **filters))["total"] == total, filters
 
 
 async def test_a_search_by_reason_pages_through_every_match_newest_first(site):
@@ -61,7 +131,11 @@ async def test_a_file_is_imported_and_an_entry_removed_in_a_browser(site):
             page.locator("dialog").get_by_role("button", name="Import").click()
             page.get_by_text(answer).wait_for()
         page.get_by_role("button", name="Done").click()
-        page.get_by_role("group", name="Actions for 139****9000").get_by_role("button", name="Remove").click()
+        actions = page.get_by_role("group", name="Actions for 139****9000")
+        actions.get_by_role("button", name="Disable").click()
+        page.get_by_role("button", name="Confirm").click()
+        actions.get_by_role("button", name="Enable").wait_for()
+        actions.get_by_role("button", name="Remove").click()
         page.get_by_role("button", name="Confirm").click()
         page.get_by_text("1 in all").wait_for()
 

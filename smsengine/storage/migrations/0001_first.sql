@@ -265,7 +265,8 @@ CREATE INDEX templates_by_signature ON templates (signature_id);
 CREATE TABLE sensitive_words (
     word text PRIMARY KEY CHECK (word <> ''),  -- in lower case
     created_at timestamptz NOT NULL DEFAULT now(),
-    id bigint GENERATED ALWAYS AS IDENTITY UNIQUE
+    id bigint GENERATED ALWAYS AS IDENTITY UNIQUE,
+    active boolean NOT NULL DEFAULT true
 );
 
 -- Lists of millions are read a shard at a time, each entry as a number with a 22-bit tag.
@@ -276,15 +277,17 @@ CREATE TABLE blocked_numbers (
     number bigint NOT NULL CHECK (number BETWEEN 10000000000 AND 1999999999999),
     created_at timestamptz NOT NULL DEFAULT now(),
     application_id integer REFERENCES applications,  -- null for the whole platform
+    active boolean NOT NULL DEFAULT true,  -- not a `switch`: every reload reads it from the index, millions of times
     reason text NOT NULL,
     id bigint GENERATED ALWAYS AS IDENTITY
 );
 CREATE UNIQUE INDEX blocked_numbers_by_shard
-    ON blocked_numbers (list_shard(number), number, coalesce(application_id, 0)) INCLUDE (application_id);
+    ON blocked_numbers (list_shard(number), number, coalesce(application_id, 0)) INCLUDE (application_id, active);
 -- For the portal's two lists, newest first. An import only appends to these.
 CREATE UNIQUE INDEX blocked_numbers_of_platform ON blocked_numbers (id) WHERE application_id IS NULL;
 CREATE UNIQUE INDEX blocked_numbers_of_applications ON blocked_numbers (id) WHERE application_id IS NOT NULL;
 CREATE INDEX blocked_numbers_by_application ON blocked_numbers (application_id, id) WHERE application_id IS NOT NULL;
+CREATE INDEX blocked_numbers_disabled ON blocked_numbers (id) WHERE NOT active;
 CREATE INDEX blocked_numbers_by_reason
     ON blocked_numbers (reason COLLATE "C", coalesce(application_id, 0), id) WHERE reason <> '';
 
