@@ -16,7 +16,7 @@ from admin_ui.walking import Timed, Walk
 from smsengine import clock
 from smsengine.access.inputs import Missing, Switch
 from smsengine.billing import accounts
-from smsengine.billing.accounts import Q, RechargeInput
+from smsengine.billing.accounts import OPENING_NOTE, Q, RechargeInput
 from smsengine.billing.money import Yuan
 from smsengine.errors import say
 from smsengine.logs import mask
@@ -103,8 +103,13 @@ class RechargeRow(Struct):
     note: str
 
 
+def _note(note: str | None) -> str | None:
+    """What an operator wrote is never translated."""
+    return OPENING_NOTE if note == OPENING_NOTE else note
+
+
 def _recharge_row(row: Row) -> RechargeRow:
-    return shaped(RechargeRow, row, kind=say(row["kind"]))
+    return shaped(RechargeRow, row, kind=say(row["kind"]), note=_note(row["note"]))
 
 
 async def _choices(visit: Visit) -> dict[str, object]:
@@ -240,7 +245,8 @@ class LedgerRow(Struct):
 
 def _ledger_row(row: movements.Movement) -> LedgerRow:
     address = row.address and mask(row.address)
-    return shaped(LedgerRow, asdict(row), at=clock.in_beijing(row.at), kind=say(row.kind), address=address)
+    at, note = clock.in_beijing(row.at), _note(row.note)
+    return shaped(LedgerRow, asdict(row), at=at, kind=say(row.kind), address=address, note=note)
 
 
 _LEDGER_COLUMNS = {

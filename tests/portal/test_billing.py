@@ -129,3 +129,12 @@ async def test_a_double_click_on_a_recharge_pays_once_and_ends_on_its_receipt(si
 
     await browse(site, script)
     assert await site.stack.column("SELECT amount FROM recharges ORDER BY id") == [OPENING, 100_5000, -100_0000]
+
+
+async def test_the_opening_balances_note_is_translated_and_an_operators_is_not(site):
+    await site.act("billing.recharge", PAYMENT | {"note": "recharge"})
+    site.admin.headers["Accept-Language"] = "zh"
+    for path in "recharges", "recharges/1", "ledger":
+        page = (await site.admin.get(f"/admin/billing/{path}")).text
+        assert "期初余额" in page and "opening balance" not in page, path
+    assert "<dd>recharge</dd>" in (await site.admin.get("/admin/billing/recharges/2")).text
