@@ -128,7 +128,7 @@ def _event_row(row: Row) -> EventRow:
 
 
 async def _tenants(visit: Visit) -> dict[str, object]:
-    return {"tenants": [row["name"] for row in await visit.database.fetch(Q.tenant_names)]}
+    return {"tenants": [row["name"] for row in await visit.database.fetch(Q.tenant_names, with_archived=True)]}
 
 
 _EVENT_COLUMNS = {

@@ -59,7 +59,7 @@ async def locked_users(visit: Visit) -> int:
 
 
 async def _choices(visit: Visit) -> dict[str, object]:
-    return {"tenants": [row["name"] for row in await visit.database.fetch(Q.tenant_names)]}
+    return {"tenants": [row["name"] for row in await visit.database.fetch(Q.tenant_names, with_archived=False)]}
 
 
 class UserPage(Struct):

@@ -112,8 +112,8 @@ ORDER BY id LIMIT :limit;
 -- name: count_locked_users()
 SELECT count(*) FROM users WHERE locked_until > now() AND status = 'active';
 
--- name: tenant_names()
-SELECT name FROM tenants ORDER BY name;
+-- name: tenant_names(with_archived)
+SELECT name FROM tenants WHERE :with_archived OR archived_at IS NULL ORDER BY name;
 
 -- name: list_sessions(kind, idle_seconds, after, limit)
 SELECT s.id, u.name AS user, s.kind, s.label, s.created_at, s.active_at, s.expires_at

@@ -63,6 +63,9 @@ async def test_an_archived_tenant_leaves_the_lists_and_stays_archived_until_rest
         assert await names(site, route) == []
     assert await names(site, status="archived") == ["青山"]
     assert (await site.admin.get("/admin/tenants/1")).status_code == 200
+    for path, is_offered in ("/admin/users/new", False), ("/admin/system-logs", True):
+        page = await site.admin.get(path)
+        assert (page.status_code, '<option value="青山"' in page.text) == (200, is_offered)
     for refusal in (
         await site.act("billing.recharge", {"tenant_id": 1, "amount": "1"}),
         await site.act("tenants.set_status", {"status": "active"}, tenant_id=1),
