@@ -45,7 +45,10 @@ async def test_a_body_that_does_not_fit_is_refused_with_the_place_and_the_cause(
             (b"", "truncated"),
             (b"mobile=13800138000", "malformed"),
             (json.dumps(MESSAGE, ensure_ascii=False).encode("gbk"), "UTF-8"),
-            (b'{"mobile":"1","content":"\\ud800 is half an emoji"}', "malformed"),
+            (b'{"mobile":"1","content":"\\ud800 is half an emoji"}', "lone surrogate"),
+            (b'{"mobile":"1","content":"\\ude00 is the other half"}', "lone surrogate"),
+            (b'{"mobile":"1","content":"cut at the end \\ud83d"}', "lone surrogate"),
+            (b'{"mobile":"1","content":"\\ud83d\\ude00"', "truncated"),
             (b'{"mobile":' + b"9" * 5000 + b"}", "mobile"),
             (b"[" * 60_000, "Expected `object`"),
             (b'{"mobile":"1","variables":' + b'{"a":' * 10_000, "variables"),
@@ -106,6 +109,28 @@ async def test_large_bodies_share_a_bound_that_small_ones_pass(config, monkeypat
             assert await code_of(await connect(stack, start)) == "RATE_LIMITED"
             assert (await stack.api.send()).status == 202
         await eventually(lambda: stack.node.api._body_bytes == 0)
+
+
+async def test_past_the_cap_the_oldest_connection_that_has_not_signed_is_closed(config, monkeypatch):
+    async def status(stream, wrong=b""):
+        await stream.send_all(head(stack, BODY + wrong, f"Content-Length: {len(BODY)}") + BODY)
+        answer = b""
+        while not answer.endswith(b"}"):
+            answer += (data := await stream.receive_some())
+            assert data, "it was closed"
+        return int(answer.split()[1])
+
+    monkeypatch.setattr(server, "MOST_CONNECTIONS", 3)
+    async with open_api(config) as stack:
+        with trio.fail_after(20):
+            caller, unsigned, silent = [await connect(stack, b"") for _ in range(3)]
+            assert (await status(caller), await status(unsigned, wrong=b" ")) == (202, 401)
+            async with caller, silent, await connect(stack, b"") as newcomer:
+                assert await until_closed(unsigned) == b""
+                assert [await status(stream) for stream in (caller, silent, newcomer)] == [202] * 3
+                assert await until_closed(await connect(stack, b"")) == b""  # all the others have signed
+            await eventually(lambda: not stack.node.api._connections._callers)
+            assert (await stack.api.send()).status == 202
 
 
 async def test_slow_senders_are_cut_off(config):

@@ -8,7 +8,7 @@ import ssl
 from collections import Counter
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import msgspec
 import structlog
@@ -29,18 +29,54 @@ from smsengine.storage.database import AWAY
 log = structlog.get_logger()
 
 MOST_BODY_BYTES = 128 * 1024 * 1024  # being read at once, over all connections
+MOST_CONNECTIONS = 10_000
 READ_SECONDS = 15  # for a route's queries
 _PROBLEM_HEADERS = {"Content-Type": "application/problem+json", "Server": "smsengine"}
 _KEY = re.compile("[!-~]{8,128}")
 _ID = re.compile(r"(sms/(?:messages|uplinks))/([^/]+)(/cancel)?")
+_LAST_HALF = re.compile(rb"(?<!\\)\\u[dD][89abAB][0-9a-fA-F]{2}(?!\\u).{2,5}\Z", re.DOTALL)
 _BY_PATH: dict[str, Route] = {PREFIX + route.path: route for route in ROUTES}
 _DECODERS: dict[str, Callable[[bytes], Any]] = {
     route.name: msgspec.json.Decoder(route.body).decode for route in ROUTES if route.body
 }
 
 
+class _Connections:
+    """The open connections, kept within their cap."""
+
+    def __init__(self) -> None:
+        self._strangers: dict[object, asyncio.Transport] = {}  # with no valid signed request yet, oldest first
+        self._callers: set[object] = set()
+
+    def arrived(self, connection: object, transport: asyncio.Transport) -> None:
+        self._strangers[connection] = transport
+        # A real client signs a request at once, so in a flood of silent connections it is the oldest that must go.
+        if len(self._strangers) + len(self._callers) > MOST_CONNECTIONS:
+            self._strangers.pop(next(iter(self._strangers))).abort()  # a close would wait for it to read
+
+    def signed(self, connection: object) -> None:
+        if self._strangers.pop(connection, None) is not None:
+            self._callers.add(connection)
+
+    def left(self, connection: object) -> None:
+        self._strangers.pop(connection, None)
+        self._callers.discard(connection)
+
+
 class _Connection(web.RequestHandler):
-    __slots__ = ()
+    __slots__ = ("_all",)
+
+    def __init__(self, connections: _Connections, server: web.Server, **options: Any) -> None:
+        super().__init__(server, **options)
+        self._all = connections
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        super().connection_made(transport)
+        self._all.arrived(self, cast(asyncio.Transport, transport))
+
+    def connection_lost(self, exc: BaseException | None) -> None:
+        self._all.left(self)
+        super().connection_lost(exc)
 
     def handle_error(
         self, request: web.BaseRequest, status: int = 500, exc: BaseException | None = None, message: str | None = None
@@ -65,6 +101,7 @@ class ApiServer:
         self._engine = engine
         self._config = config
         self._gate = signing.Gate()
+        self._connections = _Connections()
         self._body_bytes = 0
         self._readers = trio.CapacityLimiter(4)  # the pool is shared with everything else
         self._nursery: trio.Nursery
@@ -79,8 +116,8 @@ class ApiServer:
         quiet.setLevel(logging.CRITICAL)  # aiohttp would log a traceback, with the bytes, for each malformed request
         server, loop, idle = web.Server(self._handle), asyncio.get_running_loop(), self._config.idle_seconds
         connect = partial(
-            _Connection, server, loop=loop, logger=quiet, auto_decompress=False, lingering_time=1,
-            keepalive_timeout=idle, access_log=None,  # type: ignore[arg-type]  # None is its documented "off"
+            _Connection, self._connections, server, loop=loop, logger=quiet, auto_decompress=False, lingering_time=1,
+            keepalive_timeout=idle, access_log=None,
         )  # fmt: skip
         if hasattr(socket, "TCP_USER_TIMEOUT"):  # connections inherit it: it drops a caller that reads no answers
             listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, min(int(idle * 1000), 2**31 - 1))
@@ -146,6 +183,7 @@ class ApiServer:
         except Refused as refusal:
             self._engine.log.note("API request refused", level="warning", peer=peer, code=refusal.code)
             raise
+        self._connections.signed(request.protocol)
         try:
             if route.capability not in caller.access.capabilities:
                 raise Refused(
@@ -195,7 +233,7 @@ class ApiServer:
         try:
             decoded = _DECODERS[route.name](body.removeprefix(b"\xef\xbb\xbf"))
         except (msgspec.DecodeError, UnicodeError) as error:
-            raise Refused("INVALID_REQUEST", f"The body does not fit: {_cause(error)}.") from None
+            raise Refused("INVALID_REQUEST", f"The body does not fit: {_body_cause(error, body)}.") from None
         is_batch = isinstance(decoded, shapes.NewBatch)
         entries = decoded.messages if is_batch else [decoded]
         return sending.prepare(self._engine, caller, key, body_hash + bytes([is_batch]), entries, is_batch)
@@ -225,6 +263,14 @@ def _query(request: web.BaseRequest, shape: type) -> object:
         return msgspec.convert(values, shape, strict=False)
     except (msgspec.ValidationError, UnicodeError) as error:
         raise Refused("INVALID_REQUEST", f"The query does not fit: {_cause(error)}.") from None
+
+
+def _body_cause(error: Exception, body: bytes) -> str:
+    said = "" if isinstance(error, msgspec.ValidationError) else str(error)
+    # With too few bytes left for the other half, msgspec takes the body to be cut short.
+    if "surrogate pair" in said or ("truncated" in said and _LAST_HALF.search(body[-12:])):
+        return "a text has a lone surrogate (\\ud800 to \\udfff), as when an emoji is cut in half"
+    return _cause(error)
 
 
 def _cause(error: Exception) -> str:
