@@ -14,6 +14,7 @@ from smsengine.sending import journal
 from tests.api.helpers import refusal, together
 from tests.support.api import KEY, SECRET, Client, open_api
 from tests.support.machine import eventually
+from tests.support.postgres import away
 from tests.support.stack import NUMBER, PRICE, numbers, open_stack
 
 JOURNAL_WAITS = "SELECT 1 FROM pg_stat_activity WHERE application_name LIKE '%journal' AND wait_event = 'relation'"
@@ -66,16 +67,6 @@ async def test_a_client_that_retries_through_kill_9_gets_one_message_and_one_cha
         assert (len(stack.carrier.messages), await stack.money()) == (16, (16 * PRICE, 0))
 
 
-@contextlib.contextmanager
-def refusing_connections(postgres, name):
-    postgres.execute(f"ALTER DATABASE {name} ALLOW_CONNECTIONS false")
-    postgres.execute(f"SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = '{name}'")
-    try:
-        yield
-    finally:
-        postgres.execute(f"ALTER DATABASE {name} ALLOW_CONNECTIONS true")
-
-
 async def test_while_the_database_is_away_every_request_gets_503_and_a_retry_finds_what_was_stored(
     config, postgres, monkeypatch
 ):
@@ -88,7 +79,7 @@ async def test_while_the_database_is_away_every_request_gets_503_and_a_retry_fin
             async def losing(query, *args, **params):
                 rows = await real(query, *args, **params)
                 if query is journal.Q.commit_batch:
-                    outage.enter_context(refusing_connections(postgres, name))
+                    outage.enter_context(away(postgres, name))
                     raise asyncpg.ConnectionDoesNotExistError("the connection was lost")
                 return rows
 

@@ -15,6 +15,7 @@ from smsengine.node import open_node
 from smsengine.sending import journal
 from smsengine.simulator import Behaviour
 from tests.support.machine import eventually, free_port
+from tests.support.postgres import away
 from tests.support.stack import NUMBER, PRICE, TEXT, fetch, numbers, open_stack, post_each, stat_of, stats, tuned
 
 
@@ -107,16 +108,6 @@ async def test_a_commit_whose_answer_is_lost_takes_effect_exactly_once(config, c
         assert await stats(customer, 5) == ["DELIVRD"] * 5
         assert stack.node.engine.journal._db is not connection
         assert (len(stack.carrier.submits), await stack.money()) == (5, (5 * PRICE, 0))
-
-
-@contextlib.contextmanager
-def away(postgres, name):
-    postgres.execute(f"ALTER DATABASE {name} ALLOW_CONNECTIONS false")
-    postgres.execute(f"SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = '{name}'")
-    try:
-        yield
-    finally:
-        postgres.execute(f"ALTER DATABASE {name} ALLOW_CONNECTIONS true")
 
 
 async def test_while_the_database_is_away_work_is_refused_nothing_is_acknowledged_and_all_resumes(config, postgres):

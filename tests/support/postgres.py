@@ -57,3 +57,14 @@ class SharedServer:
     def close(self):
         self._token.run_sync_soon(self._done.set)
         self._thread.join()
+
+
+@contextlib.contextmanager
+def away(postgres, name):
+    """The database drops its connections, and takes no new ones."""
+    postgres.execute(f"ALTER DATABASE {name} ALLOW_CONNECTIONS false")
+    postgres.execute(f"SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = '{name}'")
+    try:
+        yield
+    finally:
+        postgres.execute(f"ALTER DATABASE {name} ALLOW_CONNECTIONS true")
