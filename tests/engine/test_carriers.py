@@ -5,7 +5,7 @@ import struct
 from smsengine.channels import cmpp
 from smsengine.cmpp import packets as p
 from smsengine.simulator import Behaviour
-from tests.support.machine import eventually
+from tests.support.machine import eventually, free_port
 from tests.support.stack import NUMBER, PRICE, SIGNATURE, TEXT, numbers, open_stack, post_each, stat_of, stats
 
 QUIRKS = {
@@ -61,7 +61,7 @@ async def test_every_way_of_refusing_a_login_is_named_and_tried_again(config):
         "mute": (Behaviour(ignore_logins=True), "connect_timeout"),
     }
     async with open_stack(config, start=False) as stack:
-        stack.channel()["port"] = config.api.listen.port  # nothing listens there
+        stack.channel()["port"] = free_port()
         for name, (behaviour, _) in ways.items():
             await stack.add_channel(name, behaviour, connect_seconds=0.3 if name == "mute" else 30)
         await stack.start(wait_for_channels=False)

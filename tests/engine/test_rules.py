@@ -158,7 +158,7 @@ def test_routing_offers_each_fit_channel_once_the_live_before_the_dead_and_each_
         router = Router(
             Snapshot(
                 applications={1: application}, accounts={}, channels=channels, filings={5: filed}, locate=None,
-                checks=(), rechecks=(),
+                checks=(), rechecks=(), credentials={}, find_template=None,
             )
         )  # fmt: skip
         router.up = up
