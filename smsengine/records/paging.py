@@ -127,6 +127,7 @@ async def walk(
     deadline = trio.current_time() + BRISK_SECONDS
     found: list[tuple[int, int, T]] = []
     while low < high and len(found) <= COUNT_CAP:
+        began = trio.current_time()
         proposed: set[int] = set()
         floor = low
         for propose in sources:
@@ -136,9 +137,12 @@ async def walk(
         if ids := sorted((id_ for id_ in proposed if id_ >= floor), reverse=True):
             rows = [row for row in await expand(ids) if row[:2] < start]
             found += sorted(rows, key=lambda row: row[:2], reverse=True)
-        high, limit = floor, min(limit * 3, _MOST_AT_ONCE)
-        if brisk and trio.current_time() >= deadline:
-            break
+        high, growth, now = floor, 3.0, trio.current_time()
+        if brisk:
+            if now >= deadline:
+                break
+            growth = min(growth, BRISK_SECONDS / max(now - began, 0.001))  # so that the last round is no longer either
+        limit = min(int(limit * growth), _MOST_AT_ONCE)
     page, is_cut = found[: wanted.size], low < high
     shown = [row[2] for row in page]
     if len(found) > len(page):
