@@ -140,6 +140,8 @@ class Course:
         missed_while_away = len(bulk.awaited)
         self._wait(has_ended, "the receipts")
         self.measured.return_rate = (missed_while_away - len(bulk.awaited)) / max(last - began, 0.001)
+        self._let_vacuum_finish()
+        self.measured.settled = self._neighbour()
         self._note_peak()
 
     def audit(self) -> None:

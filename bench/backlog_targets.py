@@ -39,6 +39,7 @@ class Measured:
     dead: Cost = field(default_factory=Cost)
     before: Neighbour = field(default_factory=Neighbour)
     after: Neighbour = field(default_factory=Neighbour)
+    settled: Neighbour = field(default_factory=Neighbour)  # with the same history stored, and nothing owed
     intake_rate: float = 0
     waiting: int = 0
     priority_ms: list[float] = field(default_factory=list)
@@ -103,6 +104,7 @@ def judge(run: Measured) -> Sections:
         ],
         "The customer returns": [
             Figure("receipts a second", run.return_rate),
+            Figure("the other customer's rate once nothing is owed", run.settled.rate),
             Figure("smsengine check, s", run.check_seconds),
         ],
         "The whole run": [
