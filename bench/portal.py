@@ -1,7 +1,7 @@
 """Time every list, filter and detail of the operator portal on a long history, while the engine carries traffic.
 
 One logged-in operator asks for page after page without a pause. Exits 1 on a missed target, and 2 if a measurement
-could not be made. Run it on a quiet machine. A million messages take about 1 GB of disk.
+could not be made. Run it on a quiet machine. A million messages take about 1.5 GB of disk.
 """
 
 import contextlib
