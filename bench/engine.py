@@ -16,7 +16,8 @@ from typing import Any, Self
 import psutil
 
 from bench.load import ACCOUNT, API_KEY, API_SECRET, PASSWORD, SENDER, SIGNATURE, TEMPLATE, WEBHOOK_SECRET, Ports
-from bench.processes import LOOPBACK, BenchError, Service, fetch, free_ports, run_sql, tree_cpu_seconds
+from bench.ports import free_ports
+from bench.processes import LOOPBACK, BenchError, Service, fetch, run_sql, tree_cpu_seconds
 from smsengine.config import Config
 from smsengine.storage.private import database_url, postmaster_pid
 

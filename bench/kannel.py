@@ -15,7 +15,8 @@ from pathlib import Path
 import psutil
 
 from bench.load import ACCOUNT, PASSWORD, Driver, Load, Ports, Result
-from bench.processes import LOOPBACK, Service, fetch, free_ports, run_sql, tree_cpu_seconds
+from bench.ports import free_ports
+from bench.processes import LOOPBACK, Service, fetch, run_sql, tree_cpu_seconds
 from smsengine import bridge
 from smsengine.storage.cluster import NAME, SETTINGS, Cluster
 

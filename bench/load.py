@@ -15,7 +15,8 @@ from datetime import datetime, timedelta, timezone
 from pathlib import Path
 from typing import Literal, Self
 
-from bench.processes import BenchError, free_ports
+from bench.ports import free_ports
+from bench.processes import BenchError
 
 ACCOUNT = "900001"
 PASSWORD = "secret"

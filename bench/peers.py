@@ -16,7 +16,8 @@ from collections.abc import Callable
 from typing import Self
 
 from bench.load import PASSWORD, SENDER, TEMPLATE
-from bench.processes import LOOPBACK, BenchError, free_ports
+from bench.ports import free_ports
+from bench.processes import LOOPBACK, BenchError
 from smsengine import clock
 from smsengine.cmpp import login, text
 from smsengine.cmpp import packets as p

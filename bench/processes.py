@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import socket
 import subprocess
 import time
 import urllib.request
@@ -18,12 +17,6 @@ LOOPBACK = "127.0.0.1"
 
 class BenchError(Exception):
     """A measurement could not be made."""
-
-
-def free_ports(count: int) -> list[int]:
-    """Distinct loopback ports that nothing uses just now."""
-    with contextlib.ExitStack() as stack:
-        return [stack.enter_context(socket.create_server((LOOPBACK, 0))).getsockname()[1] for _ in range(count)]
 
 
 def fetch(port: int, path: str) -> bytes:

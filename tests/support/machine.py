@@ -3,12 +3,13 @@
 import inspect
 import os
 import shutil
-import socket
 
 import pytest
 import trio
 
-_given_ports = set()
+from bench.ports import free_port
+
+__all__ = ["eventually", "free_port", "needs"]
 
 
 def needs(program):
@@ -18,17 +19,6 @@ def needs(program):
     if os.environ.get("CI") == "true":
         pytest.fail(f"{program} is not installed")
     pytest.skip(f"{program} is not installed")
-
-
-def free_port():
-    """A loopback port that nothing listens on, and that no earlier call returned."""
-    while True:
-        with socket.socket() as probe:
-            probe.bind(("127.0.0.1", 0))
-            port = probe.getsockname()[1]
-        if port not in _given_ports:
-            _given_ports.add(port)
-            return port
 
 
 async def eventually(condition, seconds=20):
