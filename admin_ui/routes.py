@@ -14,7 +14,10 @@ from admin_ui.values import jsonable
 from smsengine.access.roles import Permission
 
 Handler = Callable[..., Awaitable[Any]]
-Section = Literal["overview", "customers", "review", "channels", "messages", "billing", "safety", "system"]
+Section = Literal[
+    "overview", "customers", "sending", "content", "review", "channels", "filing", "messages", "notifications",
+    "reports", "billing", "safety", "system",
+]  # fmt: skip
 
 
 class Menu(NamedTuple):

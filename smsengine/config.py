@@ -143,6 +143,24 @@ class DatabaseConfig(Struct, frozen=True):
         return f"DatabaseConfig(url={'...' if self.url else None})"  # it may hold a password
 
 
+class RedisConfig(Struct, frozen=True):
+    url: Annotated[str, Meta(pattern=r"^(rediss?|unix)://")]
+
+    def __repr__(self) -> str:
+        return "RedisConfig(url=...)"  # it may hold a password
+
+
+class S3Config(Struct, frozen=True):
+    endpoint: Annotated[str, Meta(pattern=r"^https?://[^\s/?#@]+/?$")]
+    bucket: str
+    access_key: str
+    secret_key: str
+    region: str | None = None
+
+    def __repr__(self) -> str:
+        return f"S3Config(endpoint={self.endpoint!r}, bucket={self.bucket!r})"
+
+
 class WebhooksConfig(Struct, frozen=True):
     allow_networks: Networks = Networks()
 
@@ -160,6 +178,8 @@ class Config(Struct, frozen=True):
     cmpp: CmppConfig = CmppConfig()
     delivery: DeliveryConfig = DeliveryConfig()
     database: DatabaseConfig = DatabaseConfig()
+    redis: RedisConfig | None = None
+    s3: S3Config | None = None
     webhooks: WebhooksConfig = WebhooksConfig()
     log: LogConfig = LogConfig()
 

@@ -2,20 +2,21 @@
 
 import contextlib
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from operator import itemgetter
-from typing import Any
 
 import trio
-from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.core import Metric
 from prometheus_client.registry import Collector
 
 from smsengine.channels.cmpp import CmppChannel
 from smsengine.channels.pool import Channels
+from smsengine.gauges import counter, gauge
 from smsengine.intake.api.server import ApiServer
 from smsengine.intake.server import CmppServer
 from smsengine.sending.batch import Batch
 from smsengine.sending.engine import Engine
+from smsengine.sending.feature import Feature
 from smsengine.sending.journal import Keeper
 from smsengine.storage.database import AWAY
 
@@ -23,7 +24,10 @@ _STATUS, _FATE = itemgetter(8), itemgetter(11, 9)  # in a row of `outcomes`, and
 
 
 class Metrics(Keeper, Collector):
-    def __init__(self, engine: Engine, server: CmppServer, api: ApiServer, channels: Channels) -> None:
+    def __init__(
+        self, engine: Engine, server: CmppServer, api: ApiServer, channels: Channels, features: list[Feature]
+    ) -> None:
+        self._features = features
         self._engine = engine
         self._server = server
         self._api = api
@@ -50,23 +54,25 @@ class Metrics(Keeper, Collector):
 
     def collect(self) -> Iterator[Metric]:
         engine, server, counts, journal = self._engine, self._server, self._counts, self._engine.journal
-        yield _counter("messages", "Messages stored, refused ones included.", counts["messages"])
-        yield _counter("outcomes", "Final statuses.", self._outcomes, "status")
-        yield _counter("messages_parked", "Messages that could not be processed.", counts["parked"])
-        yield _counter("receipts", "Carriers' receipts matched to a part.", counts["receipts"])
-        yield _counter("stray_receipts", "Receipts that had to be matched through the database.", counts["strays"])
-        yield _counter("uplink_parts", "Packets from handsets.", counts["uplinks"])
-        yield _counter(
+        yield counter("messages", "Messages stored, refused ones included.", counts["messages"])
+        yield counter("outcomes", "Final statuses.", self._outcomes, "status")
+        yield counter("messages_parked", "Messages that could not be processed.", counts["parked"])
+        yield counter("receipts", "Carriers' receipts matched to a part.", counts["receipts"])
+        yield counter("stray_receipts", "Receipts that had to be matched through the database.", counts["strays"])
+        yield counter("uplink_parts", "Packets from handsets.", counts["uplinks"])
+        yield counter(
             "delivery_attempts", "Tries at handing over a receipt or uplink.", self._deliveries, "transport", "fate"
         )
-        yield _counter("api_requests", "Requests to the customers' API.", self._api.answers, "route", "status")
-        yield _counter("submits_refused", "SUBMITs answered with an error and not stored.", server.refusals, "result")
-        yield _counter("logins_refused", "Customers' logins refused.", server.refused_logins)
-        yield _gauge("customer_connections", "Customers' connections.", len(server.logged_in()))
-        yield _gauge("database_up", "1 while commits succeed.", journal.is_taking)
-        yield _counter("commits", "The journal's commits.", journal.commits)
-        yield _counter("commit_seconds", "Time spent in them.", journal.commit_seconds)
-        yield _gauge("messages_in_memory", "Open messages that are cached.", len(engine.outbox.cached))
+        yield counter("api_requests", "Requests to the customers' API.", self._api.answers, "route", "status")
+        yield counter("submits_refused", "SUBMITs answered with an error and not stored.", server.refusals, "result")
+        yield counter("logins_refused", "Customers' logins refused.", server.refused_logins)
+        yield gauge("customer_connections", "Customers' connections.", len(server.logged_in()))
+        yield gauge("database_up", "1 while commits succeed.", journal.is_taking)
+        yield counter("commits", "The journal's commits.", journal.commits)
+        yield counter("commit_seconds", "Time spent in them.", journal.commit_seconds)
+        yield gauge("messages_in_memory", "Open messages that are cached.", len(engine.outbox.cached))
+        for feature in self._features:
+            yield from feature.collect()
 
         ages = self._queue_ages
         channels = {channel.settings.name: channel for channel in self._channels.running.values()}
@@ -79,22 +85,8 @@ class Metrics(Keeper, Collector):
             ("queue_age_seconds", "How long its oldest message has waited.", lambda c: ages.get(c.settings.id, 0)),
         )
         for name, meaning, read in gauges:
-            yield _gauge(f"channel_{name}", meaning, {key: read(c) for key, c in channels.items()}, "channel")
+            yield gauge(f"channel_{name}", meaning, {key: read(c) for key, c in channels.items()}, "channel")
         reconnects = {name: channel.reconnects for name, channel in channels.items()}
-        yield _counter("channel_reconnects", "Links lost and dials failed.", reconnects, "channel")
+        yield counter("channel_reconnects", "Links lost and dials failed.", reconnects, "channel")
         answers = {(name, kind): n for name, channel in channels.items() for kind, n in channel.answers.items()}
-        yield _counter("channel_answers", "What became of SUBMITs.", answers, "channel", "kind")
-
-
-def _counter(name: str, meaning: str, values: float | Mapping[Any, float], *labels: str) -> Metric:
-    return _filled(CounterMetricFamily(f"smsengine_{name}", meaning, labels=labels), values)
-
-
-def _gauge(name: str, meaning: str, values: float | Mapping[Any, float], *labels: str) -> Metric:
-    return _filled(GaugeMetricFamily(f"smsengine_{name}", meaning, labels=labels), values)
-
-
-def _filled(family: CounterMetricFamily | GaugeMetricFamily, values: float | Mapping[Any, float]) -> Metric:
-    for key, value in values.items() if isinstance(values, Mapping) else [((), values)]:
-        family.add_metric([str(label) for label in (key if isinstance(key, tuple) else (key,))], value)
-    return family
+        yield counter("channel_answers", "What became of SUBMITs.", answers, "channel", "kind")

@@ -3,56 +3,84 @@
 import contextlib
 from collections.abc import AsyncIterator, Awaitable, Callable
 from time import monotonic
+from typing import TypeVar
 
 import structlog
 import trio
 
 from admin_ui.mount import portals
 from smsengine import web
+from smsengine.alerts.feature import Alerts
 from smsengine.channels.pool import Channels
 from smsengine.cmpp.stamps import MsgIds
 from smsengine.config import Config
 from smsengine.delivery.queue import Deliveries
 from smsengine.delivery.webhooks import Webhooks
+from smsengine.filing.feature import Filing
 from smsengine.intake.api.server import ApiServer
 from smsengine.intake.server import CmppServer
 from smsengine.metrics import Metrics
+from smsengine.monitor.feature import Monitor
+from smsengine.notifications.feature import Notifications
+from smsengine.protection.feature import Protection
+from smsengine.reports.feature import Reports
+from smsengine.retention.feature import Retention
+from smsengine.reviews.feature import Reviews
 from smsengine.sending.batch import Batch
 from smsengine.sending.engine import Engine
+from smsengine.sending.feature import Feature
 from smsengine.sending.journal import NODE, Keeper
 from smsengine.sending.snapshot import Snapshot
 from smsengine.snapshots import Snapshots
 from smsengine.statistics.projector import Projector
 from smsengine.storage.database import Database, open_database
-from smsengine.storage.secrets import open_vault
+from smsengine.storage.secrets import Vault, open_vault
 from smsengine.storage.system_log import SystemLog
+from smsengine.tasks.feature import Tasks
 from smsengine.uplinks.service import counts
 from smsengine.uplinks.worker import Uplinks
 
 log = structlog.get_logger()
 
 DRAIN_SECONDS = 10
+FEATURES: tuple[type[Feature], ...] = (
+    Reviews,
+    Protection,
+    Tasks,
+    Filing,
+    Notifications,
+    Reports,
+    Retention,
+    Monitor,
+    Alerts,
+)
+F = TypeVar("F", bound=Feature)
 
 
 class Node(Keeper):
-    def __init__(self, config: Config, database: Database, snapshot: Snapshot) -> None:
+    def __init__(self, config: Config, database: Database, vault: Vault, snapshot: Snapshot) -> None:
         msg_ids = MsgIds(NODE)
         self.engine = engine = Engine(database, SystemLog(database), snapshot)
         self.channels = Channels(engine)
+        self.features = [kind(engine, config, vault) for kind in FEATURES]
         self.deliveries = Deliveries(engine, config.delivery)
         self.webhooks = Webhooks(engine, self.deliveries, config.webhooks)
         self.api = ApiServer(engine, config.api)
         self.server = CmppServer(engine, self.deliveries, config.cmpp, msg_ids, counts)
         self.uplinks = Uplinks(database, lambda: engine.router.snapshot, engine.log, engine.journal.poll_soon)
-        self.metrics = Metrics(engine, self.server, self.api, self.channels)
+        self.metrics = Metrics(engine, self.server, self.api, self.channels, self.features)
         engine.journal.keepers += [
             self.server.joiner,
             self.api.calls,
+            *self.features,
             self.webhooks,
             self.deliveries,
             self.metrics,
             self,
         ]
+
+    def feature(self, kind: type[F]) -> F:
+        return next(feature for feature in self.features if isinstance(feature, kind))
 
     def is_ready(self) -> bool:
         return self.engine.journal.is_taking and not self.server.is_closing
@@ -62,6 +90,8 @@ class Node(Keeper):
         self.channels.configure()
         self.server.configure()
         self.webhooks.configure()
+        for feature in self.features:
+            feature.configure()
 
     def committed(self, batch: Batch) -> None:
         if batch.uplink_parts:
@@ -89,7 +119,7 @@ async def open_node(config: Config) -> AsyncIterator[Node]:
         async with open_database(config, serving=True) as database, trio.open_nursery() as storing:
             vault = await open_vault(config, database)
             snapshots = Snapshots(database, vault)
-            node = Node(config, database, await snapshots.load())
+            node = Node(config, database, vault, await snapshots.load())
             storing.start_soon(node.engine.log.run)
             await storing.start(node.engine.journal.run)  # its failure alone ends the node
             async with trio.open_nursery() as working:
@@ -100,6 +130,9 @@ async def open_node(config: Config) -> AsyncIterator[Node]:
                 working.start_soon(_keep_running, node.deliveries.run)
                 working.start_soon(_keep_running, node.uplinks.run)
                 working.start_soon(_keep_running, Projector(database).run)
+                for feature in node.features:
+                    working.start_soon(_keep_running, feature.run)
+                    working.start_soon(_keep_running, feature.lead)
                 working.start_soon(_keep_running, lambda: snapshots.follow(node.configure))
                 app = web.make_app(config.web, node.is_ready, node.metrics)
                 closing.enter_context(portals(app, config, database, vault, node))

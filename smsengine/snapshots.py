@@ -8,6 +8,9 @@ import trio
 from msgspec import Struct
 
 from smsengine.content import matching
+from smsengine.filing.linking import Links
+from smsengine.notifications.catalogue import Catalogue
+from smsengine.protection.rules import Rules
 from smsengine.risk import blocklists, words
 from smsengine.routing import locating, numberlists, switches
 from smsengine.sending.snapshot import (
@@ -18,6 +21,7 @@ from smsengine.sending.snapshot import (
     Group,
     HttpAccess,
     Member,
+    Piece,
     Snapshot,
     Tenant,
 )
@@ -25,6 +29,7 @@ from smsengine.storage.connection import AWAY, Db, Row
 from smsengine.storage.database import Database
 from smsengine.storage.queries import load_queries
 from smsengine.storage.secrets import Vault
+from smsengine.tasks.holds import Holds
 
 log = structlog.get_logger()
 Q = load_queries(__file__, "snapshots.sql")
@@ -39,6 +44,7 @@ _PARTS = (
     "prefixes",
     "segments",
 )  # those in one piece
+_PIECES: tuple[type[Piece], ...] = (Links, Rules, Holds, Catalogue)  # in the order of their checks
 _RETRY_SECONDS = 0.25
 _LOAD_SECONDS = 300  # a network that drops packets closes nothing
 
@@ -49,6 +55,7 @@ class Snapshots:
         self._loading = trio.Lock()
         self._snapshot: Snapshot | None = None
         self._stamps: dict[tuple[str, int], str] = {}  # those that the snapshot reflects
+        self._pieces: dict[type[Piece], Piece] = {}
         self._content: matching.Content = {}
         self._blocked = self._ported = numberlists.EMPTY
 
@@ -117,21 +124,27 @@ class Snapshots:
         self._content = await matching.reload_content(db, self._content, changed.get("content", ()))
         self._blocked = await blocklists.reload_blocked(db, self._blocked, changed.get("blocked", ()))
         self._ported = await locating.reload_ported(db, self._ported, changed.get("ported", ()))
+        for kind in _PIECES:
+            if kind not in self._pieces or not changed.keys().isdisjoint(kind.PARTS):
+                self._pieces[kind] = await kind.load(db, self._vault, self._pieces.get(kind), changed)
 
     def _assemble(self) -> Snapshot:
         risk = self._words.check, blocklists.blocklist_check(self._blocked)
+        checks = [check for piece in self._pieces.values() for check in piece.checks]
+        rechecks = [check for piece in self._pieces.values() for check in piece.rechecks]
         return Snapshot(
             applications=self._applications,
             accounts={each.account: each for each in self._applications.values() if each is not CHANNEL_TEST},
             channels=self._channels,
             filings=self._filings,
             locate=locating.locator(self._segments, self._ported),
-            checks=(matching.content_check(self._content), *risk),
-            rechecks=(matching.signature_recheck(self._content), *risk),
+            checks=(matching.content_check(self._content), *risk, *checks),
+            rechecks=(matching.signature_recheck(self._content), *risk, *rechecks),
             risk_checks=risk,
             normal_paused=self._normal_paused,
             credentials=self._credentials,
             find_template=matching.template_finder(self._content),
+            pieces=dict(self._pieces),
         )
 
 

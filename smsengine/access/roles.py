@@ -3,8 +3,7 @@
 from typing import Literal, get_args
 
 Role = Literal["platform_admin", "reviewer", "tenant_admin", "tenant_user"]
-Permission = Literal[
-    "self",  # one's own session and password
+OperatorPermission = Literal[
     "view",  # read the dashboard, tenants, content and messages
     "review",  # approve and reject
     "configure",  # change tenants, applications, channels, routes and lists, and see their secrets
@@ -14,11 +13,20 @@ Permission = Literal[
     "users",
     "logs",
 ]
+# At the client portal, and always within the user's own tenant.
+Grant = Literal[
+    "messages",  # read messages, tasks, uplinks and figures
+    "send",
+    "content",  # signatures, templates and links
+    "integrate",  # applications, with their secrets and webhooks
+    "finance",  # balance, ledger and statements
+]
+Permission = Literal["self", "manage"] | OperatorPermission | Grant  # one's own session; a tenant's users and papers
 
 PERMISSIONS: dict[str, frozenset[Permission]] = {
-    "platform_admin": frozenset(get_args(Permission)),
+    "platform_admin": frozenset({"self", *get_args(OperatorPermission)}),
     "reviewer": frozenset({"self", "view", "review"}),
-    "tenant_admin": frozenset({"self"}),
+    "tenant_admin": frozenset({"self", "manage", *get_args(Grant)}),
     "tenant_user": frozenset({"self"}),
 }
 

@@ -153,12 +153,18 @@ class CmppChannel:
             self._write_in(self._pace.wait(moment))
 
     def _write_to(self, link: CarrierLink, most: int, now: int) -> int:
-        written, rest, unwritten = 0, link.rest, self._unwritten
+        written, rest, unwritten, router = 0, link.rest, self._unwritten, self._engine.router
         while written < most:
             if rest:
                 part = rest.popleft()
             elif unwritten and not link.is_retiring:
                 parts = unwritten.popleft()
+                if parts[0].message.checked != router.edition and router.objection(parts[0].message):
+                    unwritten.appendleft(parts)
+                    self.give_back([parts])
+                    if not unwritten or unwritten[0] is not parts:
+                        continue
+                    unwritten.popleft()  # it is half written, so the rest follows
                 part = parts[0]
                 rest += parts[1:]
             else:

@@ -125,8 +125,10 @@ def content_check(content: Content) -> Check:
         if template := signature.match(text):
             message.template_id = template.id
             message.message_class = template.message_class or message.message_class
-        elif application.mismatch != "direct_send":
+        elif application.mismatch == "reject":
             return _NO_TEMPLATE
+        else:
+            message.needs_review = application.mismatch == "manual_review"
         return None
 
     return check_content

@@ -90,8 +90,8 @@ def _accounts(accounts: list[Row], groups: list[Row]) -> Iterator[Problem]:
             continue
         for column, source, expected in (
             ("cash", "its recharges and messages", row["recharged"] + found["cash"]),
-            ("frozen", "its messages' movements", found["frozen"]),
-            ("frozen", "its open messages", found["held"]),
+            ("frozen", "its messages' movements", found["frozen"] + row["reserved"]),
+            ("frozen", "its open messages", found["held"] + row["reserved"]),
         ):
             if row[column] != expected:
                 yield Problem(
@@ -107,7 +107,7 @@ def _totals(totals: list[Row], groups: list[Row]) -> Iterator[Problem]:
     for group in groups:
         found = sums[group["application_id"], group["day"], group["service_id"]]
         found.update(messages=group["count"], frozen=group["frozen"], spent=-group["cash"])
-        if group["closed"]:
+        if group["closed"] and group["status"] != "accepted":
             found["delivered" if group["status"] == "delivered" else "failed"] += group["count"]
     stored = {(row["application_id"], row["day"], row["service_id"]): row for row in totals}
     for key in sorted(sums.keys() | stored.keys()):

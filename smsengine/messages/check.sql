@@ -38,7 +38,7 @@ WITH ledger AS (
                WHEN m.amount <> 0 AND NOT CASE
                    WHEN v.message_id IS NULL
                        THEN s.money = 'frozen' OR (s.money = 'charged' AND m.charge_on <> 'delivery')
-                   WHEN v.status = 'delivered' THEN s.money = 'charged'
+                   WHEN v.status IN ('delivered', 'accepted') THEN s.money = 'charged'
                    WHEN m.charge_on = 'submission' THEN s.money IN ('released', 'charged')
                    WHEN m.charge_on = 'delivery' THEN s.money = 'released' OR (s.money = 'refunded' AND v.revision > 1)
                    ELSE s.money IN ('released', 'refunded')
@@ -75,7 +75,8 @@ GROUP BY source ORDER BY source;
 
 -- name: accounts()
 SELECT t.id, t.name, a.cash, a.frozen,
-       (SELECT coalesce(sum(amount), 0)::bigint FROM recharges WHERE tenant_id = t.id) AS recharged
+       (SELECT coalesce(sum(amount), 0)::bigint FROM recharges WHERE tenant_id = t.id) AS recharged,
+       (SELECT coalesce(sum(amount), 0)::bigint FROM reservations WHERE tenant_id = t.id) AS reserved
 FROM tenants t LEFT JOIN accounts a ON a.tenant_id = t.id ORDER BY t.id;
 
 -- name: daily_totals()

@@ -1,5 +1,7 @@
 """The last steps of admission, which need the books: the balance, then the daily limits."""
 
+from collections.abc import Callable
+
 from smsengine import clock
 from smsengine.sending import lifecycle
 from smsengine.sending.batch import Batch
@@ -14,9 +16,13 @@ FAILING_TEST_NUMBER = "99999"  # a test message to a number that ends so is not 
 _TEST_SUCCESS = State("closed", "delivered", 0, 0, "none", stat=Stat.DELIVERED, revision=1)
 _TEST_FAILURE = State("closed", "undelivered", 0, 0, "none", stat=Stat.UNDELIVERED, revision=1)
 
+# Unlike a check, a gate may count. It sees only what would otherwise be accepted, and forgets an abandoned batch.
+Gate = Callable[[Batch, Message], Refusal | None]
+
 
 class Acceptance:
     def __init__(self, outbox: Outbox, books: Books) -> None:
+        self.gate: Gate | None = None
         self._outbox = outbox
         self._books = books
         self._over_limit: set[int] = set()  # hashes of the requests that have been stored as over a limit
@@ -31,13 +37,15 @@ class Acceptance:
         for message, first in admitted:
             state = first
             if state.money == "frozen":
-                if purse.left > 0:
+                if purse.left <= 0:
+                    purse.has_refused = True
+                    state = _NO_BALANCE
+                elif self.gate and (refusal := self.gate(batch, message)):
+                    state = lifecycle.refused(refusal)
+                else:
                     purse.least_left = purse.left
                     purse.left -= message.amount
                     count += 1
-                else:
-                    purse.has_refused = True
-                    state = _NO_BALANCE
             self._store(batch, message, state)
         own.left, own.used = own.left - count, own.used + count
         shared.left, shared.used = shared.left - count, shared.used + count
@@ -74,6 +82,8 @@ class Acceptance:
     def _store(self, batch: Batch, message: Message, state: State) -> None:
         if state.step == "closed":
             _change(batch, message, "amount", 0)
+        elif state.step == "review":
+            batch.held.append(message)
         tally_for(batch, message).messages += 1
         self._outbox.cached[message.id] = message
         self._outbox.move(batch, message, state)

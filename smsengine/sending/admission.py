@@ -38,6 +38,8 @@ class Request(Struct, gc=False):
     part_ids: list[int] | None = None
     refusal: Refusal | None = None  # the door's own verdict, which is stored like any other
     client_id: str | None = None
+    parent_id: int | None = None
+    origin: str | None = None
 
 
 class Admission:
@@ -90,6 +92,9 @@ class Admission:
                 request.receipts,
                 request.part_ids and [signed(part_id + offset) for part_id in request.part_ids],
                 request.client_id,
+                request.parent_id,
+                None,
+                request.origin,
             )
             outcome = verdict or self._judge(message, application)
             message.extension += request.suffix

@@ -9,6 +9,7 @@ from msgspec.structs import astuple
 from smsengine.cmpp.packets import Packet
 from smsengine.sending.message import Message, State
 from smsengine.sending.snapshot import Transport
+from smsengine.storage.queries import Query
 
 Row = tuple[Any, ...]  # a table's columns, in the order of the schema
 
@@ -93,6 +94,7 @@ class Batch:
         self.now = now
         self.touched: dict[int, Message] = {}
         self.closed: list[tuple[Message, State]] = []
+        self.held: list[Message] = []  # for review
 
         self.totals: dict[tuple[int, int, str], Tally] = {}
         self.guards: list[Row] = []
@@ -119,6 +121,8 @@ class Batch:
         self.client_ids: dict[tuple[int, str], Row] = {}
         self.feed: list[Row] = []
         self.test_messages: list[Row] = []
+        # Features' own writes, run in order after those, in the same transaction. Each costs a round trip.
+        self.statements: list[tuple[Query, dict[str, Any]]] = []
 
         self.balances: dict[int, int] = {}  # as the commit returned them
         self.replies: list[tuple[Callable[[Packet], None], Packet]] = []  # acknowledgements, sent after the commit

@@ -15,7 +15,7 @@ from smsengine.sending.books import Books, Quota
 from smsengine.sending.events import MessageEvent, Parked
 from smsengine.sending.journal import Journal, Keeper, Q
 from smsengine.sending.lanes import PAGE, Lane, Queue
-from smsengine.sending.message import Message, Refusal
+from smsengine.sending.message import Deferral, Message, Refusal
 from smsengine.sending.outbox import Outbox
 from smsengine.sending.outlets import Outlet, Outlets, UnsendableError
 from smsengine.sending.pace import Pace
@@ -179,11 +179,13 @@ class Dispatcher(Keeper):
     def _redirect(self, batch: Batch, message: Message, why: str) -> bool:
         """Check a waiting message again, and move or stop it unless it may stay on its channel and that is up."""
         router, state = self._router, message.state
-        application = router.snapshot.applications[message.application_id]
-        if application is CHANNEL_TEST:
+        if message.application_id == CHANNEL_TEST.id:
             return False  # it is for this channel or none
-        refusals = (check(message, application) for check in router.snapshot.rechecks)
-        route = next(filter(None, refusals), None) or router.route(message)
+        route = router.objection(message) or router.route(message)
+        if isinstance(route, Deferral):
+            batch.remarks.append((message.id, batch.now, state.channel_id, "deferred", route.reason))
+            self._outbox.move(batch, message, lifecycle.deferred(state, route))
+            return True
         # One that is stopped while in doubt stays open and may yet fail over, so it must be refused again.
         message.checked = 0 if isinstance(route, Refusal) else router.edition
         if isinstance(route, Refusal):

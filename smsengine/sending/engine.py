@@ -41,6 +41,10 @@ class Engine:
         self.router.configure(snapshot)
         self.journal.poll_soon()
 
+    def reconsider(self) -> None:
+        """Have every waiting message checked again before it goes, because a check's answer depends on the time."""
+        self.configure(self.router.snapshot)
+
     async def queue_ages(self) -> dict[int, float]:
         """For each channel with a queue, the seconds since its oldest message came."""
         oldest: dict[int, int] = {}

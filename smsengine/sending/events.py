@@ -152,6 +152,13 @@ class Asked(MessageEvent):
             state = lifecycle.requeued(message, before, batch.now)
             if state is not before:
                 batch.remarks.append((message.id, batch.now, state.channel_id, "requeued", self.reason))
+        elif self.action in ("approve", "reject"):
+            approved = self.action == "approve"
+            state = lifecycle.reviewed(message, before, approved=approved, reason=self.reason, now=batch.now)
+            if approved and state is not before:
+                batch.remarks.append((message.id, batch.now, state.channel_id, "approved", self.reason))
+        elif self.action == "resume":
+            state = lifecycle.resumed(message, before, batch.now)
         else:
             delivered = self.action == "correct_to_delivered"
             state = lifecycle.corrected(message, before, delivered=delivered, reason=self.reason)

@@ -5,9 +5,10 @@ same events are decided again.
 """
 
 import asyncio
+import contextlib
 import math
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
 from time import monotonic, process_time
 
 import asyncpg
@@ -38,6 +39,7 @@ FIRST_LOCK_SECONDS = 8.0
 _SESSION = {
     "application_name": "smsengine journal",
     "idle_session_timeout": "6s",
+    "idle_in_transaction_session_timeout": "6s",
     "synchronous_commit": "on",
     # A plan made while a queue table was empty must not read its dead rows, or whole indexes, for ever after.
     "enable_seqscan": "off",
@@ -222,7 +224,7 @@ class Journal:
         except Exception as error:
             await self._isolate(batch, events, error)
             return
-        if any(arrays) or not self.is_taking:
+        if any(arrays) or batch.statements or not self.is_taking:
             try:
                 await self._commit(batch, arrays)
             except _UNUSABLE as error:
@@ -245,7 +247,10 @@ class Journal:
             loop.call_soon, self._release_meanwhile
         )  # the query is written in the loop's next turn, so the one after
         with trio.fail_after(TURN_SECONDS):
-            batch.balances = dict(await self._db.fetch_many(Q.commit_batch, in_pieces(header, arrays)))
+            async with self._transaction() if batch.statements else contextlib.nullcontext():
+                batch.balances = dict(await self._db.fetch_many(Q.commit_batch, in_pieces(header, arrays)))
+                for query, values in batch.statements:
+                    await self._db.execute(query, **values)
         self.number, self._last_at = self.number + 1, batch.now
         self.lease_until = began + LEASE_SECONDS
         self.commits += 1
@@ -253,6 +258,16 @@ class Journal:
         if not self.is_taking:
             self.is_taking, self.listening_since = True, clock.now()
             self._log.note("database is back")
+
+    @contextlib.asynccontextmanager
+    async def _transaction(self) -> AsyncIterator[None]:
+        await self._db.execute("BEGIN")
+        try:
+            yield
+        except asyncpg.PostgresError:
+            await self._db.execute("ROLLBACK")  # after anything else the connection is dropped
+            raise
+        await self._db.execute("COMMIT")
 
     def _note_committed(self, batch: Batch) -> None:
         self.release()

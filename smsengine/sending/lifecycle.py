@@ -1,8 +1,8 @@
 """A message's life as pure functions: its state and an event give its next state, money included.
 
-    scheduled → waiting → sending → sent → closed
-                   ↑         ↓ ↑
-                   └──────  doubt
+    review → scheduled ⇄ waiting → sending → sent → closed
+                            ↑         ↓ ↑
+                            └──────  doubt
 
 A function returns the very state it was given when the event changes nothing, as a repeated or late one does.
 Parts are numbered from 1.
@@ -15,7 +15,7 @@ from msgspec.structs import replace
 
 from smsengine.clock import HOUR, MINUTE, SECOND
 from smsengine.cmpp.packets import Result
-from smsengine.sending.message import Message, Money, Refusal, Stat, State, Status
+from smsengine.sending.message import Deferral, Message, Money, Refusal, Stat, State, Status
 from smsengine.sending.snapshot import Channel
 
 Move = Literal["freeze", "charge", "release", "refund", "debit", "credit"]
@@ -55,6 +55,29 @@ _MOVES: dict[Money, Move] = {"frozen": "freeze", "charged": "charge", "released"
 
 
 def admitted(message: Message, channel_id: int, now: int) -> State:
+    if message.needs_review:
+        return State("review", "pending_audit", channel_id, message.expires_at, "frozen")
+    return _let_in(message, channel_id, now)
+
+
+def reviewed(message: Message, state: State, *, approved: bool, reason: str, now: int) -> State:
+    if state.step != "review":
+        return state
+    if approved:
+        return _let_in(message, state.channel_id, now)
+    return _closed(message, state, "rejected", Stat.NO_TEMPLATE, reason)
+
+
+def deferred(state: State, deferral: Deferral) -> State:
+    status: Status = "scheduled" if state.status == "queued" else state.status
+    return replace(state, step="scheduled", status=status, due_at=min(deferral.until, state.due_at))
+
+
+def resumed(message: Message, state: State, now: int) -> State:
+    return _waiting(message, state) if state.step == "scheduled" and message.send_at <= now else state
+
+
+def _let_in(message: Message, channel_id: int, now: int) -> State:
     if message.send_at > now:
         return State("scheduled", "scheduled", channel_id, message.send_at, "frozen")
     return State("waiting", "queued", channel_id, message.expires_at, "frozen")
@@ -150,6 +173,8 @@ def due(
     # The channel says how a sending ends. If it gives the message back, the deadline must still have passed.
     if state.step in ("closed", "sending") or state.due_at > now:
         return state
+    if state.step == "review":
+        return _closed(message, state, "expired", Stat.EXPIRED, "nobody reviewed it before its validity ended")
     if not _is_with_carrier(state):
         if state.step == "waiting" or now >= message.expires_at:
             return expired(message, state, channel, now)
@@ -186,7 +211,7 @@ def stopped(
 
 
 def canceled(message: Message, state: State, reason: str) -> State:
-    if state.step not in ("scheduled", "waiting", "parked") or state.status not in ("scheduled", "queued"):
+    if state.step == "sending" or state.status not in ("pending_audit", "scheduled", "queued"):
         return state
     if state.doubted:  # that attempt may have reached the handset
         return state
@@ -207,6 +232,8 @@ def requeued(message: Message, state: State, now: int) -> State:
         return state
     if _is_with_carrier(state):
         return replace(state, step="sent", reason=None)
+    if state.status == "pending_audit":
+        return replace(state, step="review", reason=None)
     if message.send_at > now:
         return replace(state, step="scheduled", reason=None)
     return _waiting(message, replace(state, reason=None))
@@ -226,7 +253,7 @@ def _is_current(state: State, attempt: int) -> bool:
     """Whether news of this attempt decides the message. An attempt in doubt does until its repeat begins."""
     if state.attempt != attempt:
         return False
-    if state.step == "waiting":
+    if state.step in ("waiting", "scheduled"):
         return state.doubted == attempt and state.status == "unknown"
     return state.step == "sending" or _is_with_carrier(state)
 

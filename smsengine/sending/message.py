@@ -7,11 +7,11 @@ from msgspec import Struct
 Carrier = Literal["mobile", "unicom", "telecom"]
 MessageClass = Literal["otp", "notice", "marketing"]
 ChargeOn = Literal["acceptance", "delivery", "submission"]
-Step = Literal["new", "scheduled", "waiting", "sending", "doubt", "sent", "parked", "closed"]
+Step = Literal["new", "review", "scheduled", "waiting", "sending", "doubt", "sent", "parked", "closed"]
 Money = Literal["none", "frozen", "charged", "released", "refunded"]
 Status = Literal[
-    "created", "scheduled", "queued", "submitted", "unknown",
-    "delivered", "undelivered", "submit_failed", "timeout", "expired", "canceled", "rejected", "filtered",
+    "created", "pending_audit", "scheduled", "queued", "submitted", "unknown",
+    "delivered", "accepted", "undelivered", "submit_failed", "timeout", "expired", "canceled", "rejected", "filtered",
 ]  # fmt: skip
 
 MAX_UNITS: Final = 30  # 2,010 characters; with room left for a signature its parts still fit a 63-bit mask
@@ -40,12 +40,21 @@ class Stat:
     REPEATED_NUMBER: Final = "DUPLNUM"
     NOT_TEXT: Final = "NOTTEXT"
     TOO_LONG: Final = "TOOLONG"
+    CAPPED: Final = "FREQCAP"
+    OPTED_OUT: Final = "OPTDOUT"
 
 
 class Refusal(Struct, frozen=True, gc=False):
     stat: str
     reason: str  # in words, for the trace
     status: Literal["rejected", "filtered"] = "rejected"
+
+
+class Deferral(Struct, frozen=True, gc=False):
+    """Not now: a waiting message is put aside until then, or until it is resumed."""
+
+    until: int
+    reason: str
 
 
 class State(Struct, frozen=True, gc=False):
@@ -71,7 +80,7 @@ NEW: Final = State("new", "created", 0, 0, "none")
 
 
 class Message(Struct, gc=False):
-    """One text to one recipient. Up to `client_id`, these are the columns of `messages`, which explains them.
+    """One text to one recipient. Up to `origin`, these are the columns of `messages`, which explains them.
 
     It refers to no container that could refer back, so the garbage collector need not track it.
     """
@@ -103,7 +112,11 @@ class Message(Struct, gc=False):
     receipts: int
     part_ids: list[int] | None
     client_id: str | None = None
+    parent_id: int | None = None
+    link_id: int | None = None
+    origin: str | None = None
 
     state: State = NEW  # as decided, which only the journal may go by
     stored: State = NEW  # as committed
     checked: int = 0  # the edition of the configuration under which it last passed the checks
+    needs_review: bool = False  # a check has found that a person must approve it

@@ -58,10 +58,11 @@ class Outbox(Keeper):
         tally, correction = tally_for(batch, message), before.revision > 0
         if state.status == "delivered":
             tally.delivered += 1
-            tally.failed -= correction
-        else:
+        elif state.status != "accepted":  # which is neither: the medium does not say whether it arrived
             tally.failed += 1
-            tally.delivered -= correction
+        if correction:
+            tally.delivered -= before.status == "delivered"
+            tally.failed -= before.status not in ("delivered", "accepted")
         if message.receipts and message.msg_id is not None:
             retry = self.router.snapshot.applications[message.application_id].retry_receipts
             for msg_id in message.part_ids[: message.receipts] if message.part_ids else (message.msg_id,):
@@ -97,7 +98,7 @@ class Outbox(Keeper):
         cached = self.cached
         for message in batch.touched.values():
             message.stored = state = message.state
-            if state.step in ("closed", "scheduled", "parked"):
+            if state.step in ("closed", "review", "scheduled", "parked"):
                 cached.pop(message.id, None)
         for message in self.spilled:
             if message.state.step == "waiting":

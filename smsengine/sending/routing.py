@@ -9,8 +9,8 @@ from msgspec import Struct
 
 from smsengine.clock import MINUTE
 from smsengine.sending.lifecycle import Way
-from smsengine.sending.message import Message, Refusal, Stat
-from smsengine.sending.snapshot import Group, Member, Snapshot
+from smsengine.sending.message import Deferral, Message, Refusal, Stat
+from smsengine.sending.snapshot import CHANNEL_TEST, Group, Member, Snapshot
 
 _MOST_ROUTES = 50_000
 Unfit = Literal["province", "class", "filing"]
@@ -49,6 +49,15 @@ class Router:
         self.snapshot = snapshot
         self.edition += 1
         self._routes.clear()
+
+    def objection(self, message: Message) -> Refusal | Deferral | None:
+        """Why a message that was admitted under an earlier configuration may not go now."""
+        application = self.snapshot.applications[message.application_id]
+        if application is not CHANNEL_TEST:
+            for check in self.snapshot.rechecks:
+                if objection := check(message, application):
+                    return objection
+        return None
 
     def route(self, message: Message) -> Route | Refusal:
         key = message.application_id, message.carrier, message.province, message.signature_id, message.message_class

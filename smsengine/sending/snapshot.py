@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Mapping
 from ipaddress import IPv4Network, IPv6Network
-from typing import Literal
+from typing import ClassVar, Literal, Self, TypeVar, cast
 
 from msgspec import Struct, field
 
 from smsengine.sending.message import Carrier as Carrier
-from smsengine.sending.message import ChargeOn, Message, MessageClass, Refusal
+from smsengine.sending.message import ChargeOn, Deferral, Message, MessageClass, Refusal
+from smsengine.storage.connection import Db
+from smsengine.storage.secrets import Vault
 
 Transport = Literal["cmpp", "receipt_webhook", "uplink_webhook"]
 Capability = Literal["send", "query", "uplink_query", "receipt_webhook", "uplink_webhook"]
@@ -163,6 +165,23 @@ CHANNEL_TEST = Application(
 
 # A check is pure and reads no database. It may fill in what it finds (signature, template, class, extension).
 Check = Callable[[Message, Application], Refusal | None]
+Recheck = Callable[[Message, Application], Refusal | Deferral | None]
+
+
+class Piece:
+    """A feature's own share of the snapshot, with the checks that follow from it. Never changed once loaded."""
+
+    PARTS: ClassVar[tuple[str, ...]] = ()  # it is loaded again when one of these is stamped: see watch_configuration
+    checks: tuple[Check, ...] = ()
+    rechecks: tuple[Recheck, ...] = ()
+
+    @classmethod
+    async def load(cls, db: Db, vault: Vault, old: Self | None, changed: Mapping[str, list[int]]) -> Self:
+        """`changed` has, for each part, the pieces of it that were stamped."""
+        return cls()
+
+
+P = TypeVar("P", bound=Piece)
 
 
 class Snapshot(Struct, frozen=True, kw_only=True):
@@ -172,8 +191,12 @@ class Snapshot(Struct, frozen=True, kw_only=True):
     filings: Mapping[int, frozenset[int]]  # a signature's id to the channels on which it is approved
     locate: Callable[[str], tuple[Carrier, str | None]]  # a number's carrier and province
     checks: tuple[Check, ...]  # on admission, in order
-    rechecks: tuple[Check, ...]  # before an attempt, if the configuration has changed since
+    rechecks: tuple[Recheck, ...]  # before an attempt, if the configuration has changed since
     risk_checks: tuple[Check, ...] = ()  # those of them that hold for any sender: words and blocklists
     normal_paused: bool = False
     credentials: Mapping[str, Credential]  # by key
     find_template: Callable[[int, str], str | None]  # the content of an application's approved template, by name
+    pieces: Mapping[type[Piece], Piece] = field(default_factory=dict)
+
+    def piece(self, kind: type[P]) -> P:
+        return cast(P, self.pieces[kind])

@@ -1,13 +1,11 @@
 """Applies a setup file through the features' services, in one transaction."""
 
-import contextlib
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from smsengine.access import users
-from smsengine.access.audit import Actor, quote
+from smsengine.access.audit import quote
 from smsengine.access.inputs import Invalid, require
 from smsengine.access.records import Table, lock_configuration
 from smsengine.billing.accounts import OPENING_NOTE, CreditInput, RechargeInput, recharge, set_credit
@@ -22,7 +20,7 @@ from smsengine.routing.channels import CHANNELS, save_channel
 from smsengine.routing.filings import FilingInput, save_filing
 from smsengine.routing.groups import GROUPS, save_group
 from smsengine.setup import file
-from smsengine.setup.merging import Merger
+from smsengine.setup.applying import Applying, at, each
 from smsengine.storage.connection import Connection, Row
 from smsengine.storage.database import Database
 from smsengine.storage.queries import load_queries
@@ -32,7 +30,6 @@ from smsengine.tenants.http import CREDENTIALS, HTTP_SETTINGS, CredentialInput, 
 from smsengine.tenants.tenants import TENANTS, save_tenant
 
 Q = load_queries(__file__)
-T = TypeVar("T", bound=Any)
 _OWNERS: dict[Table[Any], str | None] = {
     CHANNELS: None,
     GROUPS: None,
@@ -67,28 +64,9 @@ async def apply_file(
     return lines
 
 
-@contextlib.contextmanager
-def _at(key: str) -> Iterator[None]:
-    """Place a fault under this key of the file."""
-    try:
-        yield
-    except Invalid as error:
-        raise Invalid(f"{key}.{error.key}".rstrip("."), error.cause) from None
-
-
-def _each(key: str, entries: Sequence[T]) -> Iterator[tuple[str, T]]:
-    """Each entry with its key in the file."""
-    places: dict[str, int] = {}
-    for index, entry in enumerate(entries):
-        if (first := places.setdefault(entry.name, index)) != index:
-            raise Invalid(f"{key}[{index}].name", f"{quote(entry.name)} is already the name of {key}[{first}]")
-        yield f"{key}[{index}]", entry
-
-
-class _Run:
+class _Run(Applying):
     def __init__(self, db: Connection, vault: Vault, webhooks: WebhooksConfig) -> None:
-        self.allowed = webhooks.allow_networks
-        self.db, self.vault, self.actor, self.merger = db, vault, Actor("apply"), Merger(db, vault)
+        super().__init__(db, vault, webhooks)
         self.rows: dict[tuple[Table[Any], int | None, str | None], Row] = {}  # by table, owner and name
         self.filings: dict[int, dict[str, str]] = defaultdict(dict)  # each signature's status by channel
         self.credits: dict[int, Yuan] = {}
@@ -100,20 +78,24 @@ class _Run:
         await db.execute(Q.plan_for_growth)
         await self._platform(setup)
         self.words = await words.load_filter(db)
-        for key, channel in _each("channels", setup.channels):
-            with _at(key):
+        for key, channel in each("channels", setup.channels):
+            with at(key):
                 row = self._row(CHANNELS, channel.name)
                 await save(CHANNELS, row, channel, lambda e, i: save_channel(db, actor, vault, e, i))
-        for key, group in _each("groups", setup.groups):
-            with _at(key):
+        for key, group in each("groups", setup.groups):
+            with at(key):
                 await save(GROUPS, self._row(GROUPS, group.name), group, lambda e, i: save_group(db, actor, e, i))
-        for key, tenant in _each("tenants", setup.tenants):
-            with _at(key):
+        for key, tenant in each("tenants", setup.tenants):
+            with at(key):
                 await self._tenant(tenant)
         # Admins first, so that one file can appoint a new admin and retire the last one.
-        for key, user in sorted(_each("users", setup.users), key=lambda each: not _is_admin(each[1])):
-            with _at(key):
+        for key, user in sorted(each("users", setup.users), key=lambda one: not _is_admin(one[1])):
+            with at(key):
                 await self._user(user)
+        for key in file.FEATURES:
+            if (table := getattr(setup, key)) is not None:
+                with at(key):
+                    await table.apply(self)
         await self.merger.store()
         # The journal waits for an account that we hold, and locks them in this order: so these come last.
         for tenant_id, credit in await db.fetch(Q.read_credits):
@@ -148,14 +130,14 @@ class _Run:
     async def _platform(self, setup: file.Setup) -> None:
         db, actor = self.db, self.actor
         if setup.sensitive_words:
-            listed = [words.word(each, f"sensitive_words[{i}]") for i, each in enumerate(setup.sensitive_words)]
-            with _at("sensitive_words"):
+            listed = [words.word(one, f"sensitive_words[{i}]") for i, one in enumerate(setup.sensitive_words)]
+            with at("sensitive_words"):
                 await words.add_words(db, actor, listed, enable=False)
         await self._block(setup.blocked_numbers, None)
-        with _at("prefixes"):
+        with at("prefixes"):
             for prefix, carrier in setup.prefixes.items():
                 await numbering.set_prefix(db, actor, prefix, carrier)
-        ported = {numberlists.number(each, "ported_numbers"): to for each, to in setup.ported_numbers.items()}
+        ported = {numberlists.number(one, "ported_numbers"): to for one, to in setup.ported_numbers.items()}
         await numbering.add_ported(db, actor, ported)
 
         if setup.normal_paused is None:
@@ -168,7 +150,7 @@ class _Run:
 
     async def _block(self, written: list[str | int], application_id: int | None) -> None:
         if written:
-            numbers = [numberlists.number(str(each), f"blocked_numbers[{i}]") for i, each in enumerate(written)]
+            numbers = [numberlists.number(str(one), f"blocked_numbers[{i}]") for i, one in enumerate(written)]
             await blocklists.block(self.db, self.actor, numbers, application_id, enable=False)
 
     async def _tenant(self, entry: file.TenantEntry) -> None:
@@ -185,8 +167,8 @@ class _Run:
             self.merger.keep("tenant", entry.name, "opening_balance is credited only when a tenant is created")
         if entry.credit is not None:
             self.credits[tenant_id] = entry.credit
-        for key, application in _each("applications", entry.applications):
-            with _at(key):
+        for key, application in each("applications", entry.applications):
+            with at(key):
                 await self._application(application, tenant_id)
 
     async def _application(self, entry: file.ApplicationEntry, tenant_id: int) -> None:
@@ -196,13 +178,13 @@ class _Run:
             entry,
             lambda e, i: save_application(self.db, self.actor, self.vault, e, tenant_id, i),
         )
-        for key, signature in _each("signatures", entry.signatures):
-            with _at(key):
+        for key, signature in each("signatures", entry.signatures):
+            with at(key):
                 await self._signature(signature, application_id)
         await self._templates(entry.templates, application_id)
         await self._block(entry.blocked_numbers, application_id)
         if entry.http:
-            with _at("http"):
+            with at("http"):
                 await self._http(entry.http, application_id)
 
     async def _signature(self, entry: file.SignatureEntry, application_id: int) -> None:
@@ -234,9 +216,9 @@ class _Run:
     async def _templates(self, entries: list[TemplateInput], application_id: int) -> None:
         db, actor = self.db, self.actor
         new = {}
-        for key, entry in _each("templates", entries):
+        for key, entry in each("templates", entries):
             if row := self._row(TEMPLATES, entry.name, application_id):
-                with _at(key):
+                with at(key):
                     await self.merger.save(
                         TEMPLATES, row, entry, lambda e, i: change_template(db, actor, self.words, e, application_id, i)
                     )

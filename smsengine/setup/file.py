@@ -7,9 +7,16 @@ from msgspec import Struct, field
 from smsengine import tomlfile
 from smsengine.access.inputs import Name, decode_custom
 from smsengine.access.users import UserInput
+from smsengine.alerts.applying import AlertsSetup
 from smsengine.billing.money import Yuan
 from smsengine.content.signatures import SignatureInput
 from smsengine.content.templates import TemplateInput
+from smsengine.filing.applying import FilingSetup
+from smsengine.monitor.applying import MonitorSetup
+from smsengine.notifications.applying import NotificationsSetup
+from smsengine.protection.applying import ProtectionSetup
+from smsengine.retention.applying import RetentionSetup
+from smsengine.risk.applying import RiskSetup
 from smsengine.routing.channels import ChannelInput
 from smsengine.routing.groups import GroupInput
 from smsengine.sending.message import Carrier
@@ -56,6 +63,17 @@ class Setup(Struct, kw_only=True):
     groups: list[GroupInput] = field(default_factory=list)
     tenants: list[TenantEntry] = field(default_factory=list)
     users: list[UserEntry] = field(default_factory=list)
+    protection: ProtectionSetup | None = None
+    risk: RiskSetup | None = None
+    filing: FilingSetup | None = None
+    notifications: NotificationsSetup | None = None
+    retention: RetentionSetup | None = None
+    monitor: MonitorSetup | None = None
+    alerts: AlertsSetup | None = None
+
+
+# These tables apply themselves, once all that they may name is there.
+FEATURES = ("protection", "risk", "filing", "notifications", "retention", "monitor", "alerts")
 
 
 def read(path: Path | str) -> Setup:

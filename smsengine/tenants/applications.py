@@ -122,8 +122,6 @@ async def reveal_password(db: Connection, actor: Actor, vault: Vault, applicatio
 
 def _validated(entry: ApplicationInput) -> ApplicationInput:
     entry = checked(entry, ApplicationInput)
-    no_review = 'there is no manual review yet, so such messages would wait for ever; use "reject" or "direct_send"'
-    require(entry.mismatch != "manual_review", "mismatch", no_review)
     require_price(entry.price, "price")
     require_form(entry.account, "[0-9]{6}", "account", "6 digits")
     require_form(entry.password, "[!-~]{6,64}", "password", "6 to 64 ASCII characters, without spaces")

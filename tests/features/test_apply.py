@@ -202,7 +202,6 @@ BOTH = ('channels = ["north"]', 'channels = ["north", "south"]')
         ([('"100002"', '"1002"')], f"{APP}[1].account", "6 digits"),
         ([(NEWS, WEB)], f"{APP}[1].name", "already the name of applications[0]"),
         ([(NEWS, r'name = "a\u001b[2J"')], f"{APP}[1].name", "invisible"),
-        ([('"direct_send"', '"manual_review"')], f"{APP}[1].mismatch", "no manual review yet"),
         ([('groups = ["main"]', 'groups = ["spare"]')], f"{APP}[0].groups", "no group named 'spare'"),
         ([add(WEB, 'allowed_networks = ["10.0.0.1/8"]')], f"{APP}[0].allowed_networks", "host bits"),
         ([add(WEB, 'blocked_numbers = ["138"]')], f"{APP}[0].blocked_numbers[0]", "not a mainland mobile"),

@@ -71,6 +71,7 @@ def _request(engine: Engine, caller: Caller, entry: NewMessage, now: int) -> Req
         raise Refused("INVALID_CONTENT", f"{'content' if chr(0) in content else 'clientMessageId'} contains NUL.")
     source = "test" if caller.is_test else "api"
     request = Request([address], content, UCS2, source, "", "", "", None, None, None, 0, client_id=client_id)
+    request.origin = caller.peer
     if entry.send_at:
         request.send_at = millis(entry.send_at)
         if request.send_at > now + FURTHEST_SCHEDULE:

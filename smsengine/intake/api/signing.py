@@ -27,6 +27,7 @@ class Caller(Struct, gc=False):
     access: HttpAccess
     is_test: bool
     nonce: str
+    peer: str
 
     @property
     def owner(self) -> int:
@@ -96,4 +97,4 @@ class Gate:
         self._calls[application.id] = calls = self._calls.get(application.id, 0) + 1
         if calls > access.qps:
             raise Refused("RATE_LIMITED", f"The application may make {access.qps} requests a second.", retry_after=1)
-        return Caller(application, access, credential.is_test, nonce)
+        return Caller(application, access, credential.is_test, nonce, peer)

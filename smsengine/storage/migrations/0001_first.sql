@@ -396,27 +396,30 @@ BEGIN
     RETURN NULL;
 END $$;
 
-DO $$
+CREATE FUNCTION watch_configuration(name text, part text, piece text DEFAULT '0') RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
-    watch record;
+    event text;
+    tables text;
 BEGIN
-    FOR watch IN SELECT * FROM (VALUES
-        ('tenants', 'applications', '0'), ('applications', 'applications', '0'),
-        ('application_groups', 'applications', '0'), ('channel_groups', 'applications', '0'),
-        ('group_members', 'applications', '0'), ('channels', 'channels', '0'), ('filings', 'filings', '0'),
-        ('signatures', 'content', 'application_id'), ('templates', 'content', 'application_id'),
-        ('sensitive_words', 'words', '0'), ('blocked_numbers', 'blocked', 'list_shard(number)'),
-        ('ported_numbers', 'ported', 'list_shard(number)'), ('carrier_prefixes', 'prefixes', '0'),
-        ('segments', 'segments', '0'), ('switches', 'switches', '0'), ('http_settings', 'applications', '0'),
-        ('http_credentials', 'credentials', '0')
-    ) watched (name, part, piece), (VALUES
+    FOR event, tables IN VALUES
         ('insert', 'REFERENCING NEW TABLE new_rows'), ('update', 'REFERENCING NEW TABLE new_rows OLD TABLE old_rows'),
         ('delete', 'REFERENCING OLD TABLE old_rows'), ('truncate', '')
-    ) events (event, tables) LOOP
-        EXECUTE format('CREATE TRIGGER stamp_%s AFTER %1$s ON %I %s EXECUTE FUNCTION stamp_configuration(%L, %L)',
-                       watch.event, watch.name, watch.tables, watch.part, watch.piece);
+    LOOP
+        EXECUTE format('CREATE TRIGGER %I AFTER %s ON %I %s EXECUTE FUNCTION stamp_configuration(%L, %L)',
+                       concat_ws('_', 'stamp', part, event), event, name, tables, part, piece);
     END LOOP;
 END $$;
+
+SELECT watch_configuration(name, part, piece) FROM (VALUES
+    ('tenants', 'applications', '0'), ('applications', 'applications', '0'),
+    ('application_groups', 'applications', '0'), ('channel_groups', 'applications', '0'),
+    ('group_members', 'applications', '0'), ('channels', 'channels', '0'), ('filings', 'filings', '0'),
+    ('signatures', 'content', 'application_id'), ('templates', 'content', 'application_id'),
+    ('sensitive_words', 'words', '0'), ('blocked_numbers', 'blocked', 'list_shard(number)'),
+    ('ported_numbers', 'ported', 'list_shard(number)'), ('carrier_prefixes', 'prefixes', '0'),
+    ('segments', 'segments', '0'), ('switches', 'switches', '0'), ('http_settings', 'applications', '0'),
+    ('http_credentials', 'credentials', '0')
+) watched (name, part, piece);
 
 
 -- Portals --------------------------------------------------------------------------------------------------------
@@ -478,7 +481,7 @@ CREATE TABLE messages (
     units smallint NOT NULL,
     fmt smallint NOT NULL,
     priority boolean NOT NULL,
-    source text NOT NULL,           -- cmpp, api
+    source text NOT NULL,           -- cmpp, api, client (a task), notification
     class text NOT NULL,            -- otp, notice, marketing
     charge_on text NOT NULL,        -- acceptance, delivery, submission
     address text NOT NULL,
@@ -490,9 +493,13 @@ CREATE TABLE messages (
     province text,
     receipts smallint NOT NULL,     -- how many of its Msg_Ids are owed a receipt
     part_ids bigint[],              -- the Msg_Id of each part, if the customer sent parts
-    client_id text                  -- an HTTP customer's own name for it
+    client_id text,                 -- an HTTP customer's own name for it
+    parent_id bigint,               -- its task or its notification
+    link_id integer,                -- the approved link that its text contains
+    origin text                     -- the network address from which it was submitted
 ) PARTITION BY RANGE (id);
 CREATE INDEX messages_by_address ON messages (address COLLATE "C");
+CREATE INDEX messages_by_parent ON messages (parent_id, id) WHERE parent_id IS NOT NULL;
 CREATE INDEX messages_by_part_id ON messages USING gin (part_ids) WHERE part_ids IS NOT NULL;
 
 -- Committed before anything is written to the carrier.
@@ -561,7 +568,7 @@ CREATE TABLE remarks (
     message_id bigint NOT NULL,
     at bigint NOT NULL,
     channel_id integer,
-    kind text NOT NULL,             -- moved, parked, requeued
+    kind text NOT NULL,             -- moved, parked, requeued, approved, deferred
     detail text NOT NULL
 ) PARTITION BY RANGE (message_id);
 CREATE INDEX remarks_by_message ON remarks (message_id);
@@ -625,8 +632,8 @@ CREATE TABLE outbox (
     message_id bigint PRIMARY KEY,
     application_id integer NOT NULL,
     priority boolean NOT NULL,
-    step text NOT NULL,             -- scheduled, waiting, sending, doubt, sent, parked
-    status text NOT NULL,           -- scheduled, queued, submitted, unknown
+    step text NOT NULL,             -- review, scheduled, waiting, sending, doubt, sent, parked
+    status text NOT NULL,           -- pending_audit, scheduled, queued, submitted, unknown
     channel_id integer NOT NULL,    -- whoever owns the channel owns the row
     due_at bigint NOT NULL,         -- when the step runs out
     money text NOT NULL,            -- frozen, charged
@@ -662,7 +669,9 @@ CREATE INDEX stray_receipts_by_address ON stray_receipts (address);
 CREATE TABLE inbox (
     id bigint PRIMARY KEY DEFAULT new_id(),
     message_id bigint NOT NULL,
-    action text NOT NULL CHECK (action IN ('cancel', 'requeue', 'correct_to_delivered', 'correct_to_undelivered')),
+    action text NOT NULL CHECK (action IN (
+        'cancel', 'requeue', 'approve', 'reject', 'resume', 'correct_to_delivered', 'correct_to_undelivered'
+    )),
     reason text NOT NULL
 );
 
@@ -887,6 +896,12 @@ CREATE TYPE quota_use AS (day integer, scope text, id integer, used bigint, allo
 CREATE TYPE delivery_change AS (application_id integer, transport text, id bigint, tries smallint, due_at bigint);
 CREATE TYPE stray_change AS (id bigint, due_at bigint);
 CREATE TYPE lane_head AS (channel_id integer, priority boolean, application_id integer, cursor bigint);
+
+-- For a statement that rides with a batch and finds that it was decided on stale figures.
+CREATE FUNCTION stale(what text) RETURNS boolean LANGUAGE plpgsql AS $$
+BEGIN
+    RAISE '% has changed', what USING ERRCODE = 'SE001';
+END $$;
 
 -- Writes a batch, or a piece of a large one, and returns the spendable balance of each tenant in it. SE001 means that
 -- it was decided on stale figures. A statement costs time even over an empty array, so a null array skips its own.

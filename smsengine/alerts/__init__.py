@@ -1,0 +1,1 @@
+"""Alerts, and their life from firing to resolved."""

@@ -1,0 +1,1 @@
+"""One request that reaches a person by any medium."""

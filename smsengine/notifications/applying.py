@@ -1,0 +1,10 @@
+"""The table `[notifications]` of a setup file."""
+
+from msgspec import Struct
+
+from smsengine.setup.applying import Applying
+
+
+class NotificationsSetup(Struct, kw_only=True):
+    async def apply(self, run: Applying) -> None:
+        pass

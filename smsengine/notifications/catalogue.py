@@ -1,0 +1,7 @@
+"""This feature in the snapshot."""
+
+from smsengine.sending.snapshot import Piece
+
+
+class Catalogue(Piece):
+    pass

@@ -1,0 +1,1 @@
+"""What shields recipients: caps, quiet hours and opt-outs."""

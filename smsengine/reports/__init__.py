@@ -1,0 +1,1 @@
+"""Reconciliation, profit, quality and statements."""

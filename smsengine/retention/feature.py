@@ -1,0 +1,7 @@
+"""This feature in a running node."""
+
+from smsengine.sending.feature import Feature
+
+
+class Retention(Feature):
+    pass

@@ -1,0 +1,1 @@
+"""Certification, and the review of signatures, templates and messages."""

@@ -1,0 +1,38 @@
+"""What a feature needs in order to apply its own table of a setup file."""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from typing import Any, TypeVar
+
+from smsengine.access.audit import Actor, quote
+from smsengine.access.inputs import Invalid
+from smsengine.config import WebhooksConfig
+from smsengine.setup.merging import Merger
+from smsengine.storage.connection import Connection
+from smsengine.storage.secrets import Vault
+
+T = TypeVar("T", bound=Any)
+
+
+class Applying:
+    def __init__(self, db: Connection, vault: Vault, webhooks: WebhooksConfig) -> None:
+        self.allowed = webhooks.allow_networks
+        self.db, self.vault, self.actor, self.merger = db, vault, Actor("apply"), Merger(db, vault)
+
+
+@contextlib.contextmanager
+def at(key: str) -> Iterator[None]:
+    """Place a fault under this key of the file."""
+    try:
+        yield
+    except Invalid as error:
+        raise Invalid(f"{key}.{error.key}".rstrip("."), error.cause) from None
+
+
+def each(key: str, entries: Sequence[T]) -> Iterator[tuple[str, T]]:
+    """Each entry with its key in the file."""
+    places: dict[str, int] = {}
+    for index, entry in enumerate(entries):
+        if (first := places.setdefault(entry.name, index)) != index:
+            raise Invalid(f"{key}[{index}].name", f"{quote(entry.name)} is already the name of {key}[{first}]")
+        yield f"{key}[{index}]", entry

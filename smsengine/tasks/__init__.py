@@ -1,0 +1,1 @@
+"""Campaigns sent from the portal."""
