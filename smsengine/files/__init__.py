@@ -1,1 +1,1 @@
-"""Uploaded and generated files."""
+"""Uploads and generated files: where their bytes lie, what they may be, and who may read them."""

@@ -1,0 +1,40 @@
+-- name: add_file(key, tenant_id, name, media_type, size, sha256, for_name, for_operator, for_tenant, for_has_numbers, for_lifetime)
+INSERT INTO files (key, tenant_id, name, media_type, size, sha256, purpose, operator_needs, tenant_needs, has_numbers,
+                   expires_at)
+VALUES (:key, :tenant_id, :name, :media_type, :size, :sha256, :for_name, :for_operator, :for_tenant, :for_has_numbers,
+        now() + :for_lifetime::interval)
+RETURNING id;
+
+-- name: read_file(id)
+SELECT *, key IS NULL OR coalesce(expires_at <= now(), false) AS is_gone FROM files WHERE id = :id;
+
+-- name: room(tenant_id)
+SELECT (SELECT coalesce(sum(size), 0)::bigint FROM files
+        WHERE tenant_id = :tenant_id AND key IS NOT NULL AND (expires_at IS NULL OR expires_at > now())),
+       storage_mb
+FROM tenants WHERE id = :tenant_id;
+
+-- name: attach(id, tenant_id, purpose, life)
+UPDATE files SET expires_at = now() + :life::interval
+WHERE id = :id AND tenant_id = :tenant_id AND purpose = :purpose AND (expires_at IS NULL OR expires_at > now())
+RETURNING id;
+
+-- name: discard(ids)
+UPDATE files SET expires_at = least(expires_at, now()) WHERE id = ANY (:ids::integer[]);
+
+-- name: expired_files(size)
+-- With a margin, for a download or an `attach` that began just in time.
+SELECT id, key FROM files WHERE key IS NOT NULL AND expires_at < now() - interval '15 minutes'
+ORDER BY expires_at LIMIT :size;
+
+-- name: forget_keys(ids)
+UPDATE files SET key = NULL WHERE id = ANY (:ids::integer[]);
+
+-- name: first_file()
+SELECT created_at FROM files ORDER BY id LIMIT 1;
+
+-- name: unknown_keys(keys)
+SELECT ARRAY(SELECT k FROM unnest(:keys::text[]) k WHERE NOT EXISTS (SELECT FROM files WHERE key = k));
+
+-- name: stored_bytes()
+SELECT coalesce(sum(size), 0)::bigint FROM files WHERE key IS NOT NULL;

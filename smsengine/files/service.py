@@ -1,0 +1,138 @@
+"""Keeping a file and finding it again.
+
+The bytes are stored first and the row second, so a row never lacks its bytes. If the row's transaction is rolled
+back, the sweep removes them.
+"""
+
+import hashlib
+import io
+from collections.abc import Collection
+from datetime import timedelta
+from pathlib import Path
+from typing import NamedTuple
+
+import trio
+
+from smsengine.access.inputs import Invalid, Missing, require
+from smsengine.access.roles import Permission
+from smsengine.config import Config
+from smsengine.errors import say
+from smsengine.files import kinds
+from smsengine.files.kinds import Kind
+from smsengine.files.store import Store, new_key, open_store
+from smsengine.storage.connection import Db, Row
+from smsengine.storage.queries import load_queries
+
+Q = load_queries(__file__)
+DOCUMENTS: tuple[Kind, ...] = ("image", "pdf", "office")
+
+
+class Purpose(NamedTuple):
+    """What a file is for, which decides who may read it. Each feature declares its own."""
+
+    name: str
+    operator: Permission = "view"
+    tenant: Permission | None = None  # what the owner's users need; None keeps it from them all
+    has_numbers: bool = False  # whole mobile numbers: an operator needs `reveal` too, and is audited
+    lifetime: timedelta | None = None
+
+
+class Stored(NamedTuple):
+    """Bytes that are in the store, and have no row yet."""
+
+    key: str
+    name: str
+    media_type: str
+    size: int
+    sha256: bytes
+
+
+def put(store: Store, name: str, source: bytes | Path) -> Stored:
+    """Store what we have made, or have read and found good. It blocks, and a worker process may call it."""
+    key, name = new_key(), kinds.plain_name(name)
+    with source.open("rb") if isinstance(source, Path) else io.BytesIO(source) as stream:
+        digest, size = hashlib.file_digest(stream, "sha256").digest(), stream.seek(0, io.SEEK_END)
+        stream.seek(0)
+        store.put(key, stream, size)
+    return Stored(key, name, kinds.media_type_of(name), size, digest)
+
+
+async def add(db: Db, stored: Stored, purpose: Purpose, tenant_id: int | None, *, key: str = "file") -> int:
+    """Give stored bytes their row, within a day, and return its id. `tenant_id` is None for the platform's own."""
+    await _require_room(db, tenant_id, stored.size, key)
+    values = stored._asdict() | {f"for_{name}": value for name, value in purpose._asdict().items()}
+    return int(await db.fetchval(Q.add_file, tenant_id=tenant_id, **values))
+
+
+async def save(
+    db: Db,
+    config: Config,
+    name: str,
+    source: bytes | Path,
+    purpose: Purpose,
+    tenant_id: int | None,
+    *,
+    key: str = "file",
+) -> int:
+    """`put` and `add`."""
+    size = len(source) if isinstance(source, bytes) else (await trio.Path(source).stat()).st_size
+    await _require_room(db, tenant_id, size, key)  # first, or refused files would fill the store until the sweep
+    stored = await trio.to_thread.run_sync(put, open_store(config), name, source)
+    return await add(db, stored, purpose, tenant_id, key=key)
+
+
+async def save_upload(
+    db: Db,
+    config: Config,
+    name: str,
+    content: bytes,
+    purpose: Purpose,
+    tenant_id: int | None,
+    *,
+    accept: Collection[Kind] = DOCUMENTS,
+    limit: int | None = None,
+    key: str = "file",
+) -> int:
+    """`save` what a person has sent, if its content is of an accepted kind. A fault is reported under `key`."""
+    checked = await trio.to_thread.run_sync(kinds.check, name, content, accept, limit, key)
+    return await save(db, config, checked.name, content, purpose, tenant_id, key=key)
+
+
+async def find(db: Db, file_id: int, *, tenant_id: int | None = None) -> Row:
+    """Its row. With `tenant_id`, anyone else's file is missing."""
+    row = await db.fetchrow(Q.read_file, id=file_id)
+    if row is None or tenant_id not in (None, row["tenant_id"]):
+        raise Missing("", say("There is no such file."))
+    if row["is_gone"]:
+        raise Missing("", say("This file has expired, or has been removed."))
+    return row
+
+
+async def attach(db: Db, file_id: int, purpose: Purpose, tenant_id: int, *, key: str = "file") -> int:
+    """Take a file that a tenant names by its id, and keep it for as long as its purpose says."""
+    if not await db.fetchval(Q.attach, id=file_id, tenant_id=tenant_id, purpose=purpose.name, life=purpose.lifetime):
+        raise Invalid(key, "is not a file that you have uploaded for this purpose")
+    return file_id
+
+
+async def discard(db: Db, *file_ids: int | None) -> None:
+    """Nobody can read them any more, and the sweep removes their bytes. Their rows stay."""
+    await db.execute(Q.discard, ids=file_ids)
+
+
+async def read(config: Config, row: Row) -> bytes:
+    """A small file, whole."""
+
+    def whole() -> bytes:
+        with open_store(config).open(row["key"]) as stream:
+            return stream.read()
+
+    return await trio.to_thread.run_sync(whole)
+
+
+async def _require_room(db: Db, tenant_id: int | None, size: int, key: str) -> None:
+    """It takes no lock, so uploads that run at the same moment may pass the limit together."""
+    if tenant_id is not None:
+        used, allowed = await db.fetchrow(Q.room, tenant_id=tenant_id)
+        full = say("does not fit in the {n:,} MB that this tenant's files may take", n=allowed)
+        require(used + size <= allowed << 20, key, full)

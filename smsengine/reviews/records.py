@@ -1,0 +1,60 @@
+"""The record of reviews, which every kind shares. A feature with a queue of its own records its decisions here."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from smsengine.access import audit
+from smsengine.access.audit import Actor, Change
+from smsengine.access.inputs import require
+from smsengine.logs import scrub
+from smsengine.storage.connection import Connection, Db, Row
+from smsengine.storage.queries import load_queries
+
+Q = load_queries(__file__)
+Kind = Literal["certification", "signature", "template", "messages", "link", "task", "change"]
+Status = Literal["pending", "approved", "rejected", "withdrawn", "expired"]
+Note = Annotated[str, Meta(max_length=500)]
+
+
+async def record_decision(
+    db: Connection,
+    actor: Actor,
+    kind: Kind,
+    subject_id: int,
+    *,
+    approved: bool,
+    note: str,
+    tenant_id: int,
+    subject: str,
+    application_id: int | None = None,
+    content: str = "",
+) -> int:
+    """Close the subject's pending review, or write a closed one, with its audit row. Returns the review's id.
+
+    A rejection needs a note, which the tenant sees. Call this before changing the subject's own status.
+    """
+    note, status = note.strip(), "approved" if approved else "rejected"
+    require(approved or note, "reason", "is required")
+    review_id: int = await db.fetchval(
+        Q.record_decision,
+        kind=kind,
+        subject_id=subject_id,
+        tenant_id=tenant_id,
+        application_id=application_id,
+        subject=subject,
+        content=content,
+        status=status,
+        reviewer=actor.name,
+        note=note,
+    )
+    detail = {"status": ["pending", status], "review": [None, review_id]} | (
+        {"reason": ["", scrub(note)]} if note else {}
+    )
+    await audit.record(db, actor, Change("changed", kind, subject_id if subject_id < 2**31 else None, subject, detail))
+    return review_id
+
+
+async def history(db: Db, kind: Kind, subject_id: int) -> list[Row]:
+    """Its last 50 reviews, newest first. A tenant is not shown the `reviewer`."""
+    return await db.fetch(Q.history, kind=kind, subject_id=subject_id)
