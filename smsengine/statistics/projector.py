@@ -3,16 +3,19 @@
 A batch names the messages that it touched, and shares its transaction id (xmin) with exactly the facts that it wrote.
 Times could not tell them apart: two batches may share a millisecond, and a clock may step back. The sums, the cursor
 and the pruning of batches commit together, so each fact counts once whenever the process dies.
+
+What a fact adds depends only on facts that were committed before it, so the batches of several nodes may be folded in
+any order.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import AsyncIterator, Iterable, Sequence
 from time import monotonic
 from typing import Final
 
 import trio
 
 from smsengine import clock
-from smsengine.sending.ids import first_id
+from smsengine.sending.ids import day_of_id, first_id
 from smsengine.storage.database import Database, Db, Row
 from smsengine.storage.queries import load_queries
 
@@ -42,7 +45,8 @@ class Projector:
         async with self._database.transaction("repeatable_read") as db:
             await db.execute(Q.prepare)
             cursors = await db.fetch(Q.cursors)
-            if not all(cursor["trusted"] for cursor in cursors):
+            # A node that has just joined has no cursor. The others' tell whether its transaction ids can be trusted.
+            if {cursor["trusted"] for cursor in cursors} - {None} != {True}:
                 await _start_over(db, cursors, ())
                 return False
             return any([await _fold_next(db, *cursor[:3]) for cursor in cursors])  # a list, so that each has a turn
@@ -62,6 +66,7 @@ async def _fold_next(db: Db, node: int, after: int, latest: int) -> bool:
     )
     if ranges := await db.fetch(Q.touched_ranges, node=node, after=after, last=last):
         await _fold(db, ranges, writers)
+        await db.execute(Q.note_changed, days=list({day_of_id(first) for first, _ in ranges}))
     await db.execute(Q.advance, node=node, number=last)
     return bool(last < latest)
 
@@ -72,10 +77,21 @@ async def _start_over(db: Db, cursors: list[Row], days: Iterable[int]) -> None:
     for node, after, latest, _ in cursors:
         days.update(row[0] for row in await db.fetch(Q.touched_days, node=node, after=after))
         await db.execute(Q.advance, node=node, number=latest)
-    for day in sorted(days):
+    first_kept = await db.fetchval(Q.first_kept_day)  # a purged day's sums are all that is left of it
+    for day in sorted(day for day in days if day >= first_kept):
         await db.execute(Q.forget_day, day=day)
-        for hour in range(clock.start_of(day), clock.start_of(day + 1), clock.HOUR):
-            await _fold(db, [(first_id(hour), first_id(hour + clock.HOUR) - 1)], None)
+        await db.execute(Q.note_changed, days=[day])
+        async for ids in slices(db, day):
+            await _fold(db, [ids], None)
+
+
+async def slices(db: Db, day: int) -> AsyncIterator[tuple[int, int]]:
+    """A day's messages as ranges of ids, first and last, each small enough to be joined in memory."""
+    low, high = first_id(clock.start_of(day)), first_id(clock.start_of(day + 1)) - 1
+    while (last := await db.fetchval(Q.end_of_slice, low=low, high=high, size=MOST_IDS)) not in (None, high):
+        yield low, last
+        low = last + 1
+    yield low, high
 
 
 async def _fold(db: Db, ranges: Sequence[tuple[int, int]], writers: list[int] | None) -> None:

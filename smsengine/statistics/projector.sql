@@ -10,12 +10,13 @@ SET LOCAL work_mem = '64MB';
 SET LOCAL synchronous_commit = off;
 
 -- name: cursors()
+-- `trusted` is null for a node that has no cursor yet.
 WITH RECURSIVE nodes AS (
     SELECT min(node) AS node FROM batches
     UNION ALL SELECT (SELECT min(node) FROM batches WHERE node > nodes.node) FROM nodes WHERE node IS NOT NULL
 )
 SELECT n.node, coalesce(c.number, 0) AS number, (SELECT max(number) FROM batches WHERE node = n.node) AS latest,
-       coalesce(c.xmin = c.written_by, false) AS trusted
+       c.xmin = c.written_by AS trusted
 FROM nodes n LEFT JOIN projector_cursors c USING (node) WHERE n.node IS NOT NULL;
 
 -- name: next_batches(node, after, most_batches, most_ids)
@@ -40,6 +41,16 @@ WITH pruned AS (DELETE FROM batches WHERE node = :node AND number < :number)
 INSERT INTO projector_cursors VALUES (:node, :number, pg_current_xact_id()::xid)
 ON CONFLICT (node) DO UPDATE SET number = excluded.number, written_by = excluded.written_by;
 
+-- name: note_changed(days)
+INSERT INTO day_versions AS old (day) SELECT unnest(:days::integer[])
+ON CONFLICT (day) DO UPDATE SET version = old.version + 1;
+
+-- name: first_kept_day()
+SELECT first_kept_day();
+
+-- name: end_of_slice(low, high, size)
+SELECT id FROM messages WHERE id BETWEEN :low AND :high ORDER BY id OFFSET :size::integer - 1 LIMIT 1;
+
 -- name: forget_day(day)
 WITH sums AS (
     DELETE FROM traffic WHERE span IN ('hour', 'day') AND start >= day_start(:day) AND start < day_start(:day + 1)
@@ -52,7 +63,7 @@ WITH ranges AS (SELECT * FROM unnest(:firsts::bigint[], :lasts::bigint[]) r (fir
 m AS MATERIALIZED (
     SELECT f.* FROM ranges, LATERAL (
         SELECT id, (id_millis(id) / 60000)::integer AS minute, tenant_id, application_id,
-               coalesce(signature_id, 0) AS signature_id, units, amount, send_at,
+               coalesce(signature_id, 0) AS signature_id, coalesce(link_id, 0) AS link_id, units, amount, send_at,
                (:writers::xid[] IS NULL OR xmin = ANY (:writers)) AS new
         FROM messages WHERE id BETWEEN first AND last AND id BETWEEN :low AND :high OFFSET 0) f
 ), t AS MATERIALIZED (
@@ -72,8 +83,12 @@ m AS MATERIALIZED (
 ), o AS MATERIALIZED (
     SELECT f.* FROM ranges, LATERAL (
         SELECT message_id, at, amount, coalesce(channel_id, 0) AS channel_id, revision, attempt, status, move,
-               status = 'delivered' AS good, stat = 'DAYLIMT' AND attempt = 0 AS over_limit
-        FROM outcomes WHERE message_id BETWEEN first AND last AND message_id BETWEEN :low AND :high
+               verdict_of(status) AS verdict, stat = 'DAYLIMT' AND attempt = 0 AS over_limit,
+               CASE WHEN revision > 1 THEN (
+                   SELECT verdict_of(status) FROM outcomes
+                   WHERE message_id = this.message_id AND revision = this.revision - 1
+                     AND message_id BETWEEN :low AND :high) END AS overruled
+        FROM outcomes this WHERE message_id BETWEEN first AND last AND message_id BETWEEN :low AND :high
           AND (:writers IS NULL OR xmin = ANY (:writers)) OFFSET 0) f
 ),
 -- Attempts that another followed.
@@ -97,34 +112,31 @@ changes (message_id, channel_id, what, n, value, day) AS (
     WHERE a.new AND NOT t.on_delivery AND (a.kind = 'inferred' OR a.kind = 'accepted'
         AND (a.message_id, a.attempt, a.part) NOT IN (SELECT message_id, attempt, part FROM a WHERE kind = 'inferred'))
     UNION ALL SELECT message_id, 0, 'charge', 1, charged, day_of(at) FROM a WHERE new AND charged <> 0
-    UNION ALL SELECT message_id, 0, move, 1, amount, day_of(at) FROM o WHERE move IS NOT NULL
+    UNION ALL SELECT message_id, 0, move, 1, amount, day_of(at) FROM o WHERE move IS NOT NULL AND amount <> 0
     UNION ALL
-    SELECT message_id, 0, CASE WHEN good THEN 'delivered' WHEN status IN ('rejected', 'filtered') THEN 'refused'
-                               ELSE 'failed' END, 1, CASE WHEN good AND revision = 1 THEN at ELSE 0 END, 0 FROM o
+    SELECT message_id, 0, verdict, 1, CASE WHEN revision = 1 THEN at ELSE 0 END, 0 FROM o
+    UNION ALL SELECT message_id, 0, overruled, -1, 0, 0 FROM o WHERE revision > 1
+    -- Once a message is closed, every attempt has failed but the one that decided it, which shares its verdict.
     UNION ALL
-    SELECT message_id, 0, CASE WHEN good THEN 'failed' ELSE 'delivered' END, -1, 0, 0 FROM o WHERE revision > 1
-    -- Once a message is closed, every attempt has failed but the one that delivered it.
-    UNION ALL
-    SELECT message_id, tried_on, 'delivered', CASE WHEN good THEN 1 ELSE -1 END,
+    SELECT message_id, tried_on, CASE WHEN decisive AND verdict <> 'refused' THEN verdict ELSE 'failed' END, 1,
            CASE WHEN revision = 1 THEN at ELSE 0 END, 0
-    FROM verdicts WHERE decisive AND (good OR revision > 1)
+    FROM verdicts WHERE decisive OR (latest AND revision = 1 AND tried_on IS NOT NULL)
     UNION ALL
-    SELECT message_id, tried_on, 'failed', n, 0, 0 FROM verdicts, LATERAL (
-        SELECT (revision = 1 AND latest)::integer
-               + CASE WHEN NOT decisive THEN 0 WHEN good THEN -1 ELSE (revision > 1)::integer END AS n) change
-    WHERE n <> 0 AND tried_on IS NOT NULL
+    SELECT message_id, tried_on, coalesce(nullif(overruled, 'refused'), 'failed'), -1, 0, 0
+    FROM verdicts WHERE decisive AND (revision > 1 OR NOT latest)
     UNION ALL
-    SELECT message_id, tried_on, 'cost', 1, cost, 0 FROM verdicts WHERE cost <> 0 AND decisive AND good AND revision = 1
+    SELECT message_id, tried_on, 'cost', 1, cost, 0 FROM verdicts
+    WHERE cost <> 0 AND decisive AND verdict IN ('delivered', 'unknown') AND revision = 1
 ), sums AS MATERIALIZED (
-    SELECT minute / 60 * 3600000::bigint AS hour, tenant_id, application_id, signature_id, channel_id, what, day,
+    SELECT minute / 60 * 3600000::bigint AS hour, tenant_id, application_id, signature_id, link_id, channel_id, what, day,
            sum(n) AS n, sum(n * units) AS units, sum(CASE what WHEN 'delivered' THEN n * amount ELSE value END) AS money,
            count(*) FILTER (WHERE what = 'delivered' AND value > 0) AS timed,
            coalesce(sum(greatest(value - send_at, 0)) FILTER (WHERE what = 'delivered' AND value > 0), 0) AS millis
-    FROM changes JOIN m ON m.id = message_id GROUP BY 1, 2, 3, 4, 5, 6, 7
+    FROM changes JOIN m ON m.id = message_id GROUP BY 1, 2, 3, 4, 5, 6, 7, 8
     UNION ALL
-    SELECT minute / 60 * 3600000::bigint, tenant_id, application_id, signature_id, 0, 'submitted', 0, count(*),
-           sum(units), 0, 0, 0
-    FROM m WHERE new GROUP BY 1, 2, 3, 4
+    SELECT minute / 60 * 3600000::bigint, tenant_id, application_id, signature_id, link_id, 0, 'submitted', 0,
+           count(*), sum(units), 0, 0, 0
+    FROM m WHERE new GROUP BY 1, 2, 3, 4, 5
 ), new_traffic AS (
     INSERT INTO traffic AS old
     SELECT span, start, tenant_id, application_id, signature_id, under,
@@ -135,11 +147,11 @@ changes (message_id, channel_id, what, n, value, day) AS (
            sum(CASE WHEN what IN ('charge', 'debit') OR what = 'delivered' AND under <> 0 THEN money
                     WHEN what IN ('refund', 'credit') THEN -money ELSE 0 END),
            sum(money * (what IN ('refund', 'credit', 'release'))::integer), sum(money * (what = 'cost')::integer),
-           sum(timed), sum(millis)
+           sum(timed), sum(millis), link_id
     FROM sums, LATERAL (VALUES ('hour', hour), ('day', day_start(day_of(hour)))) spans (span, start),
          LATERAL (SELECT channel_id UNION ALL SELECT 0 WHERE what = 'cost') channels (under)
-    GROUP BY 1, 2, 3, 4, 5, 6
-    ON CONFLICT (span, start, application_id, signature_id, channel_id) DO UPDATE SET
+    GROUP BY 1, 2, 3, 4, 5, 6, link_id
+    ON CONFLICT (span, start, application_id, signature_id, channel_id, link_id) DO UPDATE SET
         submitted = old.submitted + excluded.submitted, refused = old.refused + excluded.refused,
         delivered = old.delivered + excluded.delivered, failed = old.failed + excluded.failed,
         submitted_units = old.submitted_units + excluded.submitted_units,
@@ -152,11 +164,14 @@ changes (message_id, channel_id, what, n, value, day) AS (
 ), new_money AS (
     INSERT INTO money_days AS old
     SELECT day, tenant_id, day_of(hour), sum(money * (what IN ('charge', 'debit'))::integer),
-           sum(money * (what IN ('refund', 'credit'))::integer), sum(money * (what = 'release')::integer)
-    FROM sums WHERE day <> 0 GROUP BY 1, 2, 3
-    ON CONFLICT (day, tenant_id, message_day) DO UPDATE SET
+           sum(money * (what IN ('refund', 'credit'))::integer), sum(money * (what = 'release')::integer),
+           application_id, sum(units * (what IN ('charge', 'debit'))::integer),
+           sum(units * (what IN ('refund', 'credit'))::integer)
+    FROM sums WHERE day <> 0 GROUP BY 1, 2, 3, application_id
+    ON CONFLICT (day, application_id, message_day) DO UPDATE SET
         charged = old.charged + excluded.charged, refunded = old.refunded + excluded.refunded,
-        released = old.released + excluded.released
+        released = old.released + excluded.released, charged_units = old.charged_units + excluded.charged_units,
+        refunded_units = old.refunded_units + excluded.refunded_units
 ), marks (message_id, channel_id, mark) AS (
     SELECT message_id, coalesce(tried_on, channel_id), status FROM verdicts
     UNION ALL SELECT message_id, channel_id, status FROM verdicts WHERE latest AND tried_on <> channel_id
