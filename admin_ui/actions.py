@@ -68,15 +68,16 @@ class Action:
     preflight: Handler | None
     before: Handler | None
     result: str | None
+    largest_file: int
 
     async def look(self, visit: Visit, **path: Any) -> Response:
-        entry = self.input and await decoding.read_body(self.input)
+        entry = self.input and await decoding.read_body(self.input, self.largest_file)
         async with visit.database.transaction() as visit.db:
             verdict = await self._judge(visit, entry, path)
         return await _answer(visit, jsonable(verdict), 200, "preflight.html", verdict)
 
     async def perform(self, visit: Visit, **path: Any) -> Response:
-        entry = self.input and await decoding.read_body(self.input)
+        entry = self.input and await decoding.read_body(self.input, self.largest_file)
         if visit.session:
             visit.act_as(visit.user.name, visit.user.user_id, self.status)
         prepared = self.before and await call(self.before, visit, entry=entry, **path)

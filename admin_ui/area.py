@@ -12,9 +12,11 @@ from admin_ui.listing import Export, Filters, Listed, Listing
 from admin_ui.problems import Problem, explain
 from admin_ui.rendering import render
 from admin_ui.routes import Handler, Menu, Route, call, hints, json_response
+from admin_ui.values import Download
 from admin_ui.visit import Visit
 from smsengine.access.inputs import Invalid
 from smsengine.access.roles import Permission
+from smsengine.logs import scrub
 
 H = TypeVar("H", bound=Handler)
 
@@ -115,6 +117,26 @@ class Area:
 
         return declare
 
+    def download(self, api: str, *, title: str, permission: Permission, audited: bool = True) -> Callable[[H], H]:
+        """A file. The handler returns a Download. Unless not `audited`, the audit log says who took it."""
+
+        def declare(handler: H) -> H:
+            shape = hints(handler).get("query")
+
+            async def respond(visit: Visit, **values: Any) -> Response:
+                visit.act_as(visit.user.name, visit.user.user_id)
+                found: Download = await call(handler, visit, query=_query(visit, shape), **values)
+                response = found.response()
+                if audited:
+                    await visit.note_export(response, self.name, title, {"file": scrub(found.name)})
+                return response
+
+            common = self._common(handler, title, permission, shape)
+            self.routes.append(Route(kind="download", path=api, respond=respond, **common))
+            return handler
+
+        return declare
+
     def action(
         self,
         method: str,
@@ -129,17 +151,18 @@ class Area:
         result: str | None = None,
         shows_secret: bool = False,
         while_locked: bool = False,
+        megabytes: int = decoding.MAX_FILE >> 20,
     ) -> Callable[[H], H]:
         """A change, for forms and scripts alike. Its handler takes `entry`, and runs in the transaction `visit.db`.
 
         `before` runs first and outside it, for slow work, and its result reaches the handler as `prepared`.
-        `result` is a template that shows a form's user what the handler returned.
+        `result` is a template that shows a form's user what the handler returned. `megabytes` limits each file.
         """
 
         def declare(handler: H) -> H:
             shape = hints(handler).get("entry") or (before and hints(before).get("entry"))
-            action = Action(handler, self.name, title, shape, status, preflight, before, result)
-            common = self._common(handler, title, permission, shape)
+            action = Action(handler, self.name, title, shape, status, preflight, before, result, megabytes << 20)
+            common = self._common(handler, title, permission, shape) | {"largest_file": action.largest_file}
             self.routes.append(
                 Route(
                     kind="action",

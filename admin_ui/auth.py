@@ -15,7 +15,6 @@ from admin_ui.area import Area
 from admin_ui.problems import Problem
 from admin_ui.visit import Visit
 from smsengine.access import captchas, login, users
-from smsengine.access.roles import PERMISSIONS
 from smsengine.errors import say
 
 area = Area("auth")
@@ -125,7 +124,7 @@ class SessionState(Struct):
 @area.page(None, None, api="/auth/session", title=say("Read the session"), permission="self", while_locked=True)
 async def session(visit: Visit) -> SessionState:
     user = visit.user
-    rights: list[str] = sorted(PERMISSIONS[user.role])
+    rights: list[str] = sorted(user.permissions)
     return SessionState(user.name, user.role, rights, user.csrf, user.locked, user.locks_in, user.expires_in)
 
 

@@ -4,15 +4,17 @@ import functools
 import re
 from collections.abc import Iterable
 from datetime import datetime
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 from urllib.parse import parse_qsl
 
 import msgspec
+import trio
 from msgspec import Struct
 from msgspec import inspect as types
 from quart import request
 
 from admin_ui.problems import Problem, invalid, too_large
+from admin_ui.uploading import MAX_BODY, PacedBody
 from admin_ui.values import BigId, Upload
 from smsengine import clock
 from smsengine.access.inputs import UNSTORABLE
@@ -20,8 +22,8 @@ from smsengine.billing.money import Yuan
 from smsengine.errors import say
 
 T = TypeVar("T", bound=Struct)
-MAX_BODY = 1 << 20
-MAX_FILE = 10 << 20
+MAX_FILE = 10 << 20  # unless the route says otherwise
+SLOWEST = 200 << 10  # bytes a second, at which a large file must still arrive in time
 MAX_FIELDS = 5000
 MAX_DEPTH = 8
 _ABSENT: Any = object()
@@ -56,19 +58,31 @@ def _fields(shape: type[Struct]) -> tuple[msgspec.structs.FieldInfo, ...]:
     return msgspec.structs.fields(shape)
 
 
-def takes_file(shape: type[Struct] | None) -> bool:
-    return bool(shape and any(field.type in (Upload, Upload | None) for field in _fields(shape)))
+def takes_file(shape: type[Struct] | None) -> int:
+    """How many files."""
+    return sum(field.type in (Upload, Upload | None) for field in _fields(shape)) if shape else 0
 
 
-async def read_body(shape: type[T]) -> T:
+def allow_body(shape: type[Struct] | None, largest_file: int) -> None:
+    """Set how much of this request will be read, and refuse it at once if it says that it has more."""
+    limit = MAX_BODY + largest_file * takes_file(shape) * (request.mimetype == "multipart/form-data")
+    if (request.content_length or 0) > limit:
+        raise too_large(largest_file)
+    cast(PacedBody, request.body).allow(limit)
+    request.body_timeout = max(request.body_timeout or 0, limit // SLOWEST)
+
+
+async def read_body(shape: type[T], largest_file: int) -> T:
     if request.mimetype == "multipart/form-data" and takes_file(shape):
-        await request.get_data()  # whole, since the limit on size does not hold for a body that is read as it comes
-        files = [(name, Upload(file.filename or "", file.read())) for name, file in (await request.files).items()]
-        if any(len(upload.content) > MAX_FILE for _, upload in files):
-            raise too_large()
-        return read_pairs(shape, [*(await request.form).items(multi=True), *(each for each in files if each[1].name)])
-    if (request.content_length or 0) > MAX_BODY or len(body := await request.get_data(True, False, False)) > MAX_BODY:
-        raise too_large()
+        files = [
+            (name, Upload(file.filename, await trio.to_thread.run_sync(file.read)))
+            for name, file in (await request.files).items()
+            if file.filename
+        ]
+        if any(len(upload.content) > largest_file for _, upload in files):
+            raise too_large(largest_file)
+        return read_pairs(shape, [*(await request.form).items(multi=True), *files])
+    body = await request.get_data(True, False, False)
     try:
         if request.mimetype == "application/x-www-form-urlencoded":
             return read_pairs(shape, parse_qsl(body.decode(), keep_blank_values=True, max_num_fields=MAX_FIELDS))

@@ -14,11 +14,9 @@ from quart import Response
 
 from admin_ui.problems import invalid
 from admin_ui.routes import Handler, call
-from admin_ui.values import beijing, jsonable
+from admin_ui.values import Download, beijing, jsonable
 from admin_ui.visit import Visit
 from smsengine import clock
-from smsengine.access import audit
-from smsengine.access.audit import Change
 from smsengine.access.inputs import require
 from smsengine.errors import Sentence, UserError, say
 from smsengine.logs import scrub
@@ -149,8 +147,6 @@ class Listing:
             key: scrub(value) for key, value in jsonable(query).items() if value and key not in ("cursor", "limit")
         }
         visit.act_as(visit.user.name, visit.user.user_id)
-        async with visit.database.transaction() as db:
-            await audit.record(db, visit.actor, Change("exported", self.name.partition(".")[0], None, title, filters))
         notice = visit.translate("Stopped at {n} rows. Narrow the filters to get the rest.", n=f"{export.most or 0:,}")
 
         async def body() -> AsyncIterator[bytes]:
@@ -162,11 +158,9 @@ class Listing:
             if cut:
                 yield _csv(visit, [[notice]])
 
-        response = Response(body(), mimetype="text/csv")
-        response.timeout = None
         name = f"{self.name.partition('.')[2]}-{datetime.now(clock.BEIJING):%Y%m%d-%H%M%S}.csv"
-        response.headers["Content-Disposition"] = f'attachment; filename="{name}"'
-        response.headers["X-Operation-Id"] = str(visit.actor.last_row)
+        response = Download(name, body(), "text/csv").response()
+        await visit.note_export(response, self.name.partition(".")[0], title, filters)
         if cut:
             response.headers["X-Truncated-At"] = str(export.most)
         return response

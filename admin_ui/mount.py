@@ -1,6 +1,7 @@
 """Puts the portals on a node's web listener. Nothing of them is loaded before the first visitor comes."""
 
 import contextlib
+import functools
 import importlib
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
@@ -9,6 +10,7 @@ import trio
 from quart import Response
 from quart_trio import QuartTrio
 
+from admin_ui.uploading import MAX_BODY, PacedConnection, PacedRequest
 from admin_ui.visit import Platform
 from smsengine.config import Config
 from smsengine.storage.database import Connection, Database
@@ -19,7 +21,6 @@ if TYPE_CHECKING:
     from smsengine.node import Node
 
 POOL_SIZE = 6
-MAX_REQUEST = 11 << 20  # a file of 10 MB, and the rest of its form
 
 
 class _Pool(Database):
@@ -34,27 +35,31 @@ class _Pool(Database):
 def portals(app: QuartTrio, config: Config, database: Database, vault: Vault, node: "Node") -> Iterator[None]:
     platform = Platform(config, _Pool(database.url, POOL_SIZE), vault, node)
     loading = trio.Lock()
-    portal: Portal | None = None
+    loaded: dict[str, Portal] = {}
 
-    async def operator(rest: str = "") -> Response:
-        nonlocal portal
-        async with loading:
-            portal = portal or await trio.to_thread.run_sync(_load)
-        return await portal.handle(platform)
+    async def enter(name: str, rest: str = "") -> Response:
+        if name not in loaded:
+            async with loading:
+                loaded[name] = await trio.to_thread.run_sync(_load, name)
+        return await loaded[name].handle(platform)
 
-    async def front_door() -> Response:
-        return Response("", 302, {"Location": "/admin/"})
+    async def front_door(name: str) -> Response:
+        return Response("", 302, {"Location": f"/{name}/"})
 
-    app.config["MAX_CONTENT_LENGTH"] = MAX_REQUEST
-    app.config["MAX_FORM_MEMORY_SIZE"] = 1 << 20
-    for rule in "/", "/admin":
-        app.add_url_rule(rule, view_func=front_door)
-    for rule in "/admin/", "/admin/<path:rest>", "/api/admin/<path:rest>":
-        app.add_url_rule(rule, view_func=operator, methods=["GET", "POST", "PUT", "PATCH", "DELETE"])
+    app.request_class, app.asgi_http_class = PacedRequest, PacedConnection
+    app.config["MAX_CONTENT_LENGTH"] = 4 * MAX_BODY  # with a paced body, this bounds only the form parser's buffer
+    app.config["MAX_FORM_MEMORY_SIZE"] = MAX_BODY
+    app.add_url_rule("/", "front", functools.partial(front_door, "admin"))
+    for name in "admin", "client":
+        app.add_url_rule(f"/{name}", f"{name} front", functools.partial(front_door, name))
+        view = functools.partial(enter, name)
+        for rule in f"/{name}/", f"/{name}/<path:rest>", f"/api/{name}/<path:rest>":
+            app.add_url_rule(rule, name, view, methods=["GET", "POST", "PUT", "PATCH", "DELETE"])
     with contextlib.closing(platform.database):
         yield
 
 
-def _load() -> "Portal":
-    portal: Portal = importlib.import_module("admin_ui.portal").operator_portal()
+def _load(name: str) -> "Portal":
+    module = importlib.import_module("admin_ui.portal")
+    portal: Portal = module.operator_portal() if name == "admin" else module.client_portal()
     return portal

@@ -74,10 +74,11 @@ def _operation(route: Route, schemas: dict[Any, Any], components: dict[str, Any]
     answer = schemas.get(route.output, {})
     if route.kind == "action":
         answer = {"allOf": [answer, schemas[Operation]]} if answer else schemas[Operation]
-    content = {"text/csv": {}} if route.kind == "export" else {"application/json": {"schema": answer}}
+    files: dict[str, Any] = {"export": {"text/csv": {}}, "download": {"application/octet-stream": {}}}
+    content = files.get(route.kind, {"application/json": {"schema": answer}})
     refusal = {"application/problem+json": {"schema": schemas[ProblemDetails]}}
     operation = {
-        "operationId": route.name + ("" if route.kind in ("json", "action") else f".{route.kind}"),
+        "operationId": route.name + ("" if route.kind in ("json", "action", "download") else f".{route.kind}"),
         "summary": route.title,
         "tags": [route.area],
         "description": f"Needs the permission `{route.permission}`." if route.permission else "Public.",

@@ -10,7 +10,7 @@ from urllib.parse import urlencode
 
 import trio
 from quart import Response, request
-from werkzeug.exceptions import NotFound
+from werkzeug.exceptions import NotFound, RequestEntityTooLarge
 from werkzeug.routing import IntegerConverter, Map, Rule
 
 from admin_ui import auth, decoding, shell
@@ -45,12 +45,20 @@ SECTIONS: dict[Section, str] = {
     "filing": say("Filing"),
     "messages": say("Messages"),
     "notifications": say("Message centre"),
+    "integration": say("Integration"),
     "reports": say("Reports"),
     "billing": say("Billing"),
     "safety": say("Safety"),
     "system": say("System"),
 }
-_PREFERRED = {"page": 0, "part": 0, "action": 0, "json": 1}  # which of a name's routes `url` gives unasked
+SUSPENDED = say("This account is suspended. You can read your records, but not send or change anything.")
+_PREFERRED = {
+    "page": 0,
+    "part": 0,
+    "action": 0,
+    "download": 0,
+    "json": 1,
+}  # which of a name's routes `url` gives unasked
 
 
 class _Id(IntegerConverter):
@@ -93,7 +101,9 @@ class Portal:
     def allows(self, visit: Visit, name: str) -> bool:
         """Whether the route exists and is open to this user."""
         route = self._named.get((name, None))
-        return bool(route and (route.permission is None or visit.may(route.permission)))
+        return bool(
+            route and (route.permission is None or (visit.may(route.permission) and not _is_frozen(visit, route)))
+        )
 
     def menu(self, visit: Visit) -> list[tuple[str, list[Route]]]:
         allowed = {key: [r for r in routes if self.allows(visit, r.name)] for key, routes in self._menu.items()}
@@ -134,7 +144,10 @@ class Portal:
         visit.route = route = self._by_endpoint[endpoint]
         visit.session = await self._session(visit)
         _admit(visit, route)
-        return await route.respond(visit, **values)
+        try:
+            return await route.respond(visit, **values)
+        except RequestEntityTooLarge:
+            raise too_large(route.largest_file) from None
 
     async def _session(self, visit: Visit) -> sessions.Session | None:
         scheme, _, secret = request.headers.get("Authorization", "").partition(" ")
@@ -180,14 +193,20 @@ def _admit(visit: Visit, route: Route) -> None:
         raise Problem(401, "SESSION_LOCKED", say("This session is locked. Enter your password to continue."))
     elif not visit.may(route.permission):
         raise Problem(403, "FORBIDDEN", say("Your role does not allow this."))
+    elif _is_frozen(visit, route):
+        raise Problem(403, "TENANT_SUSPENDED", SUSPENDED)
     else:
         genuine = session.kind == "token" or hmac.compare_digest((sent or "").encode(), session.csrf.encode())
     if route.method != "GET" and not genuine:
         raise Problem(403, "CSRF_TOKEN_INVALID", say("This page is out of date. Reload it and try again."))
     if route.recent_password and not visit.user.recent_password:
         raise Problem(403, "RECENT_AUTHENTICATION_REQUIRED", say("Enter your password again to do this."))
-    if not decoding.takes_file(route.input) and (request.content_length or 0) > decoding.MAX_BODY:
-        raise too_large()
+    decoding.allow_body(route.input, route.largest_file)
+
+
+def _is_frozen(visit: Visit, route: Route) -> bool:
+    """A suspended tenant's users may still read their records, and look after their own logins."""
+    return visit.user.suspended and route.method != "GET" and route.permission != "self"
 
 
 def _language() -> str:
@@ -199,3 +218,8 @@ def _language() -> str:
 @functools.cache
 def operator_portal() -> Portal:
     return Portal("admin", "admin_ui.operator")
+
+
+@functools.cache
+def client_portal() -> Portal:
+    return Portal("client", "admin_ui.client")

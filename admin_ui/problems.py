@@ -23,8 +23,9 @@ def invalid(fields: Mapping[str, str]) -> Problem:
     return Problem(422, "INVALID", say("Some of the input needs correcting."), fields)
 
 
-def too_large() -> Problem:
-    return Problem(413, "TOO_LARGE", say("The request is too large. A file may have 10 MB, and other input 1 MB."))
+def too_large(largest_file: int) -> Problem:
+    limits = say("The request is too large. A file may have {n} MB, and other input 1 MB.", n=largest_file >> 20)
+    return Problem(413, "TOO_LARGE", limits)
 
 
 def explain(error: Exception) -> Problem:
@@ -46,9 +47,7 @@ def explain(error: Exception) -> Problem:
         case HTTPException(code=405):
             return Problem(405, "METHOD_NOT_ALLOWED", say("This address does not take that method."))
         case HTTPException(code=408):
-            return Problem(408, "TOO_SLOW", say("The request did not arrive within a minute."))
-        case HTTPException(code=413):
-            return too_large()
+            return Problem(408, "TOO_SLOW", say("The request did not arrive in time."))
         case HTTPException():
             return Problem(400, "BAD_REQUEST", say("The request could not be read."))
     if isinstance(error, AWAY):

@@ -10,13 +10,14 @@ import msgspec
 from msgspec import Struct
 from quart import Response
 
+from admin_ui.decoding import MAX_FILE
 from admin_ui.values import jsonable
 from smsengine.access.roles import Permission
 
 Handler = Callable[..., Awaitable[Any]]
 Section = Literal[
     "overview", "customers", "sending", "content", "review", "channels", "filing", "messages", "notifications",
-    "reports", "billing", "safety", "system",
+    "integration", "reports", "billing", "safety", "system",
 ]  # fmt: skip
 
 
@@ -29,7 +30,7 @@ class Menu(NamedTuple):
 @dataclass(frozen=True, kw_only=True)
 class Route:
     name: str  # AREA.FUNCTION, which a page shares with its JSON twin and its export, and an action with its preflight
-    kind: Literal["page", "part", "json", "export", "action", "preflight"]
+    kind: Literal["page", "part", "json", "export", "download", "action", "preflight"]
     method: str = "GET"
     path: str  # under /PORTAL for a page or a part, otherwise under /api/PORTAL
     title: str
@@ -42,6 +43,7 @@ class Route:
     while_locked: bool = False
     guarded: bool = False  # it has a preflight
     shows_secret: bool = False
+    largest_file: int = MAX_FILE
     menu: Menu | None = None
     under: str | None = None  # the page whose menu entry and breadcrumb stand for this one
 

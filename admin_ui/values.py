@@ -2,14 +2,17 @@
 
 import contextlib
 import functools
+import re
 import tempfile
-from collections.abc import Iterator
+from collections.abc import AsyncIterator, Iterator
 from datetime import datetime
 from pathlib import Path
-from typing import Any, TypeVar, get_args
+from typing import Any, NamedTuple, TypeVar, get_args
+from urllib.parse import quote
 
 import msgspec
 from msgspec import Struct
+from quart import Response
 
 from smsengine import clock
 from smsengine.billing.money import Yuan
@@ -41,6 +44,23 @@ class Upload:
             path = Path(folder, "upload")
             path.write_bytes(self.content)
             yield path
+
+
+class Download(NamedTuple):
+    name: str
+    content: bytes | AsyncIterator[bytes]
+    mimetype: str = "application/octet-stream"
+    inline: bool = False  # shown and not saved: only for a picture whose content has been checked
+
+    def response(self) -> Response:
+        response = Response(self.content, mimetype=self.mimetype)
+        response.timeout = None
+        plain = re.sub(r"[^\w.-]", "_", self.name, flags=re.ASCII)
+        whole = "" if plain == self.name else f"; filename*=UTF-8''{quote(self.name, safe='')}"
+        response.headers["Content-Disposition"] = (
+            f'{"inline" if self.inline else "attachment"}; filename="{plain}"{whole}'
+        )
+        return response
 
 
 def shaped(shape: type[T], row: Row, **values: object) -> T:

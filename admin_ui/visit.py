@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from quart import Request, Response
 
 from admin_ui.language import translate
-from smsengine.access.audit import Actor
-from smsengine.access.roles import PERMISSIONS, Permission
-from smsengine.access.sessions import Session
+from smsengine.access import audit
+from smsengine.access.audit import Actor, Change
+from smsengine.access.roles import Permission
+from smsengine.access.sessions import Session, idle_minutes
 from smsengine.config import Config, Networks, WebConfig
 from smsengine.logs import scrub
 from smsengine.storage.connection import Connection
@@ -75,8 +76,22 @@ class Visit:
         assert self.session, "a public route has no user"
         return self.session
 
+    @property
+    def tenant_id(self) -> int:
+        """At the client portal. It comes from the session, and every query must be held to it."""
+        assert self.user.tenant_id, "an operator has no tenant"
+        return self.user.tenant_id
+
+    @property
+    def at_client(self) -> bool:
+        return self.portal.name == "client"
+
+    @property
+    def idle_minutes(self) -> float:
+        return idle_minutes(self.config.web, self.portal.name)
+
     def may(self, permission: Permission) -> bool:
-        return bool(self.session and permission in PERMISSIONS[self.session.role])
+        return bool(self.session and permission in self.session.permissions)
 
     def translate(self, text: str, /, **values: Any) -> str:
         return translate(self.language, self.route.area if self.route else "", text, values)
@@ -86,6 +101,11 @@ class Visit:
         facts["user_agent"] = self.request.headers.get("User-Agent", "")[:300]
         request = {key: scrub(value.replace("\0", "")) for key, value in facts.items()}
         self.actor = Actor(name, user_id=user_id, request={**request, "status": status})
+
+    async def note_export(self, response: Response, area: str, title: str, detail: dict[str, Any]) -> None:
+        async with self.database.transaction() as db:
+            await audit.record(db, self.actor, Change("exported", area, None, title, detail))
+        response.headers["X-Operation-Id"] = str(self.actor.last_row)
 
 
 current: ContextVar[Visit] = ContextVar("visit")  # for templates and their macros

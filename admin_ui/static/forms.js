@@ -1,6 +1,5 @@
 // Forms go to their action's JSON route, so the page and its input stay while errors and questions come and go.
 "use strict";
-const MAX_FILE = 10 * 1024 * 1024;
 
 // Resolves with the response, after unlocking or asking for the password if that was needed; or null if that was declined.
 async function request(url, options = {}) {
@@ -38,7 +37,10 @@ function showErrors(form, problem = {}) {
 
 function faultsOf(form) {
   const errors = {};
-  for (const input of $$("input[type=file]", form)) if (input.files[0]?.size > MAX_FILE) errors[input.name] = settings.words.tooLarge;
+  for (const input of $$("input[type=file]", form)) {
+    const n = input.closest("[data-megabytes]")?.dataset.megabytes;
+    if (input.files[0]?.size > n * 2 ** 20) errors[input.name] = fill(settings.words.tooLarge, { n });
+  }
   for (const input of $$("[data-repeats]", form)) if (input.value !== form.elements[input.dataset.repeats].value) errors[input.name] = input.dataset.differs;
   return errors;
 }

@@ -49,6 +49,7 @@ async function refresh(part) {
   if (response.status === 401) return checkSession();
   const fresh = response.ok && new DOMParser().parseFromString(await response.text(), "text/html").getElementById(part.id);
   if (!fresh) return;
+  if (part.id !== "bell" && !fresh.dataset.refresh) { delete part.dataset.refresh; return location.reload(); } // its work has ended
   if (fresh.innerHTML !== part.innerHTML) { part.replaceChildren(...fresh.childNodes); enhance(part); }
   if (part.id === "bell") ring(Number(fresh.dataset.total));
 }
@@ -61,7 +62,7 @@ function ring(total) {
 }
 
 async function keepFresh(part) {
-  for (let now = !part.children.length; ; now = true) {
+  for (let now = !part.children.length; part.dataset.refresh; now = true) {
     if (now) await refresh(part).catch(() => {}); // the next round tries again
     await new Promise((resolve) => setTimeout(resolve, 1000 * part.dataset.refresh));
   }

@@ -61,7 +61,9 @@ async def record(db: Connection, actor: Actor, *changes: Change) -> None:
     if changes:
         # msgspec refuses subclasses of str and int, such as a Sentence; the json module writes them as their base.
         rows = json.loads(json.dumps([change._asdict() for change in changes], default=str))
-        written = await db.fetch(Q.record_changes, actor=actor.name, request=actor.request, changes=rows)
+        written = await db.fetch(
+            Q.record_changes, actor=actor.name, user_id=actor.user_id, request=actor.request, changes=rows
+        )
         actor.last_row = written[-1]["id"]
         actor.changes += changes
 

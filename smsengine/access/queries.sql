@@ -1,9 +1,9 @@
 -- name: lock_configuration()
 SELECT lock_configuration();
 
--- name: record_changes(actor, request, changes)
-INSERT INTO audit_log (actor, request, action, kind, subject_id, subject, detail)
-SELECT :actor, :request, c.* FROM jsonb_to_recordset(:changes)
+-- name: record_changes(actor, user_id, request, changes)
+INSERT INTO audit_log (actor, tenant_id, request, action, kind, subject_id, subject, detail)
+SELECT :actor, (SELECT tenant_id FROM users WHERE id = :user_id), :request, c.* FROM jsonb_to_recordset(:changes)
     AS c (action text, kind text, subject_id integer, subject text, detail jsonb)
 RETURNING id;
 
@@ -37,7 +37,7 @@ UPDATE users SET deleted_at = now() WHERE id = :id;
 DELETE FROM sessions WHERE user_id = :user_id;
 
 -- name: find_login(login)
-SELECT u.*, coalesce(u.locked_until > now(), false) AS locked, u.status = 'active' AND t.status IS DISTINCT FROM 'disabled' AS active
+SELECT u.*, coalesce(u.locked_until > now(), false) AS locked, u.status = 'active' AND t.archived_at IS NULL AS active
 FROM users u LEFT JOIN tenants t ON t.id = u.tenant_id
 WHERE lower(:login) IN (lower(u.name), u.email, u.mobile) AND u.deleted_at IS NULL;
 
@@ -61,13 +61,14 @@ VALUES (:digest, :user_id, :kind, :label, :csrf, now() + make_interval(secs => :
 RETURNING id;
 
 -- name: find_session(digest, kind)
-SELECT s.id, s.user_id, s.csrf, s.locked, u.name, u.role, u.tenant_id,
+SELECT s.id, s.user_id, s.csrf, s.locked, u.name, u.role, u.tenant_id, u.grants, t.name AS tenant,
+       t.status IS NOT DISTINCT FROM 'disabled' AS suspended,
        extract(epoch FROM now() - s.active_at)::float8 AS idle,
        extract(epoch FROM now() - s.password_at)::float8 AS password_age,
        extract(epoch FROM s.expires_at - now())::float8 AS remaining
 FROM sessions s JOIN users u ON u.id = s.user_id LEFT JOIN tenants t ON t.id = u.tenant_id
 WHERE s.digest = :digest AND s.kind = :kind AND s.expires_at > now()
-  AND u.status = 'active' AND t.status IS DISTINCT FROM 'disabled';
+  AND u.status = 'active' AND t.archived_at IS NULL;
 
 -- name: touch_session(id)
 UPDATE sessions SET active_at = now() WHERE id = :id AND NOT locked;

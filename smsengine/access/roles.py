@@ -1,5 +1,6 @@
 """What each role may do, and at which portal."""
 
+from collections.abc import Iterable
 from typing import Literal, get_args
 
 Role = Literal["platform_admin", "reviewer", "tenant_admin", "tenant_user"]
@@ -29,6 +30,11 @@ PERMISSIONS: dict[str, frozenset[Permission]] = {
     "tenant_admin": frozenset({"self", "manage", *get_args(Grant)}),
     "tenant_user": frozenset({"self"}),
 }
+
+
+def permissions_of(role: str, grants: Iterable[Grant]) -> frozenset[Permission]:
+    found = PERMISSIONS[role].union(grants)
+    return found | {"messages"} if "send" in found else found  # whoever sends must see what became of it
 
 
 def portal_of(role: str) -> str:

@@ -8,7 +8,7 @@ from typing import Literal
 from smsengine.access import audit
 from smsengine.access.audit import Actor, Change
 from smsengine.access.inputs import Missing
-from smsengine.access.roles import portal_of
+from smsengine.access.roles import Permission, permissions_of, portal_of
 from smsengine.access.users import Q
 from smsengine.config import WebConfig
 from smsengine.storage.connection import Connection, Db
@@ -32,6 +32,14 @@ class Session:
     recent_password: bool
     locks_in: float  # seconds
     expires_in: float
+    permissions: frozenset[Permission]
+    tenant: str | None  # its name
+    suspended: bool  # the tenant is disabled
+
+
+def idle_minutes(config: WebConfig, portal: str) -> float:
+    """A tenant's session can do less harm than an operator's, so it stays open twice as long."""
+    return config.idle_minutes * (2 if portal == "client" else 1)
 
 
 def new_secret() -> str:
@@ -58,7 +66,7 @@ async def find(
     row = await db.fetchrow(Q.find_session, digest=digest(secret), kind=kind)
     if row is None or portal_of(row["role"]) != portal:
         return None
-    limit, idle, is_browser = config.idle_minutes * 60, row["idle"], kind == "browser"
+    limit, idle, is_browser = idle_minutes(config, portal) * 60, row["idle"], kind == "browser"
     if is_browser and idle >= limit + LOCKED_SECONDS:
         return None
     locked = is_browser and (row["locked"] or idle >= limit)
@@ -73,6 +81,9 @@ async def find(
         recent_password=not is_browser or row["password_age"] < config.recent_password_minutes * 60,
         locks_in=0 if locked else max(limit - idle, 0),
         expires_in=row["remaining"],
+        permissions=permissions_of(row["role"], row["grants"]),
+        tenant=row["tenant"],
+        suspended=row["suspended"],
     )
 
 

@@ -1,7 +1,7 @@
 """Users of the portals."""
 
 import secrets
-from typing import Annotated
+from typing import Annotated, get_args
 
 import argon2
 import trio
@@ -12,7 +12,7 @@ from smsengine.access import audit
 from smsengine.access.audit import HIDDEN, Actor, Change
 from smsengine.access.inputs import Invalid, Missing, Name, Switch, checked, require, require_form
 from smsengine.access.records import Table, lock_configuration
-from smsengine.access.roles import Role
+from smsengine.access.roles import Grant, Role
 from smsengine.errors import say
 from smsengine.logs import scrub
 from smsengine.storage.connection import Connection, Db, Row
@@ -30,6 +30,7 @@ class UserInput(Struct, kw_only=True):
     status: Switch = "active"
     email: Annotated[str, Meta(max_length=254)] | None = None
     mobile: Annotated[str, Meta(max_length=20)] | None = None
+    grants: Annotated[list[Grant], Meta(max_length=20)] = []  # what a tenant_user may do
 
 
 USERS = Table("users", "user", UserInput, Q.read_users, hidden={"mobile"}, elsewhere={"tenant"})
@@ -138,6 +139,7 @@ async def _for_change(db: Connection, user_id: int) -> Row:
 def _validated(entry: UserInput) -> UserInput:
     entry = checked(entry, UserInput)
     require_form(entry.email, r"[^@\s]+@[^@\s.]+(\.[^@\s.]+)+", "email", "an address such as li@example.com")
+    entry.grants = [each for each in get_args(Grant) if each in entry.grants and entry.role == "tenant_user"]
     entry.email = entry.email and entry.email.lower()
     if entry.mobile is not None:
         entry.mobile = numbers.normalise(entry.mobile)

@@ -44,7 +44,7 @@ class ApplicationInput(Struct, kw_only=True):
     validity_seconds: Annotated[int, Meta(ge=1, le=72 * 3600)] | None = None
     rate: Rate | None = None
     daily_limit: DailyLimit = 100_000
-    groups: Annotated[list[Name], Meta(min_length=1, max_length=3)]
+    groups: Annotated[list[Name], Meta(min_length=1, max_length=8)]
 
     cmpp_enabled: bool = True
     account: str | None = None  # None keeps the present one, or makes one up

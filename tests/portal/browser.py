@@ -29,7 +29,11 @@ def close_browser():
 
 
 async def browse(site, script, *, locale="en-US", logged_in=True, refusals=False):
-    """Run `script(page)`. Any console error fails the test, except with `refusals` those for a 4xx answer."""
+    """Run `script(page)`. It has the admin's session and, after `site.tenant()`, the tenant's, or `logged_in`'s.
+
+    Any console error fails the test, except with `refusals` those for a 4xx answer.
+    """
+    users = site.logged_in_users() if logged_in is True else [logged_in] if logged_in else []
     chromium, errors = needs("chromium"), []
 
     def note(message):
@@ -42,15 +46,17 @@ async def browse(site, script, *, locale="en-US", logged_in=True, refusals=False
             context.set_default_timeout(15_000)
             context.on("console", note)
             context.on("weberror", lambda error: errors.append(str(error.error)))
-            if logged_in:
-                context.add_cookies(
-                    [{"name": "sms_admin", "value": site.admin.cookies["sms_admin"], "url": site.address}]
-                )
+            for user in users:
+                log_in(context, site, user)
             script(context.new_page())
 
     _loops.append(trio.lowlevel.current_trio_token())
     await trio.to_thread.run_sync(_thread.submit(run).result)
     assert errors == []
+
+
+def log_in(context, site, client):
+    context.add_cookies([{"name": name, "value": value, "url": site.address} for name, value in client.cookies.items()])
 
 
 def from_browser(function, *args):

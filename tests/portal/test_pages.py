@@ -2,17 +2,18 @@
 
 import pytest
 
-from tests.portal.browser import browse, screenshot, serious_faults
-from tests.portal.site import PORTAL
+from tests.portal.browser import browse, log_in, screenshot, serious_faults
+from tests.portal.site import AREAS
 
-AREAS = sorted({route.area for route in PORTAL.routes if route.kind == "page"})
+WITH_PAGES = [name for name, (_, area) in AREAS.items() if any(route.kind == "page" for route in area.routes)]
 AXE_AT = {("zh", 1280), ("en", 360)}  # it is the slow step, and these cover each language and each layout
 
 
-@pytest.mark.parametrize("area", AREAS)
+@pytest.mark.parametrize("area", WITH_PAGES)
 async def test_every_page_is_sound_in_a_browser(site, area):
     pages = [(route, sample) for route, sample in await site.samples(area) if route.kind == "page"]
-    faults = []
+    portal, faults = AREAS[area][0], []
+    user = await site.user_of(portal)
 
     def look(page, name, language, width):
         page.set_viewport_size({"width": width, "height": 800})
@@ -26,16 +27,15 @@ async def test_every_page_is_sound_in_a_browser(site, area):
     def script(page):
         for route, sample in pages:
             page.context.clear_cookies()
-            if session := (sample.client or site.admin).cookies.get("sms_admin"):
-                page.context.add_cookies([{"name": "sms_admin", "value": session, "url": site.address}])
+            log_in(page.context, site, sample.client or user)
             for language in "zh", "en":
                 page.context.add_cookies([{"name": "language", "value": language, "url": site.address}])
-                assert page.goto(PORTAL.url(route.name, "page", **sample.path, **sample.query)).status == 200, (
+                assert page.goto(portal.url(route.name, "page", **sample.path, **sample.query)).status == 200, (
                     route.name
                 )
                 assert page.locator("i[data-x]").count() == 0, f"{route.name} ran a name as markup"
                 for width in 1280, 360:
-                    look(page, route.name, language, width)
+                    look(page, route.name.replace(route.area, area, 1), language, width)
 
     await browse(site, script)
     assert faults == []

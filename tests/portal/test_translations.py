@@ -38,11 +38,8 @@ def sentences(path):
 
 
 def files_of(area):
-    patterns = [
-        f"admin_ui/operator/{area}.py",
-        f"admin_ui/operator/{area}/**/*.py",
-        f"admin_ui/templates/{area}/**/*.html",
-    ]
+    module = area.replace("client_", "client/") if area.startswith("client_") else f"operator/{area}"
+    patterns = [f"admin_ui/{module}.py", f"admin_ui/{module}/**/*.py", f"admin_ui/templates/{area}/**/*.html"]
     return {path for pattern in patterns + getattr(samples_of(area), "SOURCES", []) for path in ROOT.glob(pattern)}
 
 

@@ -7,8 +7,8 @@ SOURCES = ["smsengine/access/*.py"]
 WORDS = get_args(Role)
 
 
-async def samples(site):
-    await site.add_user("newcomer")
+async def samples(site, role="platform_admin"):
+    await site.add_user("newcomer", role)
     proof = {"current_password": PASSWORD}
     return {
         "auth.login_page": Sample(client=await site.client()),
@@ -17,7 +17,7 @@ async def samples(site):
         "auth.log_in": Sample(body=await site.credentials("newcomer"), client=await site.client()),
         "auth.confirm": Sample(body=proof),
         "auth.change_password": Sample(
-            body=proof | {"password": PASSWORD + "2"}, client=await site.logged_in("changer")
+            body=proof | {"password": PASSWORD + "2"}, client=await site.logged_in("changer", role)
         ),
-        "auth.log_out": Sample(client=await site.logged_in("leaver")),
+        "auth.log_out": Sample(client=await site.logged_in("leaver", role)),
     }

@@ -1,0 +1,3 @@
+from tests.portal.samples.shell import samples
+
+__all__ = ["samples"]
