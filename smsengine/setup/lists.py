@@ -17,9 +17,9 @@ Q = load_queries(__file__)
 MAX_ENTRIES = 10_000_000
 MAX_PREFIXES = 5000  # in one file; each has its own row of the audit log
 
-_NUMBER = Column(
+NUMBER = Column(
     "number",
-    "(mobile|phone|cell|tel|telephone)+(number|no)?s?|numbers?|msisdn|(手机|电话)号?码?|号码",
+    "(mobile|phone|cell|tel|telephone)+(number|no)?s?|numbers?|msisdn|(接收|客户|用户|会员|联系|移动)?(手机|电话)号?码?|号码",
     numberlists.number,
 )
 _CARRIER = Column(
@@ -33,8 +33,8 @@ _WORD = Column("word", "(sensitive|key)?words?|(敏感|关键|屏蔽|违禁)[词
 
 KINDS = {
     "segments": (_SEGMENT, _PROVINCE, _CITY),
-    "blocked": (_NUMBER,),
-    "ported": (_NUMBER, _CARRIER),
+    "blocked": (NUMBER,),
+    "ported": (NUMBER, _CARRIER),
     "words": (_WORD,),
     "prefixes": (_PREFIX, _CARRIER),
 }

@@ -4,6 +4,7 @@ import contextlib
 import csv
 import io
 import itertools
+import math
 import re
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -15,13 +16,15 @@ from smsengine.access.inputs import Invalid, require
 from smsengine.errors import Sentence, say
 
 MAX_BYTES = 256 * 1024 * 1024
+_ENCODINGS = ["utf_8", "gb18030", "utf_16"]
 _SAMPLE = 50  # the rows from which the layout is judged
-_SEPARATORS = ",\t;|，；、 "
-_ROUNDED = re.compile(r"[0-9]([.,][0-9]+)?[Ee]\+?[0-9]{1,2}")
+SEPARATORS = ",\t;|，；、 "
+ROUNDED = re.compile(r"[0-9]([.,][0-9]+)?[Ee]\+?[0-9]{1,2}")
 _WRAPPED = re.compile(r"""(?:'|=")?([+0-9]+)(?:[.,]0+)?"?""")  # how spreadsheets keep digits, or dress them
 _NUMERIC = re.compile(r"(?!20[0-9]{2}[-/.]?[01])[+(']*([0-9][-*() ]*){6,}\w{0,8}")  # many digits, but not a date
 
 Line: TypeAlias = tuple[int, list[str]]
+Grid: TypeAlias = Callable[[], Iterator[Line]]  # rows that are cells already, from the top each time
 
 
 class Column(NamedTuple):
@@ -38,9 +41,10 @@ class Column(NamedTuple):
         except Invalid:
             if found := _WRAPPED.fullmatch(cell):
                 return self.parse(found[1])
-            rounded = say("{cell} is a number that a spreadsheet may have rounded; save the column as text", cell=cell)
-            require(not _ROUNDED.fullmatch(cell), "", rounded)
-            require(cell, "", say("the {column} is missing", column=say(self.name)))
+            if ROUNDED.fullmatch(cell):
+                raise rounded(cell) from None
+            if not cell:
+                raise Invalid("", say("the {column} is missing", column=say(self.name))) from None
             raise
 
     def fits(self, cell: str) -> bool:
@@ -52,6 +56,20 @@ class Column(NamedTuple):
         return bool(re.fullmatch(self.headings, re.sub(r"[(（].*[)）]|[\W_]", "", cell[:100].lower())))
 
 
+def rounded(cell: str) -> Invalid:
+    return Invalid(
+        "", say("{cell} is a number that a spreadsheet may have rounded; save the column as text", cell=cell)
+    )
+
+
+def tidy(row: list[str]) -> list[str]:
+    """Without the spaces around its cells, and without its empty last ones."""
+    cells = [cell.strip().lstrip("\ufeff") for cell in row]
+    while cells and not cells[-1]:
+        cells.pop()
+    return cells
+
+
 def at_line(number: int, cause: str) -> Invalid:
     cause = cause if isinstance(cause, Sentence) else say(cause)
     return Invalid("", say("line {number}: {cause}", number=number, cause=cause))
@@ -60,26 +78,31 @@ def at_line(number: int, cause: str) -> Invalid:
 class Sheet:
     """The first column is the key, whose heading or first value marks where the titles end."""
 
-    def __init__(self, path: Path, columns: Sequence[Column]) -> None:
+    def __init__(self, source: Path | str | Grid, columns: Sequence[Column]) -> None:
+        """A `str` is the text itself."""
         self._columns, self._key = columns, columns[0]
-        self._text = _read_text(path)
-        self._separator = max(_SEPARATORS.rstrip(" " if self._key.free else ""), key=self._merit)
-        sample = list(itertools.islice(self._lines(self._separator), _SAMPLE))
+        if callable(source):
+            self._grid = source
+        else:
+            encoded = (_read_text(source) if isinstance(source, Path) else source).encode()
+            self._text = io.TextIOWrapper(io.BytesIO(encoded), "utf-8")  # a StringIO takes four bytes a character
+            separator = max(SEPARATORS.rstrip(" " if self._key.free else ""), key=self._merit)
+            self._grid = lambda: self._lines(separator)
+        sample = list(itertools.islice(self._grid(), _SAMPLE))
         self._start = start = next((i for i, (_, cells) in enumerate(sample) if self._begins(cells)), 0)
         self._header = None
-        if sample and any(map(self._key.is_heading, sample[start][1])):
+        if sample and self._is_header(sample[start][1]):
             self._header = sample[start][1]
             self._start += 1
         require(sample[self._start :], "", say("holds no {column}s", column=say(self._key.name)))
-        self.titles = [number for number, _ in sample[:start]]  # the lines that were passed over
+        self._above = sample[:start]
+        self.titles = [number for number, _ in self._above]  # the lines that were passed over
         self._layout(sample[self._start :])
 
     def __iter__(self) -> Iterator[tuple[int, list[Any]]]:
         """Each entry's line, and its value for each column."""
         key, places = self._key, list(zip(self._columns, self._places, strict=True))
-        for number, cells in itertools.islice(self._lines(self._separator), self._start, None):
-            if cells == self._header:  # files that were joined
-                continue
+        for number, cells in self._entries():
             try:
                 if self._loose:
                     yield from [(number, [key.read(cell)]) for cell in cells if cell]
@@ -89,6 +112,14 @@ class Sheet:
                 yield number, [column.read(cells[place] if 0 <= place < len(cells) else "") for column, place in places]
             except Invalid as error:
                 raise at_line(number, error.cause) from None
+
+    def _entries(self) -> Iterator[Line]:
+        header = self._header  # files that were joined repeat it
+        return (line for line in itertools.islice(self._grid(), self._start, None) if line[1] != header)
+
+    def _is_header(self, cells: list[str]) -> bool:
+        """A row with an entry in it is none, though another of its cells may read like a heading."""
+        return any(map(self._key.is_heading, cells)) and not any(map(self._key.fits, cells))
 
     def _check_surplus(self, cells: list[str]) -> None:
         """Cells beyond the table are remarks, unless they may be entries."""
@@ -105,9 +136,7 @@ class Sheet:
         number = 1
         try:
             for row in reader:
-                cells = [cell.strip().lstrip("\ufeff") for cell in row]
-                while cells and not cells[-1]:
-                    cells.pop()
+                cells = tidy(row)
                 if cells and not (number == 1 and cells[0].startswith("sep=")):
                     yield number, cells
                 number = reader.line_num + 1
@@ -122,7 +151,7 @@ class Sheet:
             for _, cells in itertools.islice(self._lines(separator), _SAMPLE):
                 rows.append(cells)
         values = sum(any(map(column.fits, cells)) for column in self._columns for cells in rows)
-        header = next((cells for cells in rows if any(map(self._key.is_heading, cells))), [])
+        header = next((cells for cells in rows if self._is_header(cells)), [])
         split = 0 if header or separator == " " else sum(len(cells) > 1 for cells in rows)
         return values, bool(header), separator != " ", len(header), split
 
@@ -131,7 +160,7 @@ class Sheet:
         key = self._key
         return any(map(key.is_heading, cells)) or (
             not key.free
-            and any(key.fits(cell) or _ROUNDED.fullmatch(cell) or _NUMERIC.fullmatch(cell) for cell in cells)
+            and any(key.fits(cell) or ROUNDED.fullmatch(cell) or _NUMERIC.fullmatch(cell) for cell in cells)
         )
 
     def _layout(self, sample: list[Line]) -> None:
@@ -175,13 +204,15 @@ class Sheet:
         return max(unused, key=lambda place: len("".join(rows[0][place : place + 1])), default=-1)
 
 
-def _read_text(path: Path) -> io.StringIO:
+def _read_text(path: Path) -> str:
     try:
         with path.open("rb") as file:
             content = file.read(MAX_BYTES + 1)
     except OSError as error:
         raise Invalid("", say("cannot be read: {cause}", cause=error.strerror)) from None
     require(len(content) <= MAX_BYTES, "", say("larger than the limit of {most} MB; split it", most=MAX_BYTES >> 20))
-    text = charset_normalizer.from_bytes(content, cp_isolation=["utf_8", "gb18030", "utf_16"]).best()
-    require(text is not None, "", "is not text in UTF-8, GBK or UTF-16; save it as CSV in UTF-8")
-    return io.StringIO(str(text), newline=None)
+    # In order of preference, not by the library's score: that takes some UTF-8 with full-width letters for GB18030.
+    matches = charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS, threshold=math.inf)
+    text = min(matches, key=lambda match: _ENCODINGS.index(match.encoding), default="\0")
+    require("\0" not in str(text), "", "is not text in UTF-8, GBK or UTF-16; save it as CSV in UTF-8")
+    return str(text)

@@ -10,6 +10,7 @@ from smsengine.errors import say
 
 MAX_UNPACKED = 256 * 1024 * 1024
 MAX_MEMBERS = 10_000
+DAMAGED = say("is not an XLSX workbook, or is damaged; save it again as XLSX")
 _PIECE = 1 << 20
 _OLD_OR_LOCKED = b"\xd0\xcf\x11\xe0"  # how both an XLS file and an encrypted XLSX begin
 
@@ -22,20 +23,19 @@ def is_workbook(start: bytes) -> bool:
 def check_workbook(source: Path | bytes, most: int = MAX_UNPACKED, key: str = "") -> None:
     """Raises Invalid for the field `key`. It unpacks up to `most` bytes, keeping none: call it off the event loop."""
     too_large = say("unpacks to more than the limit of {most} MB; split it", most=most >> 20)
-    damaged = say("is not an XLSX workbook, or is damaged; save it again as XLSX")
     with source.open("rb") if isinstance(source, Path) else io.BytesIO(source) as file:
         is_old = file.read(len(_OLD_OR_LOCKED)) == _OLD_OR_LOCKED
         require(not is_old, key, "is an old XLS workbook, or has a password; save it as XLSX without one")
         try:
             with zipfile.ZipFile(file) as archive:
                 members = archive.infolist()
-                require("xl/workbook.xml" in archive.namelist() and len(members) <= MAX_MEMBERS, key, damaged)
+                require("xl/workbook.xml" in archive.namelist() and len(members) <= MAX_MEMBERS, key, DAMAGED)
                 require(sum(member.file_size for member in members) <= most, key, too_large)
                 for member in members:
-                    require(member.compress_type in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED), key, damaged)
-                    require(_is_as_declared(archive, member), key, damaged)
+                    require(member.compress_type in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED), key, DAMAGED)
+                    require(_is_as_declared(archive, member), key, DAMAGED)
         except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError, OSError):
-            raise Invalid(key, damaged) from None
+            raise Invalid(key, DAMAGED) from None
 
 
 def _is_as_declared(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> bool:

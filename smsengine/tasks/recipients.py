@@ -1,0 +1,191 @@
+"""A task's list as people type, paste or save it: a number a row, with its values for the text's variables.
+
+A row that is wrong is told apart with its cause. A list whose layout is in doubt is refused whole.
+"""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+from smsengine import numbers
+from smsengine.access.inputs import UNSTORABLE, Invalid, require
+from smsengine.errors import say
+from smsengine.routing import numberlists
+from smsengine.setup.lists import NUMBER
+from smsengine.setup.sheets import ROUNDED, SEPARATORS, Grid, Line, Sheet, at_line, rounded
+from smsengine.setup.workbooks import is_workbook
+from smsengine.tasks.worksheets import Workbook
+
+_BETWEEN = re.compile(f"[{SEPARATORS}\\s/]+")
+_RUN_TOGETHER = re.compile(r"[0-9]{11}\s+[0-9]")  # a number and then a value, which would pass for thirteen digits
+_WORDY = re.compile(r"[^\W\deE]")
+_COUNTER = re.compile(r"|序号|行号|编号|no|id|index|row|unnamed0")  # the heading of a column that only numbers the rows
+_KEPT_DIGITS = re.compile(r"""'([0-9]+)|="(.*)\"""")  # how spreadsheets are told to keep a leading zero
+_BROKEN = re.compile(r"#(N/A|[A-Z/0]+[!?]|#{2,})")
+_DAMAGE = re.compile(f"^[#'=]|{UNSTORABLE.pattern}|\ufffd|[0-9][Ee]\\+")  # a quick look for any of those
+
+
+def _number(cell: str) -> str:
+    if found := numbers.normalise(cell):
+        return found
+    require(not _RUN_TOGETHER.search(cell), "", say("{text!r} is not a mainland mobile number", text=cell[:40]))
+    return str(numberlists.number(cell))
+
+
+_NUMBER = NUMBER._replace(parse=_number)
+
+# Its line, its number as written, and then the number with the values, or else what is wrong with it.
+Entry = tuple[int, str, list[str] | Invalid]
+
+
+class Recipients(Sheet):
+    def __init__(self, source: Path | str | Grid, variables: Sequence[str], shared: Mapping[str, str]) -> None:
+        """`shared` has the values for rows that bring none of their own."""
+        self._variables, self._shared, self._is_typed = variables, shared, isinstance(source, str)
+        self.by_order: dict[str, str] = {}  # variables that no heading names, with the heading that each was given
+        super().__init__(source, [_NUMBER])
+
+    def rows(self) -> Iterator[Entry]:
+        at, width, read = self._places[0], self._width, _NUMBER.read
+        sources = [(name, self._sources.get(name, -1), self._shared.get(name, "")) for name in self._variables]
+        for line, cells in self._entries():
+            for row in ([cell] for cell in _apart(cells)) if self._loose else (cells,):
+                count = len(row)
+                written = row[at] if 0 <= at < count else ""
+                try:
+                    entry = [read(written)]
+                    if count > width and (self._sources or any(map(_NUMBER.fits, row[width:]))):
+                        raise Invalid(
+                            "", say('has more cells than the other rows; put a value with a comma in "quotes"')
+                        )
+                    for name, place, shared in sources:
+                        value = (row[place] if 0 <= place < count else "") or shared
+                        entry.append(_mended(name, value) if not value or _DAMAGE.search(value) else value)
+                except Invalid as error:
+                    yield line, written, error
+                else:
+                    yield line, written, entry
+
+    def _layout(self, sample: list[Line]) -> None:
+        rows, line = [cells for _, cells in sample], sample[0][0]
+        self._sources: dict[str, int] = {}
+        self._places = []
+        self._width = Counter(map(len, rows)).most_common(1)[0][0]
+        self._find_header(sample)
+        needed = [name for name in self._variables if not self._shared.get(name)]
+        self._loose = not self._header and not needed and self._is_bare(rows)
+        if self._loose:
+            self._places, self._width = [0], 1
+            return
+        if self._header or not self._variables:
+            self._width = len(self._header) if self._header else max(map(len, rows))
+        self._places = [self._place(_NUMBER, rows, line)]
+        self._place_variables(needed, rows, line)
+
+    def _find_header(self, sample: list[Line]) -> None:
+        """One that does not say "mobile" in a way that we know has been taken for a title."""
+        if self._header:
+            return
+        for line, cells in sample:
+            cause = say("looks like a header, but line {first} above it holds a number", first=sample[0][0])
+            if self._is_header(cells):
+                raise at_line(line, cause)
+        if self._above:
+            cells = self._above[-1][1]
+            if len(cells) == self._width > 1 or {*map(_plain, cells)} & {*map(_plain, self._variables)}:
+                self._header = cells
+                self.titles.pop()
+
+    def _is_bare(self, rows: list[list[str]]) -> bool:
+        """Whether it is nothing but numbers, any number to a line."""
+        lines = [list(_apart(cells[:200])) for cells in rows]
+        if all(len(cells) == 1 for cells in lines):
+            return True
+        has_several = any(sum(map(_NUMBER.fits, cells)) > 1 for cells in lines)
+        return has_several and (self._is_typed or not any(_WORDY.search(cell) for cells in lines for cell in cells))
+
+    def _place_variables(self, needed: list[str], rows: list[list[str]], line: int) -> None:
+        """By heading, and otherwise in the text's order if there are just enough columns for that."""
+        headings = [_plain(cell) for cell in self._header or [""] * self._width]
+        free = [place for place in range(self._width) if place != self._places[0]]
+        for name in self._variables:
+            found = [place for place in free if self._header and self._header[place] == name]
+            found = found or [place for place in free if headings[place] == _plain(name) != ""]
+            if len(found) > 1:
+                raise Invalid("", say("has more than one column headed {name}", name=name))
+            if found:
+                self._sources[name] = found[0]
+                free.remove(found[0])
+        free = [place for place in free if headings[place] or any(any(cells[place : place + 1]) for cells in rows)]
+        needed = [name for name in needed if name not in self._sources]
+        if not self._header and len(free) == len(self._variables):
+            needed = list(self._variables)
+        if self._header:
+            free = [place for place in free if place > self._places[0] or not _COUNTER.fullmatch(headings[place])]
+        if needed and len(free) != len(needed):
+            cause = say(
+                "has {count} columns beside the number that could hold {names}; "
+                "add a header that names each variable's column, or give a value for all rows",
+                count=len(free),
+                names=", ".join(needed),
+            )
+            raise at_line(line, cause)
+        self._sources |= dict(zip(needed, free, strict=False))
+        if self._header:
+            self.by_order = {name: self._header[self._sources[name]][:40] for name in needed}
+
+
+def open_list(source: Path | str, variables: Sequence[str], shared: Mapping[str, str]) -> Recipients:
+    """From a file of any of the kinds, whatever it is called, or from the text itself."""
+    if isinstance(source, Path):
+        with source.open("rb") as file:
+            if is_workbook(file.read(8)):
+                return Recipients(_the_sheet(Workbook(source)), variables, shared)
+    return Recipients(source, variables, shared)
+
+
+def _the_sheet(book: Workbook) -> Grid:
+    """The one visible sheet that has numbers."""
+    if len(book.names) == 1:
+        return book.grid(book.names[0])
+    found = {name: grid for name in book.names if _has_numbers(grid := book.grid(name))}
+    require(found, "", say("holds no {column}s", column=say(_NUMBER.name)))
+    cause = say("has numbers on the sheets {names}; keep one, and delete or hide the rest", names=", ".join(found))
+    require(len(found) == 1, "", cause)
+    return found.popitem()[1]
+
+
+def _has_numbers(grid: Grid) -> bool:
+    sample = (cells for _, (_, cells) in zip(range(50), grid(), strict=False))
+    return any(_NUMBER.fits(cell) or ROUNDED.fullmatch(cell) for cells in sample for cell in cells)
+
+
+def _apart(cells: list[str]) -> Iterator[str]:
+    """The numbers of a line that mixes its separators. A cell is split only if that finds a number in it."""
+    for cell in filter(None, cells):
+        if len(cell) > 11 and not _NUMBER.fits(cell) and any(map(_NUMBER.fits, pieces := _BETWEEN.split(cell))):
+            yield from (piece for piece in pieces if piece not in ("", "+86", "86", "0086"))
+        else:
+            yield cell
+
+
+def _plain(heading: str) -> str:
+    """`${Order No}` and `order_no (required)` are alike."""
+    return re.sub(r"\(.*\)|[\W_]", "", unicodedata.normalize("NFKC", heading[:100]).lower())
+
+
+def _mended(name: str, value: str) -> str:
+    if kept := _KEPT_DIGITS.fullmatch(value):
+        value = kept[1] or kept[2]
+    require(value, "", say("there is no value for {name}", name=name))
+    if ROUNDED.fullmatch(value) and "+" in value:
+        raise rounded(value)
+    if _BROKEN.fullmatch(value):
+        raise Invalid(
+            "", say("the spreadsheet gives {value} for {name}; put the value in as text", value=value, name=name)
+        )
+    if UNSTORABLE.search(value) or "\ufffd" in value:
+        raise Invalid("", say("the value for {name} has a damaged character", name=name))
+    return value

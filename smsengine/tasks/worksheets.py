@@ -1,0 +1,144 @@
+"""The sheets of an XLSX workbook as rows of text, each cell as the user saw it.
+
+Calamine reads the values, twenty times as fast as openpyxl and in a third of the memory, but does not tell their
+formats. Those come from a second pass over the sheet, if the workbook has any.
+"""
+
+import contextlib
+import functools
+import posixpath
+import zipfile
+from collections.abc import Iterator
+from datetime import date, datetime, time, timedelta
+from pathlib import Path
+from xml.etree.ElementTree import Element, ParseError
+from xml.parsers import expat
+
+from defusedxml.ElementTree import fromstring
+from openpyxl.utils import column_index_from_string
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, CellError, SheetTypeEnum, SheetVisibleEnum
+
+from smsengine.access.inputs import Invalid
+from smsengine.setup.sheets import Grid, Line, tidy
+from smsengine.setup.workbooks import DAMAGED, check_workbook
+from smsengine.tasks import cellformats
+from smsengine.tasks.cellformats import Show
+
+_DAYS_TO_1904 = 1462
+_UNREADABLE = CalamineError, ParseError, expat.ExpatError, KeyError, ValueError, ArithmeticError
+
+
+class Workbook:
+    def __init__(self, path: Path) -> None:
+        check_workbook(path)
+        self._path = path
+        with _reading(), path.open("rb") as file, zipfile.ZipFile(path) as archive:
+            self._values = CalamineWorkbook.from_filelike(file)
+            book = fromstring(archive.read("xl/workbook.xml"))
+            links = {
+                each.get("Id"): each.get("Target") for each in fromstring(archive.read("xl/_rels/workbook.xml.rels"))
+            }
+            self._members = {
+                sheet.get("name"): posixpath.join("/xl", links[value])[1:]
+                for sheet in book.iterfind("{*}sheets/{*}sheet")
+                for key, value in sheet.items()
+                if key.endswith("}id")
+            }
+            is_1904 = any(each.get("date1904") in ("1", "true") for each in book.iterfind("{*}workbookPr"))
+            self._days_ahead = _DAYS_TO_1904 * is_1904
+            has_styles = "xl/styles.xml" in archive.namelist()
+            self._styles = self._read_styles(fromstring(archive.read("xl/styles.xml"))) if has_styles else {}
+        self.names = [
+            sheet.name
+            for sheet in self._values.sheets_metadata
+            if sheet.typ == SheetTypeEnum.WorkSheet and sheet.visible == SheetVisibleEnum.Visible
+        ]
+
+    def grid(self, name: str) -> Grid:
+        with _reading():
+            return functools.partial(self._lines, self._values.get_sheet_by_name(name, load_merged_cells=False))
+
+    def _read_styles(self, styles: Element) -> dict[str, Show]:
+        """The styles that change how a number looks, as cells name them."""
+        own = {int(each.attrib["numFmtId"]): each.attrib["formatCode"] for each in styles.iterfind("{*}numFmts/*")}
+        known = cellformats.BUILT_IN | own
+        codes = [known.get(int(each.get("numFmtId", 0)), "General") for each in styles.iterfind("{*}cellXfs/*")]
+        return {
+            str(place): cellformats.formatter(code, self._days_ahead)
+            for place, code in enumerate(codes)
+            if code not in ("General", "@")
+        }
+
+    def _lines(self, sheet: CalamineSheet) -> Iterator[Line]:
+        if sheet.start is None:
+            return
+        formats = self._formats(self._members[sheet.name]) if self._styles else iter(())
+        plain: dict[int, Show] = {}
+        formatted, first_column = (0, plain), sheet.start[1] + 1
+        with _reading():
+            for number, row in enumerate(sheet.iter_rows(preserve_errors=True), 1):
+                while formatted[0] < number:
+                    formatted = next(formats, (1 << 62, plain))
+                shows = formatted[1] if formatted[0] == number else plain
+                cells = [
+                    cell if isinstance(cell, str) else self._shown(cell, shows.get(column))
+                    for column, cell in enumerate(row, first_column)
+                ]
+                if cells := tidy(cells):
+                    yield number, cells
+
+    def _shown(self, value: object, show: Show | None) -> str:
+        match value:
+            case bool():
+                return str(value).upper()
+            case float() | int():
+                return (show or cellformats.general)(value)
+            case CellError():
+                return value.value
+            case date() if show:
+                moment = value if isinstance(value, datetime) else datetime.combine(value, time())
+                return show(cellformats.serial(moment) - self._days_ahead)
+            case time() if show:
+                return show((value.hour * 3600 + value.minute * 60 + value.second + value.microsecond / 1e6) / 86400)
+            case timedelta():
+                return cellformats.UNSHOWABLE
+        return str(value)
+
+    def _formats(self, member: str) -> Iterator[tuple[int, dict[int, Show]]]:
+        """Each row's number, and how its formatted cells are shown, by column."""
+        rows: list[tuple[int, dict[int, Show]]] = [(0, {})]
+        column, styles = 0, self._styles
+
+        def opened(tag: str, attributes: dict[str, str]) -> None:
+            nonlocal column
+            if (tag := tag.rpartition(":")[2]) == "c":  # a row or a cell without an address follows the last
+                column = (
+                    column_index_from_string(at.rstrip("0123456789")) if (at := attributes.get("r")) else column + 1
+                )
+                if show := styles.get(attributes.get("s", "0")):
+                    rows[-1][1][column] = show
+            elif tag == "row":
+                rows.append((int(attributes.get("r") or rows[-1][0] + 1), {}))
+                column = 0
+
+        parser = expat.ParserCreate()
+        parser.StartElementHandler = opened
+        parser.StartDoctypeDeclHandler = _refuse_doctype
+        with zipfile.ZipFile(self._path) as archive, archive.open(member) as stream:
+            while piece := stream.read(1 << 16):
+                parser.Parse(piece)
+                yield from rows[:-1]
+                del rows[:-1]
+        yield from rows
+
+
+def _refuse_doctype(*_: object) -> None:
+    raise ValueError("no spreadsheet writes a DOCTYPE, whose entities could expand without end")
+
+
+@contextlib.contextmanager
+def _reading() -> Iterator[None]:
+    try:
+        yield
+    except _UNREADABLE:
+        raise Invalid("", DAMAGED) from None
