@@ -9,8 +9,7 @@ import trio
 from prometheus_client.core import Metric
 from prometheus_client.registry import Collector
 
-from smsengine.channels.cmpp import CmppChannel
-from smsengine.channels.pool import Channels
+from smsengine.channels.pool import Channels, Running
 from smsengine.gauges import counter, gauge
 from smsengine.intake.api.server import ApiServer
 from smsengine.intake.server import CmppServer
@@ -76,11 +75,11 @@ class Metrics(Keeper, Collector):
 
         ages = self._queue_ages
         channels = {channel.settings.name: channel for channel in self._channels.running.values()}
-        gauges: tuple[tuple[str, str, Callable[[CmppChannel], float]], ...] = (
+        gauges: tuple[tuple[str, str, Callable[[Running], float]], ...] = (
             ("links", "Connections that are logged in.", lambda c: len(c.links)),
             ("up", "1 while it takes work.", lambda c: c.settings.id in engine.router.up),
             ("tripped", "1 while its breaker is not closed.", lambda c: c.breaker.cause is not None),
-            ("unanswered", "SUBMITs that await an answer.", lambda c: c.in_flight),
+            ("unanswered", "SUBMITs or requests that await an answer.", lambda c: c.in_flight),
             ("round_trip_seconds", "The time that its last answer took.", lambda c: c.round_trip / 1000),
             ("queue_age_seconds", "How long its oldest message has waited.", lambda c: ages.get(c.settings.id, 0)),
         )
@@ -89,4 +88,4 @@ class Metrics(Keeper, Collector):
         reconnects = {name: channel.reconnects for name, channel in channels.items()}
         yield counter("channel_reconnects", "Links lost and dials failed.", reconnects, "channel")
         answers = {(name, kind): n for name, channel in channels.items() for kind, n in channel.answers.items()}
-        yield counter("channel_answers", "What became of SUBMITs.", answers, "channel", "kind")
+        yield counter("channel_answers", "What became of SUBMITs and requests.", answers, "channel", "kind")

@@ -7,6 +7,7 @@ import structlog
 import trio
 from msgspec import Struct
 
+from smsengine.channels import kinds, payloads
 from smsengine.content import matching
 from smsengine.filing.linking import Links
 from smsengine.notifications.catalogue import Catalogue
@@ -132,6 +133,7 @@ class Snapshots:
         risk = self._words.check, blocklists.blocklist_check(self._blocked)
         checks = [check for piece in self._pieces.values() for check in piece.checks]
         rechecks = [check for piece in self._pieces.values() for check in piece.rechecks]
+        in_media = payloads.on_its_words(self._words.check)
         return Snapshot(
             applications=self._applications,
             accounts={each.account: each for each in self._applications.values() if each is not CHANNEL_TEST},
@@ -141,6 +143,8 @@ class Snapshots:
             checks=(matching.content_check(self._content), *risk, *checks),
             rechecks=(matching.signature_recheck(self._content), *risk, *rechecks),
             risk_checks=risk,
+            media_checks=(in_media,),
+            media_rechecks=(in_media, *(check for piece in self._pieces.values() for check in piece.media_rechecks)),
             normal_paused=self._normal_paused,
             credentials=self._credentials,
             find_template=matching.template_finder(self._content),
@@ -163,7 +167,10 @@ def _channel(row: Row, vault: Vault) -> Channel:
         msg_src=row["account"] if row["msg_src"] is None else row["msg_src"],
         reconnect_seconds=tuple(row["reconnect_seconds"]),
         classes=frozenset(row["classes"]),
+        retry_seconds=tuple(row["retry_seconds"]),
         final_codes=frozenset(row["final_codes"]),
+        callback_key=vault.open(row["callback_key"]),
+        **kinds.traits(row, vault),
     )
 
 

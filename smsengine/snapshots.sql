@@ -2,7 +2,12 @@
 SELECT part, piece, stamp FROM configuration_versions;
 
 -- name: channels()
-SELECT * FROM channels;
+SELECT c.*, (SELECT id FROM tenants WHERE name = c.tenant) AS tenant_id, ARRAY(
+    SELECT (t.id, t.content, v.code, v.sign_name, v.variables)
+    FROM vendor_templates v JOIN templates t ON t.id = v.template_id
+    WHERE v.channel_id = c.id AND v.status = 'approved' AND v.content = t.content
+) AS templates
+FROM channels c;
 
 -- name: tenants()
 SELECT * FROM tenants;

@@ -116,7 +116,7 @@ class Settings(ChannelInput, kw_only=True):
 
 
 def _settings(row: Row) -> Settings:
-    return shaped(Settings, row, password="", blank_msg_src=row["msg_src"] == "")
+    return shaped(Settings, row, password="", secrets={}, blank_msg_src=row["msg_src"] == "")
 
 
 def _input(entry: Settings, password: str) -> ChannelInput:

@@ -45,6 +45,7 @@ class CmppChannel:
         self._paused_until = engine.journal.quiet_until
         self._pause = 0.0
         self._faults = 0  # among the answers being read, which the breaker judges together
+        self._is_stopped = self._is_resting = False
         self._eased_to: int | None = None  # after result 8: how many may be unanswered, growing with each acceptance
 
     def configure(self, settings: Channel) -> None:
@@ -58,6 +59,19 @@ class CmppChannel:
     @property
     def is_busy(self) -> bool:
         return bool(self._unwritten_parts or self.in_flight)
+
+    def rest(self, is_resting: bool = True) -> None:
+        """Take no more work, and finish what is in flight."""
+        self._is_resting = is_resting
+
+    def stop(self) -> None:
+        """Write and report nothing more: the channel is another node's, which finds what was begun."""
+        self._is_stopped, self._unwritten_parts = True, 0
+        self._unwritten.clear()
+        for link in list(self.links):
+            link.unanswered.clear()
+            link.rest.clear()
+            link.close("another node has the channel", goodbye=True)
 
     def retire_links(self) -> bool:
         """Begin nothing more on the present links. Returns whether they still await answers."""
@@ -81,6 +95,8 @@ class CmppChannel:
         return None if self.breaker.allowance(monotonic()) else "tripped"
 
     def room(self) -> int:
+        if self._is_resting:
+            return 0
         now = monotonic()
         windows = sum(self.settings.window - link.overdue for link in self.links if not link.is_retiring)
         if self._eased_to is not None:
@@ -133,7 +149,7 @@ class CmppChannel:
 
     def _write(self) -> None:
         moment = monotonic()
-        if moment >= self._journal.lease_until:
+        if self._is_stopped or moment >= self._journal.lease_until:
             return  # we may not own the channel any more; the next commit calls again
         if moment < self._paused_until:
             self._write_in(self._paused_until - moment)

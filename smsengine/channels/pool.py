@@ -1,21 +1,29 @@
-"""Keeps the running channels in step with the configuration, and publishes how they stand."""
+"""Keeps the running channels in step with the configuration and with ownership, and publishes how they stand."""
 
 import contextlib
+from functools import partial
 from time import monotonic
 
 import trio
 
 from smsengine import clock
+from smsengine.channels import responses
 from smsengine.channels.cmpp import CmppChannel
 from smsengine.channels.cmpp_link import keep_connected
 from smsengine.channels.cmpp_reports import Reports
+from smsengine.channels.outlet import VendorChannel
+from smsengine.channels.vendor import Surroundings
+from smsengine.config import Config, WebhooksConfig
+from smsengine.sending.batch import Batch
 from smsengine.sending.engine import Engine
-from smsengine.sending.journal import NODE
+from smsengine.sending.journal import NODE, Keeper
 from smsengine.sending.snapshot import Channel
-from smsengine.storage.database import AWAY
+from smsengine.storage.database import AWAY, Connection
 from smsengine.storage.queries import load_queries
 
 Q = load_queries(__file__)
+
+Running = CmppChannel | VendorChannel
 
 TICK_SECONDS = 0.1
 _LAST_ANSWERS_SECONDS = 0.5  # how long links that a change has outdated may take to finish
@@ -24,39 +32,91 @@ _LAST_ANSWERS_SECONDS = 0.5  # how long links that a change has outdated may tak
 def _dialling(channel: Channel) -> object:
     """The settings that a link is made with. When they change, the links are made anew."""
     where = channel.host, channel.port, channel.version, channel.connections, channel.reconnect_seconds
-    return channel.active and (where, channel.account, channel.password, channel.pad_account)
+    tls = channel.tls, channel.tls_verify, channel.tls_ca
+    return channel.active and (where, tls, channel.account, channel.password, channel.pad_account)
 
 
-class Channels:
-    def __init__(self, engine: Engine) -> None:
-        self.running: dict[int, CmppChannel] = {}
-        self._engine = engine
+class Channels(Keeper):
+    def __init__(self, engine: Engine, config: Config | None = None) -> None:
+        self.running: dict[int, Running] = {}
+        self.engine = engine
+        self.surroundings = Surroundings(
+            engine.database,
+            lambda: engine.router.snapshot,
+            (config.webhooks if config else WebhooksConfig()).allow_networks,
+            partial(responses.store, engine.journal),
+        )
         self._reports = Reports(engine)
+        self._lives: dict[int, trio.CancelScope] = {}
+        self._awaiting_reports: dict[int, VendorChannel] = {}
+        engine.journal.keepers.append(self)
 
     async def run(self) -> None:
         async with trio.open_nursery() as nursery:
             nursery.start_soon(self._publish)
             for known in self.running.values():  # after a failure, which ended their links
-                nursery.start_soon(self._connect, known)
+                self._start(nursery, known)
             while True:
-                for channel_id in self._engine.ownership.owned:
-                    settings = self._engine.router.snapshot.channels[channel_id]
+                self.stop_lost()
+                for channel_id in self.engine.ownership.owned:
                     if (channel := self.running.get(channel_id)) is None:
-                        channel = self.running[channel_id] = CmppChannel(self._engine, self._reports, settings)
-                        self._engine.outlets.by_id[channel_id] = channel
-                        nursery.start_soon(self._connect, channel)
+                        self._start(nursery, channel := self._make(self.engine.router.snapshot.channels[channel_id]))
                     channel.tick()
                 await trio.sleep(TICK_SECONDS)
 
+    def _make(self, settings: Channel) -> Running:
+        channel: Running
+        if settings.kind == "cmpp":
+            channel = CmppChannel(self.engine, self._reports, settings)
+        else:
+            channel = VendorChannel(self.engine, self.surroundings, settings)
+            if settings.ends_as == "receipt":
+                self._awaiting_reports[settings.id] = channel
+        self.running[settings.id] = self.engine.outlets.by_id[settings.id] = channel
+        return channel
+
+    def _start(self, nursery: trio.Nursery, channel: Running) -> None:
+        life = self._lives[channel.settings.id] = trio.CancelScope()
+
+        async def live() -> None:
+            with life:
+                await (self._connect(channel) if isinstance(channel, CmppChannel) else channel.run())
+
+        nursery.start_soon(live)
+
+    def stop_lost(self) -> None:
+        """End the channels that this node no longer owns. They write and report nothing more."""
+        engine = self.engine
+        for channel_id in self.running.keys() - engine.ownership.owned:
+            self.running.pop(channel_id).stop()
+            self._lives.pop(channel_id).cancel()
+            self._awaiting_reports.pop(channel_id, None)
+            engine.outlets.by_id.pop(channel_id, None)
+            engine.outlets.survey(clock.now())
+
+    async def recover(self, db: Connection) -> None:
+        self.stop_lost()
+
+    async def read(self, db: Connection, now: int, poll: bool) -> None:
+        if poll:
+            self.stop_lost()
+
+    def committed(self, batch: Batch) -> None:
+        if self._awaiting_reports and batch.done_strays:  # a vendor's report may have come in on any node
+            heard = {self.engine.router.snapshot.channels[row[3]].gateway for row in batch.receipts}
+            for channel in self._awaiting_reports.values():
+                if channel.settings.gateway in heard:
+                    channel.breaker.reported()
+
     def configure(self) -> None:
         for channel_id, channel in self.running.items():
-            if (settings := self._engine.router.snapshot.channels[channel_id]) != channel.settings:
+            if (settings := self.engine.router.snapshot.channels[channel_id]) != channel.settings:
                 channel.configure(settings)
 
     async def drain(self) -> None:
         """Send no more, and wait for the answers to what has gone out."""
-        self._engine.dispatcher.is_stopping = True
-        await self._engine.journal.flush()
+        self.engine.dispatcher.is_stopping = True
+        await self.engine.journal.flush()
         while busy := [channel for channel in self.running.values() if channel.is_busy]:
             for channel in busy:
                 channel.give_back()
@@ -76,21 +136,23 @@ class Channels:
                 links.cancel_scope.cancel()
 
     async def _publish(self) -> None:
+        engine = self.engine
         published: dict[int, tuple[object, ...]] = {}
         hindrances: dict[int, str | None] = {}
         while True:
             await trio.sleep(2 * TICK_SECONDS)
+            published = {id_: state for id_, state in published.items() if id_ in self.running}
             for channel_id, channel in list(self.running.items()):
-                hindrance, since = self._engine.outlets.down.get(channel_id, (None, 0.0))
+                hindrance, since = engine.outlets.down.get(channel_id, (None, 0.0))
                 if hindrance != hindrances.get(channel_id) and "tripped" in (hindrance, hindrances.get(channel_id)):
                     event = "breaker tripped" if hindrance == "tripped" else "breaker lets traffic through"
-                    self._engine.log.note(event, level="warning", channel_id=channel_id, cause=channel.breaker.cause)
+                    engine.log.note(event, level="warning", channel_id=channel_id, cause=channel.breaker.cause)
                 hindrances[channel_id] = hindrance
                 kind, error, retry_at = channel.failure or (None, None, None)
                 shown = hindrance or ("throttled" if channel.is_throttled else None)
                 state = len(channel.links), shown, channel.reconnects, retry_at, kind, error
-                if state != published.get(channel_id):
+                if state != published.get(channel_id) and channel_id in self.running:
                     since_at = hindrance and clock.now() - int((monotonic() - since) * clock.SECOND)
                     with contextlib.suppress(*AWAY):
-                        await self._engine.database.execute(Q.save_state, channel_id, NODE, since_at, *state)
+                        await engine.database.execute(Q.save_state, channel_id, NODE, since_at, *state)
                         published[channel_id] = state

@@ -6,7 +6,7 @@ from time import monotonic
 from msgspec import Struct
 
 from smsengine import clock
-from smsengine.channels.cmpp import CmppChannel
+from smsengine.channels.pool import Running
 from smsengine.sending.outlets import Outlets
 
 
@@ -19,9 +19,9 @@ class Link(Struct):
 
 
 class Failure(Struct):
-    kind: str  # auth_failed, connect_timeout, network_error, protocol_error, heartbeat_timeout
+    kind: str  # auth_failed, connect_timeout, network_error, protocol_error, heartbeat_timeout, vendor_error
     error: str
-    retry_at: datetime
+    retry_at: datetime  # for a vendor's error, when it was
 
 
 class Standing(Struct):
@@ -34,7 +34,7 @@ class Standing(Struct):
     failure: Failure | None = None  # of a link that has not come back yet
 
 
-def standing(channel: CmppChannel | None, outlets: Outlets, is_enabled: bool) -> Standing:
+def standing(channel: Running | None, outlets: Outlets, is_enabled: bool) -> Standing:
     """`is_enabled` is what the database says, which the node follows a moment later."""
     if channel is None or not is_enabled or not channel.settings.active:
         return Standing("connecting" if is_enabled else "disabled")

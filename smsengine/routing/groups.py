@@ -1,4 +1,4 @@
-"""Channel groups: the channels that may carry one carrier's numbers, in order."""
+"""Channel groups: the channels that may carry one carrier's numbers, or one other medium, in order."""
 
 from typing import Annotated
 
@@ -10,7 +10,7 @@ from smsengine.access.inputs import Conflict, Invalid, Name, checked, plain, req
 from smsengine.access.records import Table
 from smsengine.errors import say
 from smsengine.routing import senders
-from smsengine.sending.message import Carrier
+from smsengine.sending.message import Network
 from smsengine.storage.connection import Connection, Db
 from smsengine.storage.queries import load_queries
 
@@ -26,7 +26,7 @@ class MemberInput(Struct, kw_only=True):
 
 class GroupInput(Struct, kw_only=True):
     name: Name
-    carrier: Carrier
+    carrier: Network
     channels: Annotated[list[Name | MemberInput], Meta(min_length=1, max_length=200)]
     failover: bool = True
     failover_minutes: Annotated[int, Meta(ge=1, le=72 * 60)] = 720

@@ -12,7 +12,7 @@ SELECT deleted_at IS NOT NULL FROM channels WHERE name = :name;
 SELECT * FROM channels
 WHERE deleted_at IS NULL AND (:after::integer IS NULL OR id > :after)
   AND (:carrier::text IS NULL OR carrier = :carrier) AND (:status::text IS NULL OR status = :status)
-  AND strpos(lower(concat_ws(' ', name, host, account, src_id, region)), lower(:search)) > 0
+  AND strpos(lower(concat_ws(' ', name, kind, host, account, src_id, region)), lower(:search)) > 0
 ORDER BY id LIMIT :limit;
 
 -- name: any_channel(id)
@@ -28,6 +28,12 @@ SELECT (SELECT string_agg(g.name, ', ' ORDER BY g.name)
         FROM group_members m JOIN channel_groups g ON g.id = m.group_id WHERE m.channel_id = :id),
        EXISTS (SELECT FROM outbox WHERE channel_id = :id),
        (SELECT count(*) FROM filings WHERE channel_id = :id AND status NOT IN ('approved', 'rejected'));
+
+-- name: channel_of_unknown_tenant()
+SELECT name, tenant FROM channels c WHERE tenant IS NOT NULL AND NOT EXISTS (SELECT FROM tenants WHERE name = c.tenant);
+
+-- name: set_callback_key(id, key)
+UPDATE channels SET callback_key = :key WHERE id = :id;
 
 -- name: delete_channel(id)
 UPDATE channels SET deleted_at = now() WHERE id = :id;
@@ -73,7 +79,7 @@ ON CONFLICT (group_id, channel_id) DO UPDATE SET priority = excluded.priority, w
 -- name: member_of_other_carrier()
 SELECT g.name, g.carrier AS wanted, c.name AS channel, c.carrier
 FROM group_members m JOIN channel_groups g ON g.id = m.group_id JOIN channels c ON c.id = m.channel_id
-WHERE c.carrier NOT IN ('all', g.carrier) LIMIT 1;
+WHERE c.carrier <> g.carrier AND NOT (c.carrier = 'all' AND g.carrier IN ('mobile', 'unicom', 'telecom')) LIMIT 1;
 
 -- name: province_served_twice()
 SELECT g.name, c.region, min(c.name) AS first, max(c.name) AS second

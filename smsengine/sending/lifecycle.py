@@ -5,10 +5,11 @@
                             └──────  doubt
 
 A function returns the very state it was given when the event changes nothing, as a repeated or late one does.
-Parts are numbered from 1.
+Parts are numbered from 1. A channel stands in `tried` once for each of its tries that a retry followed.
 """
 
 from collections.abc import Callable
+from random import Random
 from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
@@ -125,13 +126,54 @@ def turned_down(
     return _failed(message, state, str(result), channel, now, elsewhere)
 
 
+def handed_over(state: State, attempt: int, channel: Channel) -> State:
+    """A vendor that sends no receipts took the whole message."""
+    if not _is_current(state, attempt):
+        return state
+    if channel.ends_as == "delivered":
+        return _delivered(state, attempt, channel)
+    return State("closed", "accepted", channel.id, 0, "charged", attempt, stat=Stat.ACCEPTED, revision=1)
+
+
+def declined(
+    message: Message, state: State, attempt: int, code: str, channel: Channel, now: int, elsewhere: Elsewhere
+) -> State:
+    """A vendor refused the message, and would do so again."""
+    if not _is_current(state, attempt):
+        return state
+    state = replace(state, stat=Stat.SUBMIT_FAILED, reason=f"the vendor refused it with {code}")
+    return _failed(message, state, code, channel, now, elsewhere)
+
+
+def misaddressed(message: Message, state: State, attempt: int) -> State:
+    """A vendor says that the recipient does not exist, which no other channel would better."""
+    if not _is_current(state, attempt):
+        return state
+    return _closed(message, state, "undelivered", Stat.DEAD_ADDRESS, "the address does not exist")
+
+
+def stumbled(message: Message, state: State, attempt: int, channel: Channel, now: int, elsewhere: Elsewhere) -> State:
+    """A passing fault, and the vendor certainly lacks this attempt. A channel that is up goes before a retry."""
+    if not _is_current(state, attempt):
+        return state
+    state, pause = _doubt_settled(state), _retry_pause(message, state, channel)
+    state = replace(state, status="unknown" if state.doubted else "queued", tried=(*(state.tried or ()), channel.id))
+    way = elsewhere(message, state.tried or ())
+    if way and now < way.until and (way.is_up or pause is None):
+        return replace(state, step="waiting", channel_id=way.channel_id, due_at=message.expires_at)
+    if pause is None:
+        return _dead_letter(message, state)
+    return replace(state, step="scheduled", due_at=min(now + pause, message.expires_at))
+
+
 def unanswered(message: Message, state: State, attempt: int, channel: Channel, now: int) -> State:
     """A part was written, or may have been, and no answer came."""
     if state.step != "sending" or state.attempt != attempt:
         return state
     if not state.undelivered:
         return _delivered(state, attempt, channel)
-    return replace(state, step="doubt", status="unknown", due_at=now + _doubt_wait(message, channel))
+    pause = _retry_pause(message, state, channel) if channel.knows_repeats else None
+    return replace(state, step="doubt", status="unknown", due_at=now + (pause or _doubt_wait(message, channel)))
 
 
 def unsent(state: State, attempt: int) -> State:
@@ -144,6 +186,8 @@ def reported(
 ) -> State:
     """A receipt came for a part."""
     is_current = _is_current(state, attempt)
+    if not is_current and state.status == "accepted":
+        return _heard_late(message, state, stat) if state.attempt == attempt else state
     if stat == Stat.DELIVERED:
         rest = 0 if channel.one_receipt else ~(1 << part - 1)
         if is_current:
@@ -183,6 +227,8 @@ def due(
         return replace(state, due_at=fair)
     if state.step != "doubt":
         return _closed(message, state, "timeout", Stat.TIMEOUT, "no final receipt came in time")
+    if channel.knows_repeats and now < message.expires_at:
+        return _repeated_safely(message, state, channel, now)
     if message.message_class == "marketing" or state.doubted or now >= message.expires_at:
         return replace(state, step="sent", due_at=_receipt_deadline(channel, now))
     tried = _with_turn_of(channel, state)
@@ -241,12 +287,47 @@ def requeued(message: Message, state: State, now: int) -> State:
 
 def corrected(message: Message, state: State, *, delivered: bool, reason: str) -> State:
     """An operator overrules the final status of a message that went to a carrier."""
-    if state.step != "closed" or not state.attempt or delivered == (state.status == "delivered"):
+    if state.step != "closed" or not state.attempt:
+        return state
+    if state.status != "accepted" and delivered == (state.status == "delivered"):
         return state
     state = replace(state, revision=state.revision + 1, reason=reason)
     if delivered:
         return replace(state, status="delivered", stat=Stat.DELIVERED, money="charged")
     return replace(state, status="undelivered", stat=Stat.UNDELIVERED, money=_after_failure(message, state.money))
+
+
+def _heard_late(message: Message, state: State, stat: str) -> State:
+    """A bounce or a receipt corrects `accepted`, and so does it only once."""
+    if stat in INTERIM_STATS:
+        return state
+    state = corrected(message, state, delivered=stat == Stat.DELIVERED, reason=f"the vendor later reported {stat}")
+    return replace(state, stat=stat)
+
+
+def _repeated_safely(message: Message, state: State, channel: Channel, now: int) -> State:
+    """The repeat keeps to the channel, since only its vendor knows whether it has the message."""
+    if _retry_pause(message, state, channel) is not None:
+        return replace(
+            state, step="waiting", due_at=message.expires_at, doubted=state.attempt, doubted_parts=state.undelivered,
+            tried=(*(state.tried or ()), channel.id),
+        )  # fmt: skip
+    if channel.ends_as == "receipt":
+        return replace(state, step="sent", due_at=_receipt_deadline(channel, now))
+    return _dead_letter(message, state)
+
+
+def _retry_pause(message: Message, state: State, channel: Channel) -> int | None:
+    """None when the channel's retries are used up. A fifth either way keeps them from all coming at once."""
+    retries = (state.tried or ()).count(channel.id)
+    if retries >= len(channel.retry_seconds):
+        return None
+    jitter = 0.8 + 0.4 * Random(f"{message.id}.{retries}").random()
+    return int(channel.retry_seconds[retries] * jitter * SECOND)
+
+
+def _dead_letter(message: Message, state: State) -> State:
+    return _closed(message, state, "submit_failed", Stat.DEAD_LETTER, "every retry met a passing fault")
 
 
 def _is_current(state: State, attempt: int) -> bool:

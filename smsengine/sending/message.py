@@ -1,10 +1,12 @@
 """A message, where it stands, and the reasons for which it can end."""
 
-from typing import Final, Literal
+from typing import Final, Literal, get_args
 
 from msgspec import Struct
 
 Carrier = Literal["mobile", "unicom", "telecom"]
+Medium = Literal["email", "push", "inapp", "webhook", "wecom"]  # beside SMS: see channels/payloads.py
+Network = Literal[Carrier, Medium]  # what a message is routed by: an application binds one group for each
 MessageClass = Literal["otp", "notice", "marketing"]
 ChargeOn = Literal["acceptance", "delivery", "submission"]
 Step = Literal["new", "review", "scheduled", "waiting", "sending", "doubt", "sent", "parked", "closed"]
@@ -14,6 +16,7 @@ Status = Literal[
     "delivered", "accepted", "undelivered", "submit_failed", "timeout", "expired", "canceled", "rejected", "filtered",
 ]  # fmt: skip
 
+MEDIA: Final[tuple[Medium, ...]] = get_args(Medium)
 MAX_UNITS: Final = 30  # 2,010 characters; with room left for a signature its parts still fit a 63-bit mask
 
 
@@ -42,6 +45,10 @@ class Stat:
     TOO_LONG: Final = "TOOLONG"
     CAPPED: Final = "FREQCAP"
     OPTED_OUT: Final = "OPTDOUT"
+    ACCEPTED: Final = "ACCEPTD"  # a vendor took it, and the medium has no receipts
+    DEAD_LETTER: Final = "DEADLTR"  # every retry met a passing fault
+    DEAD_ADDRESS: Final = "BADADDR"  # no such mailbox, token or member
+    BOUNCED: Final = "BOUNCED"  # an email came back for any other cause
 
 
 class Refusal(Struct, frozen=True, gc=False):
@@ -107,7 +114,7 @@ class Message(Struct, gc=False):
     service_id: str
     src_id: str
     extension: str
-    carrier: Carrier
+    carrier: Network
     province: str | None
     receipts: int
     part_ids: list[int] | None

@@ -17,7 +17,7 @@ from smsengine.sending.routing import Router
 from smsengine.storage.database import Connection
 
 MOST_IN_MEMORY = 120_000  # the rest are read back when something happens to them
-MOST_LONG_UNITS = 400_000  # long texts count for more
+MOST_CHARACTERS = 27_000_000  # long texts count for more
 
 
 class Outbox(Keeper):
@@ -91,8 +91,8 @@ class Outbox(Keeper):
             self.missing, self.wanted = self.wanted.difference(self.cached), set()
 
     def _holds_much_text(self) -> bool:
-        newest = [message.units for message in islice(reversed(self.cached.values()), 200)]
-        return sum(newest) * len(self.cached) > MOST_LONG_UNITS * len(newest)
+        newest = [len(message.content) for message in islice(reversed(self.cached.values()), 200)]
+        return sum(newest) * len(self.cached) > MOST_CHARACTERS * len(newest)
 
     def committed(self, batch: Batch) -> None:
         cached = self.cached

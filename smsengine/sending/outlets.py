@@ -39,6 +39,16 @@ class Outlet(Protocol):
     def withdraw(self, message_id: int) -> None:
         """Give a message back if none of it has been written."""
 
+    def give_back(self) -> None:
+        """Give back every message of which nothing has been written."""
+
+    def rest(self, is_resting: bool = True) -> None:
+        """Have no room until told otherwise, and finish what is in flight."""
+
+    @property
+    def is_busy(self) -> bool:
+        """Whether it holds an attempt whose answer is not yet with the journal."""
+
 
 class Outlets:
     """The channels that this node owns."""

@@ -9,11 +9,11 @@ from msgspec import Struct
 
 from smsengine.clock import MINUTE
 from smsengine.sending.lifecycle import Way
-from smsengine.sending.message import Deferral, Message, Refusal, Stat
-from smsengine.sending.snapshot import CHANNEL_TEST, Group, Member, Snapshot
+from smsengine.sending.message import MEDIA, Deferral, Message, Refusal, Stat
+from smsengine.sending.snapshot import CHANNEL_TEST, Channel, Group, Member, Snapshot
 
 _MOST_ROUTES = 50_000
-Unfit = Literal["province", "class", "filing"]
+Unfit = Literal["province", "class", "filing", "tenant", "template", "token"]
 
 ALL_OFFLINE = Refusal(Stat.OFFLINE, "every channel of its group is down, and the group does not wait")
 NONE_LEFT = Refusal(Stat.NO_ROUTE, "no channel is left that may carry it")
@@ -54,17 +54,24 @@ class Router:
         """Why a message that was admitted under an earlier configuration may not go now."""
         application = self.snapshot.applications[message.application_id]
         if application is not CHANNEL_TEST:
-            for check in self.snapshot.rechecks:
+            for check in self.snapshot.media_rechecks if message.carrier in MEDIA else self.snapshot.rechecks:
                 if objection := check(message, application):
                     return objection
         return None
 
     def route(self, message: Message) -> Route | Refusal:
         key = message.application_id, message.carrier, message.province, message.signature_id, message.message_class
-        if (route := self._routes.get(key)) is None:
+        return self._routes.get(key) or self._finer_route(message, key)
+
+    def _finer_route(self, message: Message, key: tuple[object, ...]) -> Route | Refusal:
+        """Only a group with a choosy channel keeps a route for each template and push service."""
+        finer = *key, message.template_id, message.carrier == "push" and message.address.partition(":")[0]
+        if (route := self._routes.get(finer)) is None:
             if len(self._routes) >= _MOST_ROUTES:
                 self._routes.clear()
-            route = self._routes[key] = _plan(self.snapshot, message)
+            group = self.snapshot.applications[message.application_id].groups.get(message.carrier)
+            is_choosy = group and any(_is_choosy(self.snapshot.channels[each.channel_id]) for each in group.members)
+            route = self._routes[finer if is_choosy else key] = _plan(self.snapshot, message)
         return route
 
     def pick(self, route: Route, tried: tuple[int, ...] | None = None) -> int | Refusal:
@@ -87,15 +94,25 @@ class Router:
         return Way(channel_id, channel_id in self.up, message.send_at + route.group.failover_minutes * MINUTE)
 
 
+def _is_choosy(channel: Channel) -> bool:
+    return channel.templates is not None or bool(channel.address_prefix)
+
+
 def unfitness(snapshot: Snapshot, message: Message, member: Member) -> Unfit | None:
     """The first reason for which this member of the message's group may not carry it."""
     channel = snapshot.channels[member.channel_id]
+    if channel.tenant_id not in (None, message.tenant_id):
+        return "tenant"
+    if not message.address.startswith(channel.address_prefix):
+        return "token"
     if member.province not in (None, message.province):
         return "province"
     if message.message_class not in channel.classes:
         return "class"
     if channel.needs_filing and channel.id not in snapshot.filings.get(message.signature_id or 0, ()):
         return "filing"
+    if channel.templates is not None and message.template_id not in channel.templates:
+        return "template"
     return None
 
 
@@ -103,15 +120,22 @@ def _no_member(group: Group, message: Message, reasons: Collection[Unfit | None]
     """Blames whatever stopped the member that came nearest."""
     if "filing" in reasons:
         return Refusal(Stat.NOT_FILED, f"the signature is not filed on any channel of group {group.name}")
+    if "template" in reasons:
+        return Refusal(Stat.NO_ROUTE, f"no channel of group {group.name} has an approved mapping of its template")
     if "class" in reasons:
         return Refusal(Stat.NO_ROUTE, f"no channel of group {group.name} may carry {message.message_class} messages")
-    return Refusal(Stat.NO_ROUTE, f"group {group.name} has no channel for {message.province or 'the whole country'}")
+    if "province" in reasons:
+        wanted = message.province or "the whole country"
+    else:
+        wanted = "this push service" if "token" in reasons else "this tenant"
+    return Refusal(Stat.NO_ROUTE, f"group {group.name} has no channel for {wanted}")
 
 
 def _plan(snapshot: Snapshot, message: Message) -> Route | Refusal:
     group = snapshot.applications[message.application_id].groups.get(message.carrier)
     if group is None:
-        return Refusal(Stat.NO_ROUTE, f"the application has no channel group for {message.carrier} numbers")
+        what = "messages" if message.carrier in MEDIA else "numbers"
+        return Refusal(Stat.NO_ROUTE, f"the application has no channel group for {message.carrier} {what}")
     reasons = [unfitness(snapshot, message, member) for member in group.members]
     members = [member for member, reason in zip(group.members, reasons, strict=True) if reason is None]
     if not members:

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Mapping
 from ipaddress import IPv4Network, IPv6Network
-from typing import ClassVar, Literal, Self, TypeVar, cast
+from typing import Any, ClassVar, Literal, Self, TypeVar, cast
 
 from msgspec import Struct, field
 
 from smsengine.sending.message import Carrier as Carrier
-from smsengine.sending.message import ChargeOn, Deferral, Message, MessageClass, Refusal
+from smsengine.sending.message import ChargeOn, Deferral, Message, MessageClass, Network, Refusal
 from smsengine.storage.connection import Db
 from smsengine.storage.secrets import Vault
 
@@ -23,11 +23,31 @@ class Tenant(Struct, frozen=True, kw_only=True):
     daily_limit: int | None = None  # recipients
 
 
+class VendorTemplate(Struct, frozen=True):
+    """One of our templates as a cloud SMS vendor has approved it."""
+
+    content: str  # ours
+    code: str
+    sign_name: str
+    variables: tuple[tuple[str, str], ...]  # the vendor's name and ours, in the vendor's order
+
+
 class Channel(Struct, frozen=True, kw_only=True):
     id: int
     name: str
     active: bool = True
     deleted: bool = False
+    tenant_id: int | None = None  # the only tenant that it serves
+
+    kind: str = "cmpp"  # the others are in channels/kinds, and the next six follow from it
+    options: Any = None
+    secrets: Any = None
+    ends_as: Literal["receipt", "accepted", "delivered"] = "receipt"  # what a message is once the vendor has taken it
+    knows_repeats: bool = False  # the vendor drops a repeat, or can be asked whether it has the message
+    address_prefix: str = ""  # of every address that it can reach
+    templates: Mapping[int, VendorTemplate] | None = None  # by our template's id; None if it carries any text
+    callback_key: str = ""
+    retry_seconds: tuple[float, ...] = (30, 60, 120, 300)
 
     host: str
     port: int = 7890
@@ -35,6 +55,9 @@ class Channel(Struct, frozen=True, kw_only=True):
     account: str
     password: str
     pad_account: bool = True  # whether an account under six characters is padded inside the login's hash
+    tls: bool = False
+    tls_verify: bool = True
+    tls_ca: str = ""  # PEM; empty for the system's authorities
     connections: int = 1
     window: int = 16
     heartbeat_seconds: float = 30
@@ -127,7 +150,7 @@ class Application(Struct, frozen=True, kw_only=True):
     validity_seconds: int | None = None  # None goes by the message's class
     rate: int | None = None  # parts a second
     daily_limit: int = 100_000  # recipients
-    groups: Mapping[Carrier, Group] = field(default_factory=dict)
+    groups: Mapping[Network, Group] = field(default_factory=dict)
 
     cmpp_enabled: bool = True
     account: str
@@ -174,6 +197,7 @@ class Piece:
     PARTS: ClassVar[tuple[str, ...]] = ()  # it is loaded again when one of these is stamped: see watch_configuration
     checks: tuple[Check, ...] = ()
     rechecks: tuple[Recheck, ...] = ()
+    media_rechecks: tuple[Recheck, ...] = ()  # the two above see only SMS, and these only the other media
 
     @classmethod
     async def load(cls, db: Db, vault: Vault, old: Self | None, changed: Mapping[str, list[int]]) -> Self:
@@ -193,6 +217,8 @@ class Snapshot(Struct, frozen=True, kw_only=True):
     checks: tuple[Check, ...]  # on admission, in order
     rechecks: tuple[Recheck, ...]  # before an attempt, if the configuration has changed since
     risk_checks: tuple[Check, ...] = ()  # those of them that hold for any sender: words and blocklists
+    media_checks: tuple[Check, ...] = ()  # in place of `checks` and `rechecks`, for what is not an SMS
+    media_rechecks: tuple[Recheck, ...] = ()
     normal_paused: bool = False
     credentials: Mapping[str, Credential]  # by key
     find_template: Callable[[int, str], str | None]  # the content of an application's approved template, by name

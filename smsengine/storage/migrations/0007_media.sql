@@ -1,3 +1,67 @@
 -- Kinds of channel -----------------------------------------------------------------------------------------------
 
-SELECT;
+-- What a message is routed by: its number's carrier, or its medium if it is not an SMS.
+CREATE DOMAIN network AS text
+    CHECK (VALUE IN ('mobile', 'unicom', 'telecom', 'email', 'push', 'inapp', 'webhook', 'wecom'));
+
+ALTER TABLE application_groups DROP CONSTRAINT application_groups_group_id_carrier_fkey, ALTER carrier TYPE network;
+ALTER TABLE channel_groups ALTER carrier TYPE network;
+ALTER TABLE application_groups ADD FOREIGN KEY (group_id, carrier) REFERENCES channel_groups (id, carrier);
+
+-- For a kind other than cmpp, host, account, password and src_id are empty.
+ALTER TABLE channels
+    ADD kind text NOT NULL,
+    ADD options jsonb NOT NULL,         -- the kind's own, where they differ from its defaults
+    ADD secrets sealed NOT NULL,        -- likewise, as one JSON object
+    ADD callback_key sealed NOT NULL,   -- in the addresses that its vendor posts to
+    ADD retry_seconds float8[] NOT NULL,
+    -- The only tenant that it serves. By name and deferred, since a setup file makes channels before tenants.
+    ADD tenant text REFERENCES tenants (name) ON UPDATE CASCADE DEFERRABLE INITIALLY DEFERRED,
+    ADD tls boolean NOT NULL,
+    ADD tls_verify boolean NOT NULL,
+    ADD tls_ca text NOT NULL,           -- PEM; empty for the system's authorities
+    DROP CONSTRAINT channels_carrier_check,
+    ADD CHECK (carrier IN ('mobile', 'unicom', 'telecom', 'all', 'email', 'push', 'inapp', 'webhook', 'wecom')),
+    DROP CONSTRAINT channels_src_id_check,
+    ADD CHECK ((src_id <> '') = (kind = 'cmpp'));
+
+-- A cloud SMS vendor sends only its own templates. This says which of them stands for one of ours.
+CREATE TABLE vendor_templates (
+    id integer GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    channel_id integer NOT NULL REFERENCES channels,
+    template_id integer NOT NULL REFERENCES templates,
+    content text NOT NULL,              -- ours when it was mapped; once that is edited the mapping is not used
+    code text NOT NULL,
+    sign_name text NOT NULL,
+    variables text[] NOT NULL,          -- "theirs=ours", in the vendor's order
+    status text NOT NULL CHECK (status IN ('pending', 'approved', 'rejected')),  -- as the vendor last said
+    reason text NOT NULL,
+    changed_at timestamptz NOT NULL DEFAULT now(),
+    UNIQUE (channel_id, template_id)
+);
+SELECT watch_configuration('vendor_templates', 'channels');
+
+-- Editing a mapped template reloads the channels, which then leave that mapping out.
+CREATE FUNCTION touch_vendor_templates() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    UPDATE vendor_templates SET changed_at = now() WHERE template_id = NEW.id;
+    RETURN NULL;
+END $$;
+CREATE TRIGGER touch_vendor_templates AFTER UPDATE OF content ON templates
+    FOR EACH ROW WHEN (OLD.content <> NEW.content) EXECUTE FUNCTION touch_vendor_templates();
+
+-- The in-app inbox. A row is written in the commit that ends its message as delivered.
+CREATE TABLE inapp_messages (
+    message_id bigint PRIMARY KEY,
+    parent_id bigint,                   -- its notification
+    tenant_id integer NOT NULL,
+    application_id integer NOT NULL,
+    recipient text NOT NULL,            -- the message's address: the tenant's own name for the person
+    title text NOT NULL,
+    body text NOT NULL,
+    data jsonb NOT NULL,
+    at bigint NOT NULL,
+    read_at bigint
+);
+CREATE INDEX inapp_messages_by_recipient ON inapp_messages (tenant_id, recipient, message_id);
+CREATE INDEX inapp_messages_unread ON inapp_messages (tenant_id, recipient, message_id) WHERE read_at IS NULL;

@@ -1,0 +1,40 @@
+"""Admission for the media other than SMS. What it returns goes to `Acceptance.accept`, like any message."""
+
+from smsengine.clock import SECOND
+from smsengine.sending import lifecycle
+from smsengine.sending.admission import LONGEST_VALIDITY, OTP_VALIDITY, suspension
+from smsengine.sending.engine import Engine
+from smsengine.sending.message import Medium, Message, MessageClass, Refusal, State
+from smsengine.sending.snapshot import Application
+
+
+def compose(
+    engine: Engine, application: Application, medium: Medium, address: str, content: str, now: int, *,
+    amount: int = 0, source: str = "notification", parent_id: int | None = None, send_at: int | None = None,
+    expires_at: int | None = None, priority: bool | None = None, message_class: MessageClass | None = None,
+) -> Message:  # fmt: skip
+    """`address` and `content` are what `payloads` made of them. What is left out is the application's."""
+    send_at, message_class = max(send_at or now, now), message_class or application.message_class
+    usual = (application.validity_seconds or 0) * SECOND or (OTP_VALIDITY if message_class == "otp" else None)
+    expires_at = min(expires_at or send_at + (usual or LONGEST_VALIDITY), send_at + LONGEST_VALIDITY)
+    return Message(
+        id=engine.journal.ids.take(now), msg_id=None, amount=amount, send_at=send_at, expires_at=expires_at,
+        tenant_id=application.tenant.id, application_id=application.id, signature_id=None, template_id=None,
+        connection=None, sequence=None, units=1, fmt=0, priority=application.priority if priority is None else priority,
+        source=source, message_class=message_class, charge_on=application.charge_on, address=address, content=content,
+        service_id="", src_id="", extension="", carrier=medium, province=None, receipts=0, part_ids=None,
+        parent_id=parent_id,
+    )  # fmt: skip
+
+
+def admit(engine: Engine, application: Application, message: Message, now: int) -> tuple[Message, State]:
+    """The message with the state that it will start in if the money is there."""
+    router = engine.router
+    refusal = suspension(application)
+    for check in router.snapshot.media_checks:
+        refusal = refusal or check(message, application)
+    route = refusal or router.route(message)
+    target = route if isinstance(route, Refusal) else router.pick(route)
+    if isinstance(target, Refusal):
+        return message, lifecycle.refused(target)
+    return message, lifecycle.admitted(message, target, now)

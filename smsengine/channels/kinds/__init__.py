@@ -1,0 +1,63 @@
+"""The kinds of channel beside CMPP. A new one is a module with a `Vendor`, and a line of `KINDS`."""
+
+import re
+from typing import Any, TypeVar
+
+import msgspec
+
+from smsengine.access.inputs import UNSTORABLE, Invalid, require
+from smsengine.channels.kinds.inapp import Inbox
+from smsengine.channels.vendor import Settings, Vendor
+from smsengine.sending.snapshot import VendorTemplate
+from smsengine.storage.connection import Row
+from smsengine.storage.secrets import Vault
+
+Kind = type[Vendor[Any, Any]]
+T = TypeVar("T", bound=Settings)
+
+KINDS: dict[str, Kind] = {
+    "inapp": Inbox,
+}
+NAMES = ", ".join(("cmpp", *KINDS))
+
+
+def validated(kind: Kind, options: dict[str, Any], secrets: dict[str, str]) -> tuple[dict[str, Any], dict[str, str]]:
+    """Both as they are stored, without what is at its default."""
+    typed = _typed(options, kind.Options, "options"), _typed(secrets, kind.Secrets, "secrets")
+    kind.check(*typed)
+    return msgspec.to_builtins(typed[0]), msgspec.to_builtins(typed[1])
+
+
+def _typed(values: dict[str, Any], shape: type[T], key: str) -> T:
+    for name, value in values.items():
+        is_storable = not (isinstance(value, str) and UNSTORABLE.search(value))
+        require(is_storable, f"{key}.{name}", "contains NUL or half of a character")
+    try:
+        return msgspec.convert(values, shape)
+    except msgspec.ValidationError as error:
+        cause, _, where = str(error).partition(" - at `$")
+        if found := re.search("(missing required|unknown) field `(.*)`", cause):
+            cause = "is not a setting of this kind of channel" if found[1] == "unknown" else "is required"
+            where = f".{found[2][:80]}"
+        raise Invalid(key + where.rstrip("`"), cause) from None
+
+
+def traits(row: Row, vault: Vault) -> dict[str, Any]:
+    """The fields of the snapshot's `Channel` that follow from its kind."""
+    kind = KINDS.get(row["kind"], Vendor)
+    options = msgspec.convert(row["options"], kind.Options)
+    found = {
+        "options": options,
+        "secrets": msgspec.json.decode(vault.open(row["secrets"]), type=kind.Secrets),
+        "knows_repeats": kind.knows_repeats,
+        "address_prefix": kind.address_prefix,
+        "templates": {each[0]: _template(*each[1:]) for each in row["templates"]} if kind.maps_templates else None,
+    }
+    if row["kind"] == "cmpp":
+        return found | {"ends_as": "receipt"}
+    found |= {"ends_as": kind.ends_as, "host": row["kind"], "account": kind.account(options), "one_receipt": True}
+    return found if kind.ends_as == "receipt" else found | {"receipt_hours": 0, "breaker_silence_seconds": 0}
+
+
+def _template(content: str, code: str, sign_name: str, variables: list[str]) -> VendorTemplate:
+    return VendorTemplate(content, code, sign_name, tuple(each.partition("=")[::2] for each in variables))
