@@ -110,10 +110,14 @@ async def reload_content(db: Db, old: Content, application_ids: Sequence[int]) -
     return content
 
 
+def signature_of(text: str) -> str:
+    return text[: text.find("】") + 1]
+
+
 def content_check(content: Content) -> Check:
     def check_content(message: Message, application: Application) -> Refusal | None:
         text = message.content
-        name = text[: text.find("】") + 1]
+        name = text[: text.find("】") + 1]  # `signature_of`, without the cost of a call
         try:
             signature = content[application.id][name]
         except KeyError:

@@ -1,1 +1,1 @@
-"""Sensitive words and blocklists."""
+"""Sensitive words, blocklists and risk rules."""

@@ -61,14 +61,14 @@ def _in_shard_order(listed: Iterable[int]) -> list[int]:
     return [each for shard in shards for each in sorted(set(shard))]
 
 
-async def reload(db: Db, query: Query, old: NumberList, changed: Sequence[int]) -> NumberList:
+async def reload(db: Db, query: Query, old: NumberList, changed: Sequence[int], **values: object) -> NumberList:
     """The list with those shards read again, in a transaction. `query(shards)` gives each one's sorted entries."""
     if not changed:
         return old
     await db.execute(Q.prefer_indexes)
     shards = list(old)
     for some in slices(changed, 16):
-        for shard, packed in await db.fetch(query, shards=some):
+        for shard, packed in await db.fetch(query, shards=some, **values):
             entries = array("q", (packed or b"") + _END.to_bytes(8))
             if sys.byteorder == "little":
                 entries.byteswap()

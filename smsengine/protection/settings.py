@@ -1,0 +1,115 @@
+"""How far recipients are protected. An application follows its tenant, a tenant the platform, and that the defaults."""
+
+import unicodedata
+from collections.abc import Mapping
+from typing import Annotated, Final
+
+from msgspec import Meta, Struct, field
+from msgspec.structs import asdict, replace
+
+from smsengine.access import audit
+from smsengine.access.audit import Actor, Change
+from smsengine.access.inputs import checked, require
+from smsengine.access.records import Table, lock_configuration
+from smsengine.protection.hours import time_of_day
+from smsengine.protection.scopes import PLATFORM, Scope, find_scope
+from smsengine.routing import numberlists
+from smsengine.storage.connection import Connection, Db, Row
+from smsengine.storage.queries import load_queries
+
+Q = load_queries(__file__)
+HIGHEST_CAP: Final = 4000
+Most = Annotated[int, Meta(ge=0, le=HIGHEST_CAP)]  # 0 for no cap
+
+
+class SettingsInput(Struct, kw_only=True):
+    """None leaves a value to the level above. Test numbers add up over the levels."""
+
+    otp_per_minute: Most | None = None
+    otp_per_day: Most | None = None
+    marketing_per_day: Most | None = None
+    marketing_from: str | None = None
+    marketing_until: str | None = None
+    opt_out_line: bool | None = None
+    opt_out_words: Annotated[list[str], Meta(max_length=50)] | None = None
+    test_numbers: Annotated[list[str], Meta(max_length=1000)] = field(default_factory=list)
+
+
+class InForce(Struct, frozen=True, kw_only=True):
+    otp_per_minute: int = 5
+    otp_per_day: int = 20
+    marketing_per_day: int = 20
+    marketing_from: str = "08:00"
+    marketing_until: str = "21:00"
+    opt_out_line: bool = True
+    opt_out_words: tuple[str, ...] = ("R", "TD", "T", "N", "退订")
+    test_numbers: frozenset[str] = frozenset()
+
+
+SETTINGS = Table("protection_settings", "protection", SettingsInput, Q.read_settings, hidden=["test_numbers"])
+Levels = Mapping[Scope, SettingsInput]
+
+
+def bare_reply(text: str) -> str:
+    """In half width and capitals, without the spaces, punctuation and symbols around it."""
+    text = unicodedata.normalize("NFKC", text)
+    return text.strip("".join(each for each in set(text) if not each.isalnum())).upper()
+
+
+async def read_levels(db: Db) -> Levels:
+    return {Scope(r["tenant_id"], r["application_id"]): SETTINGS.decode(r, None) for r in await SETTINGS.rows(db)}
+
+
+def resolve(levels: Levels, scope: Scope) -> InForce:
+    result = InForce()
+    for level in filter(None, map(levels.get, scope.chain())):
+        given = {key: value for key, value in asdict(level).items() if value is not None}
+        given["test_numbers"] = result.test_numbers.union(level.test_numbers)
+        if level.opt_out_words is not None:
+            given["opt_out_words"] = tuple(level.opt_out_words)
+        result = replace(result, **given)
+    return result
+
+
+async def in_force(db: Db, application_id: int) -> InForce:
+    scope, _ = await find_scope(db, None, application_id)
+    return resolve(await read_levels(db), scope)
+
+
+def tidied(entry: SettingsInput) -> SettingsInput:
+    """Checked, and as it is stored."""
+    entry = checked(entry, SettingsInput)
+    start, end = entry.marketing_from, entry.marketing_until
+    require(start is not None or end is None, "marketing_from", "give both times, or neither")
+    require(end is not None or start is None, "marketing_until", "give both times, or neither")
+    if start is not None and end is not None:
+        start, end = time_of_day(start, "marketing_from"), time_of_day(end, "marketing_until")
+        require(start != end, "marketing_until", "is the same as the start; write 00:00 and 24:00 for the whole day")
+        entry.marketing_from, entry.marketing_until = start, end
+    if entry.opt_out_words is not None:
+        entry.opt_out_words = list(dict.fromkeys(map(bare_reply, entry.opt_out_words)))
+        are_short = all(0 < len(word) <= 20 for word in entry.opt_out_words)
+        require(are_short, "opt_out_words", "expected words of 1 to 20 letters or digits")
+    entry.test_numbers = sorted({str(numberlists.number(each, "test_numbers")) for each in entry.test_numbers})
+    return entry
+
+
+async def row_of(db: Db, scope: Scope) -> Row:
+    row_id = await db.fetchval(Q.find_settings, **scope._asdict())
+    return row_id and await SETTINGS.row(db, row_id)
+
+
+async def save_settings(
+    db: Connection, actor: Actor, entry: SettingsInput, tenant_id: int | None = None, application_id: int | None = None
+) -> int:
+    entry = tidied(entry)
+    await lock_configuration(db)
+    scope, label = await find_scope(db, tenant_id, application_id)
+    require(scope == PLATFORM or entry.opt_out_words is None, "opt_out_words", "can be set for the platform only")
+    return (await SETTINGS.save(db, actor, None, entry, await row_of(db, scope), label, **scope._asdict())).id
+
+
+async def remove_settings(db: Connection, actor: Actor, settings_id: int) -> None:
+    row = await SETTINGS.for_change(db, settings_id)
+    await db.execute(Q.remove_settings, id=settings_id)
+    await audit.record(db, actor, Change("removed", SETTINGS.kind, settings_id, row["label"], {}))

@@ -1,0 +1,57 @@
+"""The line with which a marketing text must end."""
+
+import re
+import unicodedata
+from collections.abc import Collection
+
+from smsengine.access.inputs import Invalid
+from smsengine.errors import say
+from smsengine.protection.settings import InForce, bare_reply, in_force
+from smsengine.sending.message import MessageClass
+from smsengine.storage.connection import Db
+from smsengine.tenants.applications import APPLICATIONS
+
+_STOP = "(?:退订|拒收|退定|取消订阅|取消|屏蔽)"
+_REPLY = "(?:回复|回|发送|发)"
+_LINE = (
+    "{stop}(?:短信|信息)?(?:请|可)?(?:直接)?{reply}(?:字母)?(?:{words})(?:即可)?"  # 拒收请回复R
+    "|{reply}(?:字母)?(?:{words})(?:即可|可)?{stop}(?:短信|信息)?"  # 回TD退订
+    "|(?<![A-Z])(?:{letters}){stop}|{stop}(?:{letters})"  # TD退订
+    "|{reply}(?:{spoken})(?:即可)?"  # 回复退订
+    "|REPLY(?:{words})TO(?:OPTOUT|UNSUBSCRIBE|STOP)"
+)
+
+
+def has_opt_out_line(content: str, words: Collection[str] = InForce().opt_out_words) -> bool:
+    """Whether it ends by offering a reply that really is one of the `words`."""
+    ending = _letters(bare_reply(content[-80:].replace("}", "}0")))  # a variable at the end is no punctuation
+    words = [_letters(word) for word in words]
+    line = _LINE.format(
+        stop=_STOP,
+        reply=_REPLY,
+        words=_any_of(words),
+        letters=_any_of([word for word in words if word.isascii()]),
+        spoken=_any_of([word for word in words if not word.isascii()]),
+    )
+    return re.search(f"(?:{line})$", ending) is not None
+
+
+def _letters(text: str) -> str:
+    """Without spaces and quotation marks. Other punctuation stays apart from Latin letters, so a link ends no word."""
+    text = "".join(each if each.isalnum() else " " for each in unicodedata.normalize("NFKC", text))
+    return re.sub("(?<=[A-Z]) +(?=[A-Z]{1,2}[^ -~])", "0", text).replace(" ", "")
+
+
+def _any_of(words: list[str]) -> str:
+    return "|".join(map(re.escape, words)) or "(?!)"
+
+
+async def require_opt_out_line(db: Db, application_id: int, message_class: MessageClass | None, content: str) -> None:
+    """A `message_class` of None stands for the application's."""
+    if (message_class or (await APPLICATIONS.row(db, application_id))["message_class"]) != "marketing":
+        return
+    settings = await in_force(db, application_id)
+    words = settings.opt_out_words
+    if settings.opt_out_line and words and not has_opt_out_line(content, words):
+        example = f"拒收请回复{words[0]}"
+        raise Invalid("content", say("marketing must end with an opt-out line, such as {example}", example=example))
