@@ -33,7 +33,7 @@ class _Pool(Database):
 
 @contextlib.contextmanager
 def portals(app: QuartTrio, config: Config, database: Database, vault: Vault, node: "Node") -> Iterator[None]:
-    platform = Platform(config, _Pool(database.url, POOL_SIZE), vault, node)
+    platform = Platform(config, _Pool(database.url, POOL_SIZE, database.name), vault, node)
     loading = trio.Lock()
     loaded: dict[str, Portal] = {}
 

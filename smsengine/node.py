@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import AsyncIterator, Awaitable, Callable
+from functools import partial
 from time import monotonic
 from typing import TypeVar
 
@@ -21,18 +22,21 @@ from smsengine.intake.api.server import ApiServer
 from smsengine.intake.server import CmppServer
 from smsengine.metrics import Metrics
 from smsengine.monitor.feature import Monitor
+from smsengine.nodes.membership import Membership, join
 from smsengine.notifications.feature import Notifications
 from smsengine.protection.feature import Protection
 from smsengine.reports.feature import Reports
 from smsengine.retention.feature import Retention
 from smsengine.reviews.feature import Reviews
 from smsengine.sending.batch import Batch
+from smsengine.sending.cluster import Identity
 from smsengine.sending.engine import Engine
 from smsengine.sending.feature import Feature
-from smsengine.sending.journal import NODE, Keeper
+from smsengine.sending.journal import Keeper
 from smsengine.sending.snapshot import Snapshot
 from smsengine.snapshots import Snapshots
 from smsengine.statistics.projector import Projector
+from smsengine.storage.counters import SharedCounters
 from smsengine.storage.database import Database, open_database
 from smsengine.storage.secrets import Vault, open_vault
 from smsengine.storage.system_log import SystemLog
@@ -58,9 +62,12 @@ F = TypeVar("F", bound=Feature)
 
 
 class Node(Keeper):
-    def __init__(self, config: Config, database: Database, vault: Vault, snapshot: Snapshot) -> None:
-        msg_ids = MsgIds(NODE)
-        self.engine = engine = Engine(database, SystemLog(database), snapshot)
+    def __init__(
+        self, config: Config, database: Database, vault: Vault, snapshot: Snapshot, identity: Identity
+    ) -> None:
+        msg_ids, counters = MsgIds(identity.number), SharedCounters(config.redis)
+        self.engine = engine = Engine(database, SystemLog(database), snapshot, identity, counters)
+        self._epoch = 0
         self.channels = Channels(engine)
         self.features = [kind(engine, config, vault) for kind in FEATURES]
         self.deliveries = Deliveries(engine, config.delivery)
@@ -94,12 +101,13 @@ class Node(Keeper):
             feature.configure()
 
     def committed(self, batch: Batch) -> None:
-        if batch.uplink_parts:
+        if batch.uplink_parts or self._epoch != self.engine.cluster.epoch:  # a dead node may have left some
+            self._epoch = self.engine.cluster.epoch
             self.uplinks.wake()
 
     async def drain(self) -> None:
         """Take no more work, and finish what is in flight, so that nothing is left in doubt."""
-        self.server.is_closing = self.api.is_closing = True
+        self.server.is_closing = self.api.is_closing = self.engine.cluster.is_draining = True
         with trio.move_on_after(DRAIN_SECONDS):
             await self.channels.drain()
         with trio.move_on_after(DRAIN_SECONDS / 4):
@@ -119,8 +127,13 @@ async def open_node(config: Config) -> AsyncIterator[Node]:
         async with open_database(config, serving=True) as database, trio.open_nursery() as storing:
             vault = await open_vault(config, database)
             snapshots = Snapshots(database, vault)
-            node = Node(config, database, vault, await snapshots.load())
+            node = Node(config, database, vault, await snapshots.load(), await join(database, config))
+            jobs = Projector(database).run, node.api.calls.sweep, *(feature.lead for feature in node.features)
+            membership = Membership(node.engine, [partial(_keep_running, job) for job in jobs])
             storing.start_soon(node.engine.log.run)
+            if node.engine.cluster.is_shared:
+                await storing.start(node.engine.counters.run)
+                storing.start_soon(_keep_running, partial(node.engine.cluster.run, node.engine.journal.wake))
             await storing.start(node.engine.journal.run)  # its failure alone ends the node
             async with trio.open_nursery() as working:
                 await working.start(node.server.run)
@@ -129,10 +142,9 @@ async def open_node(config: Config) -> AsyncIterator[Node]:
                 working.start_soon(_keep_running, node.channels.run)
                 working.start_soon(_keep_running, node.deliveries.run)
                 working.start_soon(_keep_running, node.uplinks.run)
-                working.start_soon(_keep_running, Projector(database).run)
+                working.start_soon(_keep_running, membership.run)
                 for feature in node.features:
                     working.start_soon(_keep_running, feature.run)
-                    working.start_soon(_keep_running, feature.lead)
                 working.start_soon(_keep_running, lambda: snapshots.follow(node.configure))
                 app = web.make_app(config.web, node.is_ready, node.metrics)
                 closing.enter_context(portals(app, config, database, vault, node))
@@ -143,6 +155,8 @@ async def open_node(config: Config) -> AsyncIterator[Node]:
             with trio.move_on_after(DRAIN_SECONDS / 4):
                 await node.engine.journal.flush()  # what the closing of the links has to say
             storing.cancel_scope.cancel()
+            with trio.CancelScope(shield=True):
+                await membership.leave()
 
 
 async def _keep_running(job: Callable[[], Awaitable[object]]) -> None:

@@ -13,12 +13,12 @@ from smsengine.channels.cmpp_link import keep_connected
 from smsengine.channels.cmpp_reports import Reports
 from smsengine.channels.outlet import VendorChannel
 from smsengine.channels.vendor import Surroundings
-from smsengine.config import Config, WebhooksConfig
+from smsengine.config import Config
 from smsengine.sending.batch import Batch
 from smsengine.sending.engine import Engine
-from smsengine.sending.journal import NODE, Keeper
+from smsengine.sending.journal import Keeper
 from smsengine.sending.snapshot import Channel
-from smsengine.storage.database import AWAY, Connection
+from smsengine.storage.database import AWAY
 from smsengine.storage.queries import load_queries
 
 Q = load_queries(__file__)
@@ -37,19 +37,20 @@ def _dialling(channel: Channel) -> object:
 
 
 class Channels(Keeper):
-    def __init__(self, engine: Engine, config: Config | None = None) -> None:
+    def __init__(self, engine: Engine, config: Config) -> None:
         self.running: dict[int, Running] = {}
         self.engine = engine
         self.surroundings = Surroundings(
             engine.database,
             lambda: engine.router.snapshot,
-            (config.webhooks if config else WebhooksConfig()).allow_networks,
+            config.webhooks.allow_networks,
             partial(responses.store, engine.journal),
         )
         self._reports = Reports(engine)
         self._lives: dict[int, trio.CancelScope] = {}
         self._awaiting_reports: dict[int, VendorChannel] = {}
         engine.journal.keepers.append(self)
+        engine.ownership.on_loss = self._stop
 
     async def run(self) -> None:
         async with trio.open_nursery() as nursery:
@@ -57,7 +58,6 @@ class Channels(Keeper):
             for known in self.running.values():  # after a failure, which ended their links
                 self._start(nursery, known)
             while True:
-                self.stop_lost()
                 for channel_id in self.engine.ownership.owned:
                     if (channel := self.running.get(channel_id)) is None:
                         self._start(nursery, channel := self._make(self.engine.router.snapshot.channels[channel_id]))
@@ -84,22 +84,14 @@ class Channels(Keeper):
 
         nursery.start_soon(live)
 
-    def stop_lost(self) -> None:
-        """End the channels that this node no longer owns. They write and report nothing more."""
-        engine = self.engine
-        for channel_id in self.running.keys() - engine.ownership.owned:
-            self.running.pop(channel_id).stop()
+    def _stop(self, channel_id: int) -> None:
+        """This node no longer owns the channel, which writes and reports nothing more."""
+        if channel := self.running.pop(channel_id, None):
+            channel.stop()
             self._lives.pop(channel_id).cancel()
             self._awaiting_reports.pop(channel_id, None)
-            engine.outlets.by_id.pop(channel_id, None)
-            engine.outlets.survey(clock.now())
-
-    async def recover(self, db: Connection) -> None:
-        self.stop_lost()
-
-    async def read(self, db: Connection, now: int, poll: bool) -> None:
-        if poll:
-            self.stop_lost()
+            del self.engine.outlets.by_id[channel_id]
+            self.engine.outlets.survey(clock.now())
 
     def committed(self, batch: Batch) -> None:
         if self._awaiting_reports and batch.done_strays:  # a vendor's report may have come in on any node
@@ -154,5 +146,5 @@ class Channels(Keeper):
                 if state != published.get(channel_id) and channel_id in self.running:
                     since_at = hindrance and clock.now() - int((monotonic() - since) * clock.SECOND)
                     with contextlib.suppress(*AWAY):
-                        await engine.database.execute(Q.save_state, channel_id, NODE, since_at, *state)
+                        await engine.database.execute(Q.save_state, channel_id, engine.journal.node, since_at, *state)
                         published[channel_id] = state

@@ -1,13 +1,35 @@
 -- name: page(application_id, transport, cursor, size)
-SELECT * FROM deliveries
+SELECT *, true AS is_ours FROM deliveries
 WHERE application_id = :application_id AND transport = :transport AND id > :cursor AND due_at IS NULL
 ORDER BY id LIMIT :size;
+
+-- name: lease_page(application_id, transport, cursor, size, node)
+-- Among several nodes: the page of rows that no other node can deliver, and whether each is now ours.
+WITH others AS (
+    SELECT ARRAY(
+        SELECT number FROM live_nodes n WHERE number <> :node AND (:transport::text <> 'cmpp' OR EXISTS (
+            SELECT FROM customer_connections c WHERE c.application_id = :application_id AND c.node = n.number))
+    ) AS nodes
+), page AS MATERIALIZED (
+    SELECT * FROM deliveries
+    WHERE application_id = :application_id AND transport = :transport AND id > :cursor AND due_at IS NULL
+        AND node <> ALL ((TABLE others)::smallint[])
+    ORDER BY id LIMIT :size
+), leased AS (
+    UPDATE deliveries SET node = :node WHERE application_id = :application_id AND transport = :transport AND id = ANY (ARRAY(
+        SELECT id FROM deliveries
+        WHERE application_id = :application_id AND transport = :transport AND due_at IS NULL
+            AND id = ANY (ARRAY(SELECT id FROM page WHERE node <> :node)) AND node <> ALL ((TABLE others)::smallint[])
+        FOR UPDATE SKIP LOCKED
+    )) RETURNING id
+) SELECT *, node = :node OR id IN (TABLE leased) AS is_ours FROM page ORDER BY id;
 
 -- name: release_due(now, size)
 -- Ends the wait of those whose time has come, and says from where each line's rows must be read again.
 WITH released AS (
     UPDATE deliveries d SET due_at = NULL
-    FROM (SELECT application_id, transport, id FROM deliveries WHERE due_at <= :now ORDER BY due_at LIMIT :size) due
+    FROM (SELECT application_id, transport, id FROM deliveries WHERE due_at <= :now ORDER BY due_at LIMIT :size
+          FOR UPDATE SKIP LOCKED) due
     WHERE (d.application_id, d.transport, d.id) = (due.application_id, due.transport, due.id)
     RETURNING d.application_id, d.transport, d.id
 ) SELECT (application_id, transport), min(id), count(*) FROM released GROUP BY application_id, transport;

@@ -1,6 +1,7 @@
 """The `deliveries` table as a queue for each application and transport. Only a reachable one's head is in memory."""
 
 from collections import defaultdict, deque
+from collections.abc import Iterator
 
 import trio
 
@@ -8,11 +9,12 @@ from smsengine import clock
 from smsengine.config import DeliveryConfig
 from smsengine.delivery.courier import Courier, Fate, Try
 from smsengine.sending.batch import Batch, Delivery, Event, News
+from smsengine.sending.cluster import Key, node_of
 from smsengine.sending.engine import Engine
 from smsengine.sending.ids import first_id
 from smsengine.sending.journal import Keeper
 from smsengine.sending.snapshot import Transport
-from smsengine.storage.database import Connection
+from smsengine.storage.database import Connection, Row
 from smsengine.storage.queries import load_queries
 
 Q = load_queries(__file__)
@@ -56,6 +58,13 @@ class Owed:
 
     def rewind(self, to: int = 0) -> None:
         self.cursor, self.has_more = min(self.cursor, to), True
+
+    def start_over(self) -> None:
+        """Let go of all that waits in memory."""
+        for waiting in self.shared, *(courier.own for courier in self.couriers.values()):
+            self.held.difference_update(delivery.id for delivery in waiting)
+            waiting.clear()
+        self.rewind()
 
 
 class _Settled(News):
@@ -117,6 +126,13 @@ class Deliveries(Keeper):
         self._to_page: dict[Line, None] = {}  # in turn
         self._expire_at = 0
         self._unstored: list[Event] = []  # ended tries that the queue's own row refused, to be offered again
+        self._cluster = engine.cluster
+        self._epoch = 0
+        self._cluster.listeners["line"] = self._concerns_us
+
+    @property
+    def may_write(self) -> bool:
+        return not self.is_stopping and not self._cluster.is_cut_off
 
     def attach(self, line: Line, courier: Courier) -> None:
         self.lines[line].couriers[courier.number] = courier
@@ -130,14 +146,12 @@ class Deliveries(Keeper):
         if owed.couriers:
             self.resume(line)
         else:
-            owed.held.difference_update(delivery.id for delivery in owed.shared)
-            owed.shared.clear()
-            owed.rewind()
+            owed.start_over()
         self._journal.wake()
 
     def resume(self, line: Line) -> None:
         """Fill the line's windows."""
-        if not self.is_stopping:
+        if self.may_write:
             owed = self.lines[line]
             owed.write(clock.now())
             if owed.has_more:
@@ -184,32 +198,62 @@ class Deliveries(Keeper):
             owed.rewind()
             self._want_page(line)
 
+    def _concerns_us(self, key: Key, lowest: int) -> bool:
+        """A hint names a line and the node that its new rows are leased to, or 0 if they are anyone's."""
+        line, node, cluster = key[:2], key[2], self._cluster
+        if line in self.lines and self.lines[line].couriers:
+            return node == cluster.number or node not in cluster.live
+        if node == cluster.number:
+            cluster.tell("line", *line, 0, lowest=lowest)
+        return False
+
+    def _follow_hints(self) -> None:
+        if self._epoch != self._cluster.epoch:
+            self._journal.release()
+            self._epoch = self._cluster.epoch
+            for line, owed in self.lines.items():  # if we were taken for dead, what waits here has been leased away
+                owed.start_over()
+                self._want_page(line)
+        for key, lowest in self._cluster.heard("line").items():
+            self.lines[key[:2]].rewind(lowest - 1)
+            self._want_page(key[:2])
+
     async def read(self, db: Connection, now: int, poll: bool) -> None:
+        if self._cluster.is_shared:
+            self._follow_hints()
         if poll:
             released = await db.fetch(Q.release_due, now=now, size=2 * PAGE)
             for line, lowest, _ in released:
                 self.lines[line].rewind(lowest - 1)
                 self._want_page(line)
+                self._cluster.tell("line", *line, 0, lowest=lowest)
             if sum(row[2] for row in released) == 2 * PAGE:
                 self._journal.poll_soon()
             if now >= self._expire_at:
                 self._journal.events += self._unstored
                 self._unstored.clear()
-                await self._expire(db, now)
+                if self._cluster.is_leading:
+                    await self._expire(db, now)
         for line in list(self._to_page)[:8]:
             self._journal.release()  # or a receipt could be read back, and sent, ahead of its SUBMIT_RESP
             del self._to_page[line]
             owed = self.lines[line]
             cursor = owed.cursor
-            rows = await db.fetch(Q.page, application_id=line[0], transport=line[1], cursor=cursor, size=PAGE)
+            rows = await self._page(db, line, cursor)
             if owed.couriers and owed.cursor == cursor:  # else the customer left meanwhile
                 for row in rows:
-                    if row[0] not in owed.held:
-                        owed.hold(Delivery(*row))
+                    if row[-1] and row[0] not in owed.held:
+                        owed.hold(Delivery(*row[:-1]))
                 owed.cursor, owed.has_more = rows[-1][0] if rows else cursor, len(rows) == PAGE
             self.resume(line)
         if self._to_page:
             self._journal.wake()
+
+    async def _page(self, db: Connection, line: Line, cursor: int) -> list[Row]:
+        place = {"application_id": line[0], "transport": line[1], "cursor": cursor, "size": PAGE}
+        if self._cluster.is_shared:
+            return await db.fetch(Q.lease_page, node=self._cluster.number, **place)
+        return await db.fetch(Q.page, **place)
 
     async def _expire(self, db: Connection, now: int) -> None:
         before = first_id(now - int(self.config.keep_hours * clock.HOUR))
@@ -226,12 +270,17 @@ class Deliveries(Keeper):
         else:
             self._expire_at = now + _EXPIRY_EVERY
 
+    def fill(self, batch: Batch, start_work: bool) -> None:
+        if self._cluster.is_shared:  # a receipt goes to the node that took its SUBMIT
+            for delivery in batch.deliveries:
+                delivery.node = node_of(delivery.connection) if delivery.connection else self._cluster.number
+
     def released(self, batch: Batch) -> None:
         lines = self.lines
         for change in batch.done_deliveries + batch.delayed_deliveries:
             lines[change[:2]].held.discard(change[2])
         room: dict[Line, int] = {}
-        for delivery in batch.deliveries:
+        for delivery in self._ours(batch.deliveries) if self._cluster.is_shared else batch.deliveries:
             owed = lines[line := (delivery.application_id, delivery.transport)]
             if line not in room:
                 room[line] = MOST_WAITING - owed.waiting if owed.couriers and not owed.has_more else 0
@@ -243,3 +292,19 @@ class Deliveries(Keeper):
                 owed.rewind(delivery.id - 1)
         for line in room:
             self.resume(line)
+
+    def _ours(self, deliveries: list[Delivery]) -> Iterator[Delivery]:
+        """Tell the other nodes of theirs. Those of a node that is gone are anyone's, and must be leased first."""
+        cluster, firsts = self._cluster, {}
+        for delivery in reversed(deliveries):
+            firsts[delivery.application_id, delivery.transport, delivery.node] = delivery.id
+        for (application_id, transport, node), lowest in firsts.items():
+            line = application_id, transport
+            if node != cluster.number:
+                cluster.tell("line", *line, node, lowest=lowest)
+                if node not in cluster.live:
+                    self.lines[line].rewind(lowest - 1)
+                    self._want_page(line)
+            elif not self.lines[line].couriers:
+                cluster.tell("line", *line, 0, lowest=lowest)
+        return (delivery for delivery in deliveries if delivery.node == cluster.number)

@@ -65,7 +65,7 @@ class WebhookCourier(Courier):
             if fate != "confirmed":
                 await asyncio.sleep(_REST_SECONDS)
                 now = clock.now()
-            tries = [] if self._deliveries.is_stopping else self._take(waiting, now)
+            tries = self._take(waiting, now) if self._deliveries.may_write else []
 
     def _finished(self, task: asyncio.Task[None]) -> None:
         self.tasks.discard(task)

@@ -3,14 +3,11 @@
 from collections.abc import Awaitable, Callable
 from datetime import datetime
 
-import trio
-
 from smsengine import clock
 from smsengine.cmpp.packets import Cancel, CancelResp, Query, QueryResp, string
 from smsengine.cmpp.stamps import issued_at, signed
 from smsengine.intake.parts import Q
 from smsengine.sending.engine import Engine
-from smsengine.sending.events import Asked
 from smsengine.sending.ids import first_id
 from smsengine.storage.database import Db
 
@@ -50,10 +47,7 @@ async def cancel(engine: Engine, application_id: int, packet: Cancel) -> CancelR
         first=first_id(came_at - _SLACK),
         last=first_id(came_at + _SLACK),
     )
-    tell, told = trio.open_memory_channel[bool](len(rows))
-    for (message_id,) in rows:
-        engine.upkeep.ask(
-            Asked(engine.outbox, message_id, "cancel", "the customer cancelled it", None, tell.send_nowait)
-        )
-    done = [await told.receive() for _ in rows]
-    return CancelResp(packet.sequence, 0 if done and all(done) else 1)
+    is_done = rows and await engine.upkeep.cancel(
+        engine.database, [row[0] for row in rows], "the customer cancelled it"
+    )
+    return CancelResp(packet.sequence, 0 if is_done else 1)

@@ -68,6 +68,10 @@ class Joiner(Keeper):
             request.service_id, request.src_id, request.suffix, request.addresses, content,
         )  # fmt: skip
 
+    def knows(self, part: Part) -> bool:
+        """Whether its stored siblings are in memory. If not, they will be for the next batch."""
+        return True
+
     def add(self, batch: Batch, part: Part) -> int | None:
         """The Msg_Id to answer with, or None if the whole is over a daily limit. Raises `BadSubmitError`."""
         key = part.key

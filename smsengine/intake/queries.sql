@@ -13,3 +13,39 @@ SELECT coalesce(sum(submits), 0)::bigint, coalesce(sum(messages), 0)::bigint, co
        coalesce(sum(failed), 0)::bigint
 FROM daily_totals
 WHERE application_id = :application_id AND day = :day AND (:service_id::text IS NULL OR service_id = :service_id);
+
+-- name: take_login_turn(application_id)
+SELECT pg_advisory_xact_lock(6, :application_id);
+
+-- name: enter_connection(number, application_id, peer, version, most)
+INSERT INTO customer_connections SELECT :number, :number::integer & 63, :application_id, :peer, :version, now_millis()
+WHERE (SELECT count(*) FROM live_connections WHERE application_id = :application_id) < :most::integer
+RETURNING true;
+
+-- name: strike_connection(number)
+DELETE FROM customer_connections WHERE number = :number;
+
+-- name: surplus_connections()
+SELECT number FROM (
+    SELECT number, application_id, row_number() OVER (PARTITION BY application_id ORDER BY since, number) AS place
+    FROM live_connections
+) c JOIN applications a ON a.id = c.application_id WHERE place > max_connections;
+
+-- name: parts_like(application_ids, addresses)
+SELECT p.* FROM unnest(:application_ids::integer[], :addresses::text[]) w (application_id, address)
+JOIN customer_parts p ON p.application_id = w.application_id AND p.addresses[1] = w.address ORDER BY p.id;
+
+-- name: overdue_parts(before)
+SELECT application_id, addresses[1] FROM customer_parts WHERE id < :before ORDER BY id LIMIT 1000;
+
+-- name: part_loads()
+SELECT application_id, sum(cardinality(addresses)) FROM customer_parts GROUP BY 1;
+
+-- name: take_parts_turn(application_ids)
+SELECT pg_advisory_xact_lock(7, id) FROM (SELECT DISTINCT unnest(:application_ids::integer[]) ORDER BY 1) a (id);
+
+-- name: require_parts(application_ids, addresses, ids)
+SELECT stale('a long message') WHERE :ids::bigint[] <> ARRAY(
+    SELECT p.id FROM unnest(:application_ids::integer[], :addresses::text[]) w (application_id, address)
+    JOIN customer_parts p ON p.application_id = w.application_id AND p.addresses[1] = w.address ORDER BY p.id
+);

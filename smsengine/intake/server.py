@@ -1,5 +1,6 @@
 """The CMPP listener: who may connect, and for how long."""
 
+import contextlib
 import itertools
 import time
 from collections import Counter, defaultdict
@@ -16,11 +17,13 @@ from smsengine.cmpp.stamps import MsgIds
 from smsengine.config import CmppConfig, Networks
 from smsengine.delivery.cmpp import CmppCourier
 from smsengine.delivery.queue import Deliveries
-from smsengine.intake import enquiries
+from smsengine.intake import enquiries, register
 from smsengine.intake.parts import Joiner
 from smsengine.intake.session import Session
+from smsengine.intake.shared_parts import SharedJoiner
 from smsengine.intake.submits import SubmitReader
 from smsengine.sending.admission import suspension
+from smsengine.sending.cluster import Key
 from smsengine.sending.engine import Engine
 from smsengine.sending.snapshot import Application
 from smsengine.storage.database import AWAY
@@ -43,7 +46,7 @@ class CmppServer:
     ) -> None:
         self.engine = engine
         self.deliveries = deliveries
-        self.joiner = Joiner(engine, config.join_seconds)
+        self.joiner = (SharedJoiner if engine.cluster.is_shared else Joiner)(engine, config.join_seconds)
         self.msg_ids = msg_ids
         self.is_closing = False
         self.sessions: defaultdict[int, list[Session]] = defaultdict(list)  # by application, oldest first
@@ -52,9 +55,10 @@ class CmppServer:
         self._config = config
         self._count_uplinks = count_uplinks
         self._strangers: dict[Session, None] = {}  # not logged in yet, oldest first
-        self._numbers = itertools.count(int(time.time()) * 16)  # so that they seldom repeat after a restart
+        self._numbers = itertools.count(int(time.time()) * 4)  # so that they seldom repeat after a restart
         self._enquiring = trio.CapacityLimiter(2)  # the pool is shared with everything else
         self._nursery: trio.Nursery
+        engine.cluster.listeners["disconnect"] = self._close_for_operator
 
     async def run(self, task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED) -> None:
         address = self._config.listen
@@ -90,6 +94,28 @@ class CmppServer:
                     self.disconnect(session, objection[1])
                 else:
                     kept += 1
+        if self.engine.cluster.is_shared and any(self.sessions.values()):
+            self._nursery.start_soon(self._close_surplus)
+
+    async def _close_surplus(self) -> None:
+        with contextlib.suppress(*AWAY):
+            surplus = await register.surplus(self.engine)
+            for session in self.logged_in():
+                if session.number in surplus:
+                    self.disconnect(
+                        session, f"the application may have {session.application.max_connections} connections"
+                    )
+
+    def close_anywhere(self, number: int) -> None:
+        """For an operator, on whichever node the connection is."""
+        self._close_for_operator((number,), 0)
+        self.engine.cluster.tell("disconnect", number)
+
+    def _close_for_operator(self, key: Key, _: int) -> bool:
+        for session in self.logged_in():
+            if session.number == key[0]:
+                self.disconnect(session, "an operator closed it")
+        return False
 
     def disconnect(self, session: Session, reason: str) -> None:
         self._nursery.start_soon(self._show_out, session, reason)
@@ -102,7 +128,7 @@ class CmppServer:
         session.close(reason, goodbye=True)
 
     def _new_session(self) -> Session:
-        return Session(self, next(self._numbers) % 0x7FFFFFFF + 1)
+        return Session(self, next(self._numbers) % (1 << 25) << 6 | self.engine.cluster.number)
 
     def _equip(self, session: Session, application: Application) -> None:
         session.application = application
@@ -138,10 +164,32 @@ class CmppServer:
             objection = Status.OTHER, "the node is stopping"
         elif found := _objection(application, session.peer, len(self.sessions[application.id])):
             objection = found
+        elif self.engine.cluster.is_shared:
+            session.early = []
+            self._nursery.start_soon(self._register, session, login_packet, application)
+            return
         else:
             self._let_in(session, login_packet, application)
             return
         self._turn_down(session, login_packet, application, *objection)
+
+    async def _register(self, session: Session, login_packet: p.Connect, application: Application) -> None:
+        reason = f"the application may have {application.max_connections} connections"
+        try:
+            has_room = await register.enter(self.engine, session, application, login_packet.version)
+        except AWAY:
+            has_room, reason = False, "the database is away"
+        early, session.early = session.early, None
+        if has_room and session in self._strangers and session.is_open:
+            self._let_in(session, login_packet, application)
+            if self.engine.router.snapshot.applications[application.id] is not application:
+                self.configure()
+            if early:
+                session.received(early)
+            return
+        register.strike(self.engine, session, application.id)
+        if session in self._strangers:
+            self._turn_down(session, login_packet, application, Status.OTHER, reason)
 
     def _let_in(self, session: Session, login_packet: p.Connect, application: Application) -> None:
         del self._strangers[session]
@@ -173,6 +221,8 @@ class CmppServer:
             application_id = session.application.id
             self.sessions[application_id].remove(session)
             self.deliveries.detach((application_id, "cmpp"), session.courier)
+            if self.engine.cluster.is_shared:
+                register.strike(self.engine, session, application_id)
             self.engine.log.note(
                 "customer disconnected", application_id=application_id, connection=session.number, reason=reason
             )

@@ -23,6 +23,7 @@ from smsengine.sending.snapshot import Application
 
 OVER_LIMIT_DELAY_SECONDS = 1.0  # clients retry on result 8 at once, so it is given slowly
 _AT_OUR_HEELS_SECONDS = 0.0005
+_MOST_EARLY = 1000
 
 
 class Door(Protocol):
@@ -59,6 +60,7 @@ class Session(Connection):
         self.submitted_at: int | None = None
         self.is_logged_in = False
         self.pending: set[int] = set()  # the sequence numbers of SUBMITs that await their commit
+        self.early: list[Packet] | None = None  # what follows a login that is still being registered
         self.is_leaving = False
         self.enquiries = 0
         self.enquiry_turn = trio.Lock()  # one at a time, so that a flood of them delays only its sender
@@ -72,7 +74,12 @@ class Session(Connection):
 
     def received(self, packets: list[Packet]) -> None:
         if not self.is_logged_in:
-            self.door.log_in(self, packets.pop(0))
+            if self.early is None:
+                self.door.log_in(self, packets.pop(0))
+            if self.early is not None:
+                self.early += packets
+                if len(self.early) > _MOST_EARLY:
+                    self.close("too many packets before the answer to the login")
             if not self.is_logged_in:
                 return
         journal, now = self.door.engine.journal, clock.now()
@@ -184,7 +191,11 @@ class _PartSubmitted(_Submission):
     part: Part
 
     def decide(self, batch: Batch) -> None:
+        joiner = self.session.door.joiner
+        if not joiner.knows(self.part):
+            batch.deferred.append(self)
+            return
         try:
-            self.reply(batch, self.session.door.joiner.add(batch, self.part))
+            self.reply(batch, joiner.add(batch, self.part))
         except BadSubmitError as error:
             batch.then.append(self.refusing(error.result, str(error)))

@@ -71,6 +71,7 @@ class Delivery(Struct, gc=False):
     tries: int = 0
     due_at: int | None = None
     transport: Transport = "cmpp"
+    node: int = 0
 
 
 class Tally(Struct, gc=False):
@@ -121,7 +122,8 @@ class Batch:
         self.client_ids: dict[tuple[int, str], Row] = {}
         self.feed: list[Row] = []
         self.test_messages: list[Row] = []
-        # Features' own writes, run in order after those, in the same transaction. Each costs a round trip.
+        # Further SQL for the same transaction, at a round trip each: before `commit_batch`, and after it.
+        self.conditions: list[tuple[Query, dict[str, Any]]] = []
         self.statements: list[tuple[Query, dict[str, Any]]] = []
 
         self.balances: dict[int, int] = {}  # as the commit returned them
@@ -129,6 +131,7 @@ class Batch:
         self.then: list[Callable[[], object]] = []  # after the commit
         self.undo: list[Callable[[], object]] = []  # if there is none
         self.deferred: list[Event] = []  # for the next batch, once their messages are read back
+        self.foreign: list[Event] = []  # about messages that another node owns
         self.picked: list[Message] = []  # what dispatch took from the queues
         self.is_held_up = False  # a channel had no room for all that could have gone
         self.as_event: Callable[[int], Event]  # makes such a pick an event, so that a bad one can be singled out

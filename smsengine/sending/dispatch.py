@@ -18,7 +18,7 @@ from smsengine.sending.lanes import PAGE, Lane, Queue
 from smsengine.sending.message import Deferral, Message, Refusal
 from smsengine.sending.outbox import Outbox
 from smsengine.sending.outlets import Outlet, Outlets, UnsendableError
-from smsengine.sending.pace import Pace
+from smsengine.sending.rates import Rate, Rates
 from smsengine.sending.snapshot import CHANNEL_TEST
 from smsengine.storage.database import Connection
 
@@ -27,24 +27,31 @@ _MOST_AT_ONCE = 2 * PAGE  # messages that one batch takes from one channel's que
 
 
 class Dispatcher(Keeper):
-    def __init__(self, journal: Journal, outbox: Outbox, outlets: Outlets, books: Books) -> None:
+    def __init__(self, journal: Journal, outbox: Outbox, outlets: Outlets, books: Books, rates: Rates) -> None:
         self.is_stopping = False
         self._journal = journal
         self._outbox = outbox
         self._router = outbox.router
         self._outlets = outlets
         self._books = books
-        self._paces: dict[tuple[str, int], Pace] = {}
+        self._rates = rates
         self._begun: defaultdict[int, list[Any]] = defaultdict(list)
         self._outlook: object = None
+        self._cluster = journal.cluster
+        self._epoch = 0
+        self._cluster.listeners["lane"] = lambda key, _: key[0] in (outbox.channels or ())
 
     async def recover(self, db: Connection) -> None:
         self._outbox.queues.clear()
-        self._outlook = None
+        self._outlook, self._epoch, ours = None, self._cluster.epoch, self._outbox.channels
         for channel_id, priority, application_id, _ in await db.fetch(Q.lanes):
-            self._outbox.queues[channel_id].lane(application_id, priority).rewind()
+            if ours is None or channel_id in ours:
+                self._outbox.queues[channel_id].lane(application_id, priority).rewind()
 
     async def read(self, db: Connection, now: int, poll: bool) -> None:
+        if self._cluster.is_shared:
+            await self._follow_hints(db)
+            await self._rates.draw()
         self._outlets.survey(now)
         self._plan_sweeps()
         serving = [
@@ -56,6 +63,16 @@ class Dispatcher(Keeper):
         ]
         if serving:
             await self._page(db, serving)
+
+    async def _follow_hints(self, db: Connection) -> None:
+        if self._epoch != self._cluster.epoch:
+            await self.recover(db)
+        for (channel_id, priority, application_id), lowest in self._cluster.heard("lane").items():
+            if channel_id in (self._outbox.channels or ()):
+                lane = self._outbox.queues[channel_id].lane(application_id, priority)
+                lane.reread_from(lowest)
+                if channel_id in self._outlets.left_for:
+                    lane.swept_for = self._outlook = None
 
     async def _page(self, db: Connection, serving: list[tuple[int, Lane]]) -> None:
         size = min(PAGE, max(20, _MOST_READ_AHEAD // len(serving)))
@@ -84,7 +101,7 @@ class Dispatcher(Keeper):
         for channel_id, queue in self._outbox.queues.items():
             for lane in queue.lanes.values():
                 wanted = None
-                if channel_id in self._outlets.left_for:
+                if channel_id in self._outlets.left_for and lane.application_id in router.snapshot.applications:
                     groups = router.snapshot.applications[lane.application_id].groups
                     members = {member.channel_id for group in groups.values() for member in group.members}
                     fails = any(group.fail_when_offline for group in groups.values())
@@ -102,8 +119,9 @@ class Dispatcher(Keeper):
         batch.as_event = partial(_Picked, self._outbox, dispatcher=self)
         for channel_id, queue in list(self._outbox.queues.items()):
             if channel_id in self._router.up:
-                if queue.lanes:
-                    self._serve(batch, self._outlets.by_id[channel_id], queue)
+                outlet = self._outlets.by_id.get(channel_id)
+                if outlet and queue.lanes and channel_id not in self._outlets.leaving:
+                    self._serve(batch, outlet, queue)
             else:
                 queue.is_held_up = False
                 if channel_id in self._outlets.left_for:
@@ -113,13 +131,13 @@ class Dispatcher(Keeper):
         channel = outlet.settings
         quota = self._books.quota("channel", channel.id, channel.daily_limit, batch.now)
         room, budget, moment = outlet.room(), _MOST_AT_ONCE, monotonic()
-        paces: dict[Lane, list[Pace] | None] = {}
+        rates: dict[Lane, list[Rate] | None] = {}
         passed: list[Lane] = []
         while room > 0 and budget and (turns := queue.next_class()):
             lane = turns[0]
-            if lane not in paces:
-                paces[lane] = self._paces_of(lane, moment) if self._may_send(lane) else None
-            limits = paces[lane]
+            if lane not in rates:
+                rates[lane] = self._rates_of(lane, moment) if self._may_send(lane) else None
+            limits = rates[lane]
             message = None if limits is None else self._head(lane, channel.id)
             if message is None or (limits and not self._pay(limits, message.units, moment)):
                 passed.append(turns.popleft())
@@ -136,7 +154,7 @@ class Dispatcher(Keeper):
         queue.is_held_up = room <= 0 and any(lane.ids or lane.has_more for lane in queue.lanes.values())
         batch.is_held_up |= queue.is_held_up
         queue.put_back(passed)
-        if room > 0 and (not budget or any(paces[lane] is not None and _awaits_page(lane) for lane in passed)):
+        if room > 0 and (not budget or any(rates[lane] is not None and _awaits_page(lane) for lane in passed)):
             self._journal.wake(hurry=True)
 
     def _head(self, lane: Lane, channel_id: int) -> Message | None:
@@ -234,26 +252,16 @@ class Dispatcher(Keeper):
     def _may_send(self, lane: Lane) -> bool:
         snapshot = self._router.snapshot
         is_paused = snapshot.normal_paused and not lane.priority
-        return not is_paused and not suspension(snapshot.applications[lane.application_id])
+        application = snapshot.applications.get(lane.application_id)  # another node may have heard of it first
+        return not is_paused and application is not None and not suspension(application)
 
-    def _paces_of(self, lane: Lane, moment: float) -> list[Pace]:
-        application = self._router.snapshot.applications[lane.application_id]
-        paces = []
-        for scope, holder in ("application", application), ("tenant", application.tenant):
-            if holder.rate:
-                if (pace := self._paces.get((scope, holder.id))) is None:
-                    pace = self._paces[scope, holder.id] = Pace(holder.rate, moment)
-                pace.rate = holder.rate
-                paces.append(pace)
-        return paces
+    def _rates_of(self, lane: Lane, moment: float) -> list[Rate]:
+        return self._rates.of(self._router.snapshot.applications[lane.application_id], moment)
 
-    def _pay(self, paces: list[Pace], parts: int, moment: float) -> bool:
-        if all(pace.allows(parts, moment) for pace in paces):
-            for pace in paces:
-                pace.spend(parts, moment)
-            return True
-        self._journal.wake(max(0.005, *(pace.wait(moment) for pace in paces)))
-        return False
+    def _pay(self, rates: list[Rate], parts: int, moment: float) -> bool:
+        if wait := self._rates.pay(rates, parts, moment):
+            self._journal.wake(wait)
+        return not wait
 
     def pick_again(self, batch: Batch, message: Message) -> None:
         if message.state.channel_id in self._outlets.down:
@@ -265,7 +273,13 @@ class Dispatcher(Keeper):
     def committed(self, batch: Batch) -> None:
         while self._begun:
             channel_id, attempts = self._begun.popitem()
-            self._outlets.by_id[channel_id].take(attempts)
+            if outlet := self._outlets.by_id.get(channel_id):  # else it was lost while the commit was in doubt
+                outlet.take(attempts)
+        if (ours := self._outbox.channels) is not None:
+            for channel_id in self._outbox.queues.keys() - ours:
+                for lane in self._outbox.queues.pop(channel_id).lanes.values():
+                    lowest = min(lane.cursor + 1, *lane.ids) if lane.ids else 0
+                    self._cluster.tell("lane", channel_id, lane.priority, lane.application_id, lowest=lowest)
 
     def released(self, batch: Batch) -> None:
         for outlet in self._outlets.by_id.values():

@@ -4,15 +4,20 @@ from smsengine import clock
 from smsengine.sending.acceptance import Acceptance
 from smsengine.sending.admission import Admission
 from smsengine.sending.books import Books
+from smsengine.sending.cluster import Cluster, Identity
 from smsengine.sending.dispatch import Dispatcher
+from smsengine.sending.forwarding import Forwarding
 from smsengine.sending.ids import moment_of
 from smsengine.sending.journal import Journal, Q
 from smsengine.sending.outbox import Outbox
 from smsengine.sending.outlets import Outlets
+from smsengine.sending.ownership import Ownership
+from smsengine.sending.rates import Rates
 from smsengine.sending.routing import Router
 from smsengine.sending.snapshot import Snapshot
 from smsengine.sending.strays import Strays
-from smsengine.sending.upkeep import Ownership, Upkeep
+from smsengine.sending.upkeep import Upkeep
+from smsengine.storage.counters import SharedCounters
 from smsengine.storage.database import Database
 from smsengine.storage.system_log import SystemLog
 
@@ -20,22 +25,33 @@ from smsengine.storage.system_log import SystemLog
 class Engine:
     """What doors, channels and deliveries work with."""
 
-    def __init__(self, database: Database, system_log: SystemLog, snapshot: Snapshot) -> None:
+    def __init__(
+        self,
+        database: Database,
+        system_log: SystemLog,
+        snapshot: Snapshot,
+        identity: Identity,
+        counters: SharedCounters,
+    ) -> None:
+        self.counters = counters
         books = Books()
         self.database = database
         self.log = system_log
         self.router = Router(snapshot)
-        self.journal = journal = Journal(database, system_log)
+        self.cluster = Cluster(database, identity)
+        self.journal = journal = Journal(database, system_log, self.cluster)
         self.outbox = outbox = Outbox(self.router, journal.ids)
         self.outlets = Outlets(self.router, books)
         self.admission = Admission(self.router, journal.ids)
         self.acceptance = Acceptance(outbox, books)
-        self.ownership = Ownership(journal, outbox)
-        self.dispatcher = Dispatcher(journal, outbox, self.outlets, books)
+        self.ownership = Ownership(journal, outbox, self.outlets)
+        self.dispatcher = Dispatcher(journal, outbox, self.outlets, books, Rates(counters))
         strays = Strays(journal, outbox, system_log)
         self.upkeep = Upkeep(journal, outbox, self.outlets, self.ownership, strays)
         # The outbox makes room before the others read into it, and the books are closed after dispatch has used them.
         journal.keepers += [outbox, self.ownership, strays, self.upkeep, self.dispatcher, books]
+        if identity.is_shared:
+            journal.keepers.append(Forwarding(self.cluster))
 
     def configure(self, snapshot: Snapshot) -> None:
         self.router.configure(snapshot)

@@ -25,6 +25,8 @@ class MessageEvent(News):
     def decide(self, batch: Batch) -> None:
         if (message := self.outbox.cached.get(self.message_id)) is not None:
             self.apply(batch, message)
+        elif self.message_id in self.outbox.foreign:
+            batch.foreign.append(self)
         elif self.message_id in self.outbox.missing:
             self.dismiss(batch)
         else:

@@ -18,6 +18,7 @@ import trio
 from smsengine import clock
 from smsengine.errors import UserError
 from smsengine.sending.batch import Batch, Call, Event, in_pieces
+from smsengine.sending.cluster import LEASE_SECONDS, Cluster
 from smsengine.sending.ids import Ids, moment_of
 from smsengine.storage.database import AWAY, Connection, Database
 from smsengine.storage.queries import load_queries
@@ -26,18 +27,19 @@ from smsengine.storage.system_log import SystemLog
 Q = load_queries(__file__)
 log = structlog.get_logger()
 
-NODE = 1
 POLL_SECONDS = 0.5  # how often keepers look for what others have written, and the longest that the journal rests
 SPACING_SECONDS = 0.004  # between commits, unless someone is held up: committing at every event burns a core
 FULL_ENOUGH = 32  # events that are worth a commit at once
 LEAST_SHARE = 128  # submissions that are never worth splitting over two commits
-LEASE_SECONDS = 3.0  # we send only this long after the database last answered; it lets go of our locks after six
 TURN_SECONDS = 15.0  # a database that takes longer is taken for lost
 RECOVERY_SECONDS = 300.0
 FIRST_LOCK_SECONDS = 8.0
+ONLY_ONE = (
+    "Another node is serving this database. Several nodes need [redis] and [s3] in every one's configuration: Redis "
+    "counts rates and caps for all of them, and S3 holds the files that all of them serve."
+)
 
 _SESSION = {
-    "application_name": "smsengine journal",
     "idle_session_timeout": "6s",
     "idle_in_transaction_session_timeout": "6s",
     "synchronous_commit": "on",
@@ -49,7 +51,7 @@ _SESSION = {
 }
 _PROCESS_STARTED = monotonic() - process_time()  # no earlier than the truth
 _RECENT = clock.MINUTE
-_STALE = "SE001"
+_STALE = ("SE001", "40P01")  # decided on figures that have changed, or in a deadlock with another node
 _BAD_DATA = ("22", "23", "54", "P0")  # SQLSTATE classes for which a row is to blame, not the server
 _UNUSABLE: tuple[type[Exception], ...] = (*AWAY, asyncpg.PostgresError, asyncpg.InterfaceError)
 
@@ -66,6 +68,10 @@ class Keeper:
     def fill(self, batch: Batch, start_work: bool) -> None:
         """After the events have been decided: add what follows from them."""
 
+    async def confirm(self, batch: Batch) -> bool:
+        """Only among several nodes, just before the commit: False has the batch decided again."""
+        return True
+
     def committed(self, batch: Batch) -> None:
         """The batch is on disk: bring memory up to date."""
 
@@ -80,9 +86,11 @@ class Keeper:
 
 
 class Journal:
-    def __init__(self, database: Database, system_log: SystemLog) -> None:
+    def __init__(self, database: Database, system_log: SystemLog, cluster: Cluster) -> None:
+        self.cluster = cluster
+        self.node = cluster.number
         self.keepers: list[Keeper] = []
-        self.ids = Ids(NODE)
+        self.ids = Ids(self.node)
         self.events: list[Event] = []
         self.submissions: list[Event] = []  # new work, which may wait for a later batch
         self.is_taking = False  # False while the database is away
@@ -146,7 +154,7 @@ class Journal:
         await done.wait()
 
     async def run(self, task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED) -> None:
-        self._db = await self._database.connect(**_SESSION)
+        self._db = await self._connect()
         try:
             await self._start()
             task_status.started()
@@ -162,12 +170,23 @@ class Journal:
             self.is_taking, self.lease_until = False, 0
             self._db.close()
 
+    async def _connect(self) -> Connection:
+        return await self._database.connect(application_name=f"{self._database.name} journal", **_SESSION)
+
+    async def _lock(self) -> None:
+        await self._db.execute(Q.lock_company, is_shared=self.cluster.is_shared)
+        await self._db.execute(Q.lock_node, node=self.node)
+
+    def _renew_lease(self, began: float) -> None:
+        """Among several nodes only the roll call counts, since that is what the others go by."""
+        self.lease_until = (self.cluster.renewed_at if self.cluster.is_shared else began) + LEASE_SECONDS
+
     async def _start(self) -> None:
         with trio.move_on_after(FIRST_LOCK_SECONDS) as waiting:
-            await self._db.execute(Q.lock_node, node=NODE)
+            await self._lock()
         if waiting.cancelled_caught:
-            raise UserError("Another node is serving this database. Stop it first: one database has one node.")
-        if last := await self._db.fetchrow(Q.last_batch, node=NODE):
+            raise UserError(ONLY_ONE)
+        if last := await self._db.fetchrow(Q.last_batch, node=self.node):
             self.number, self._last_at, self.ids.last = last
             if clock.now() - self._last_at < _RECENT:
                 self.quiet_until = _PROCESS_STARTED + 1
@@ -193,7 +212,7 @@ class Journal:
                 if self._today() >= self._ready_day:
                     await self._add_partitions()
             if poll:
-                self.lease_until = began + LEASE_SECONDS
+                self._renew_lease(began)
             taken, self.submissions = self.submissions[: self._share], self.submissions[self._share :]
             events, self.events = self.events + taken, []
             await self._settle(batch := Batch(clock.now()), events, start_work=True)
@@ -224,12 +243,16 @@ class Journal:
         except Exception as error:
             await self._isolate(batch, events, error)
             return
-        if any(arrays) or batch.statements or not self.is_taking:
+        if self.cluster.is_shared and not all([await keeper.confirm(batch) for keeper in self.keepers]):
+            self._abandon(batch, events)
+            await self._recover()
+            return
+        if any(arrays) or batch.statements or batch.conditions or not self.is_taking:
             try:
                 await self._commit(batch, arrays)
             except _UNUSABLE as error:
                 state = getattr(error, "sqlstate", None) or ""
-                if state == _STALE:
+                if state in _STALE:
                     self._abandon(batch, events)
                     await self._recover()
                 elif state.startswith(_BAD_DATA):
@@ -241,18 +264,20 @@ class Journal:
 
     async def _commit(self, batch: Batch, arrays: list[list[object] | None]) -> None:
         began = monotonic()
-        header = NODE, self.number + 1, batch.now, self.ids.last, list(batch.touched)
+        header = self.node, self.number + 1, batch.now, self.ids.last, list(batch.touched)
         loop = asyncio.get_running_loop()
         loop.call_soon(
             loop.call_soon, self._release_meanwhile
         )  # the query is written in the loop's next turn, so the one after
         with trio.fail_after(TURN_SECONDS):
-            async with self._transaction() if batch.statements else contextlib.nullcontext():
+            async with self._transaction() if batch.conditions or batch.statements else contextlib.nullcontext():
+                for query, values in batch.conditions:
+                    await self._db.execute(query, **values)
                 batch.balances = dict(await self._db.fetch_many(Q.commit_batch, in_pieces(header, arrays)))
                 for query, values in batch.statements:
                     await self._db.execute(query, **values)
         self.number, self._last_at = self.number + 1, batch.now
-        self.lease_until = began + LEASE_SECONDS
+        self._renew_lease(began)
         self.commits += 1
         self.commit_seconds += monotonic() - began
         if not self.is_taking:
@@ -320,10 +345,10 @@ class Journal:
             await trio.sleep(pause)
             pause = min(pause * 2, 0.5)
             try:
-                self._db = await self._database.connect(**_SESSION)
+                self._db = await self._connect()
                 with trio.fail_after(TURN_SECONDS):
-                    await self._db.execute(Q.lock_node, node=NODE)  # getting it proves that the old backend is gone
-                    number, at, _ = await self._db.fetchrow(Q.last_batch, node=NODE) or (0, 0, 0)
+                    await self._lock()  # getting it proves that the old backend is gone
+                    number, at, _ = await self._db.fetchrow(Q.last_batch, node=self.node) or (0, 0, 0)
                 if batch and (number, at) == (self.number + 1, batch.now):
                     self.number, self._last_at = number, at
                     self._note_committed(batch)

@@ -41,6 +41,12 @@ class Lane:
         self.cursor = page[-1] if page else self.cursor
         self.has_more, self.is_cold = len(page) == size, True
 
+    def reread_from(self, message_id: int) -> None:
+        """Another node has queued messages here, of which this is the first."""
+        if message_id <= self.cursor:
+            self.ids, self.cursor = deque(id_ for id_ in self.ids if id_ < message_id), message_id - 1
+        self.has_more = True
+
     def rewind(self) -> None:
         self.ids.clear()
         self.cursor, self.has_more, self.is_cold, self.is_sweeping = 0, True, False, False

@@ -28,6 +28,8 @@ class Outbox(Keeper):
         self.wanted: set[int] = set()  # to read back before the next batch
         self.missing: set[int] = set()  # wanted for this batch, and not in the database
         self.spilled: list[Message] = []  # queued by this batch beyond what their lane keeps in memory
+        self.channels: set[int] | None = None  # whose messages are ours; None if all are
+        self.foreign: set[int] = set()  # read back for this batch, and found to be another node's
         self._ids = ids
 
     def move(self, batch: Batch, message: Message, state: State) -> None:
@@ -77,11 +79,23 @@ class Outbox(Keeper):
         """Read messages back, closed ones too. They stay in memory at least until the next batch is decided."""
         if absent := [id_ for id_ in ids if id_ not in self.cached]:
             for row in await db.fetch(Q.messages_with_state, ids=absent):
-                message = self.cached[row[0]] = Message(*row[:MESSAGE_COLUMNS])
                 state = State(*row[MESSAGE_COLUMNS:])
+                if self.channels is not None:
+                    if state.channel_id and state.channel_id not in self.channels:
+                        self.foreign.add(row[0])
+                        continue
+                    self.foreign.discard(row[0])
+                message = self.cached[row[0]] = Message(*row[:MESSAGE_COLUMNS])
                 message.state = message.stored = replace(state, tried=tuple(state.tried)) if state.tried else state
 
+    def forget(self, channel_id: int) -> None:
+        """Another node may change this channel's messages from now on."""
+        self.queues.pop(channel_id, None)
+        for message in [message for message in self.cached.values() if message.stored.channel_id == channel_id]:
+            del self.cached[message.id]
+
     async def read(self, db: Connection, now: int, poll: bool) -> None:
+        self.foreign.clear()
         if len(self.cached) > MOST_IN_MEMORY or (poll and self._holds_much_text()):
             for message in list(islice(self.cached.values(), len(self.cached) // 16)):
                 if message.state.step != "sending":  # a channel holds that very object
@@ -96,6 +110,10 @@ class Outbox(Keeper):
 
     def committed(self, batch: Batch) -> None:
         cached = self.cached
+        if self.channels is not None:
+            for message in batch.touched.values():
+                if message.state.channel_id not in self.channels:
+                    cached.pop(message.id, None)
         for message in batch.touched.values():
             message.stored = state = message.state
             if state.step in ("closed", "review", "scheduled", "parked"):

@@ -21,6 +21,13 @@ class UnsendableError(Exception):
 class Outlet(Protocol):
     settings: Channel
 
+    @property
+    def is_busy(self) -> bool:
+        """Whether it holds attempts that are unwritten or unanswered."""
+
+    def give_back(self) -> None:
+        """Return its unwritten attempts to the queue."""
+
     def hindrance(self) -> str | None:
         """Why it takes no work now, if it takes none."""
 
@@ -58,6 +65,10 @@ class Outlets:
         self.down: dict[int, tuple[str, float]] = {}  # why, and since when
         self.left_for: frozenset[int] = frozenset()  # down for long enough that their queues move on
         self.too_long_on: dict[int, tuple[int, int | None]] = {}  # the day and limit that the next message overran
+        self.leaving: frozenset[int] = frozenset()  # about to move to another node, and so given no more work
+        self.taken_at: dict[int, int] = {}  # from another node
+        self.up_elsewhere: frozenset[int] = frozenset()
+        self.gone_elsewhere: frozenset[int] = frozenset()
         self._router = router
         self._books = books
 
@@ -69,8 +80,9 @@ class Outlets:
                 down[channel_id] = hindrance, self.down.get(channel_id, ("", moment))[1]
         self.down = down
         self.left_for = frozenset(id_ for id_, (_, since) in down.items() if moment - since >= MOVE_AFTER_SECONDS)
-        self._router.gone = frozenset(id_ for id_, (_, since) in down.items() if moment - since >= GONE_AFTER_SECONDS)
-        self._router.up = frozenset(self.by_id.keys() - down.keys())
+        gone = (id_ for id_, (_, since) in down.items() if moment - since >= GONE_AFTER_SECONDS)
+        self._router.gone = self.gone_elsewhere.union(gone)
+        self._router.up = self.up_elsewhere.union(self.by_id).difference(down)
 
     def _limit_reached(self, channel: Channel, now: int) -> str | None:
         limit = channel.daily_limit

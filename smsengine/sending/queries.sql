@@ -2,8 +2,37 @@
 -- Held for as long as the journal's connection lives.
 SELECT pg_advisory_lock(1, :node);
 
--- name: lock_channels(ids)
-SELECT id FROM unnest(:ids::integer[]) id WHERE pg_try_advisory_lock(2, id);
+-- name: lock_company(is_shared)
+SELECT CASE WHEN :is_shared THEN pg_advisory_lock_shared(3, 0) ELSE pg_advisory_lock(3, 0) END;
+
+-- name: call_roll(node, token, state)
+WITH us AS (
+    UPDATE nodes SET leased_at = now_millis(), state = :state WHERE number = :node AND token = :token AND state <> 'stopped'
+    RETURNING number, token, state
+) TABLE us UNION ALL SELECT number, token, state FROM live_nodes WHERE number <> :node;
+
+-- name: channel_owners()
+SELECT o.channel_id, o.token, CASE WHEN o.free_at IS NULL THEN n.number END AS owner,
+       coalesce(o.free_at <= now_millis(), n.number IS NULL) AS is_free, s.node = o.node AS is_reported,
+       CASE WHEN s.hindrance <> 'throttled' THEN s.since END AS down_since
+FROM channel_owners o LEFT JOIN live_nodes n ON n.token = o.token LEFT JOIN channel_states s USING (channel_id);
+
+-- name: take_channels(ids, node, token)
+INSERT INTO channel_owners SELECT id, :node, :token FROM unnest(:ids::integer[]) id WHERE pg_try_advisory_lock(2, id)
+ON CONFLICT (channel_id) DO UPDATE SET node = excluded.node, token = excluded.token, free_at = NULL
+RETURNING channel_id;
+
+-- name: keep_channels(ids, token)
+-- On a new connection. A taker locks and writes its row in one statement, so the row is read after the lock is ours.
+WITH locked AS MATERIALIZED (SELECT id FROM unnest(:ids::integer[]) id WHERE pg_try_advisory_lock(2, id))
+SELECT id FROM locked
+WHERE CASE WHEN (SELECT token FROM channel_owners WHERE channel_id = id FOR SHARE) = :token THEN true
+           ELSE NOT pg_advisory_unlock(2, id) END;
+
+-- name: give_up_channel(id)
+-- The next owner waits a second, since carriers count a rate by the second.
+WITH freed AS (UPDATE channel_owners SET free_at = now_millis() + 1100 WHERE channel_id = :id)
+SELECT pg_advisory_unlock(2, :id);
 
 -- name: relock_channels(ids)
 SELECT pg_advisory_lock(2, id) FROM unnest(:ids::integer[]) id;
@@ -67,12 +96,32 @@ SELECT message_id FROM outbox WHERE due_at <= :now AND channel_id = ANY (:channe
 ORDER BY due_at LIMIT :size;
 
 -- name: inbox(channel_ids, size)
--- A closed message has no owner, so whoever comes first acts on it.
-SELECT i.id, i.message_id, i.action, i.reason FROM inbox i LEFT JOIN outbox o USING (message_id)
-WHERE o.channel_id IS NULL OR o.channel_id = ANY (:channel_ids::integer[]) ORDER BY i.id LIMIT :size;
+-- A closed message belongs to its last channel. If it never had one, nothing can change it, and anyone may say so.
+SELECT i.id, i.message_id, i.action, i.reason, i.news FROM inbox i
+WHERE coalesce(
+    (SELECT channel_id FROM outbox WHERE message_id = i.message_id),
+    (SELECT channel_id FROM outcomes WHERE message_id = i.message_id ORDER BY revision DESC LIMIT 1), 0
+) = ANY (0 || :channel_ids::integer[]) ORDER BY i.id LIMIT :size;
 
--- name: due_strays(now, size)
-SELECT * FROM stray_receipts WHERE due_at <= :now ORDER BY due_at LIMIT :size;
+-- name: forward(ids, news)
+INSERT INTO inbox (message_id, action, reason, news)
+SELECT id, 'news', '', :news::jsonb -> (place::integer - 1) FROM unnest(:ids::bigint[]) WITH ORDINALITY f (id, place);
+
+-- name: ask_to_cancel(ids, reason)
+WITH asked AS (
+    INSERT INTO inbox (message_id, action, reason)
+    SELECT message_id, 'cancel', :reason FROM outbox WHERE message_id = ANY (:ids::bigint[]) RETURNING id
+) SELECT ARRAY(TABLE asked);
+
+-- name: is_in_inbox(ids)
+SELECT EXISTS (SELECT FROM inbox WHERE id = ANY (:ids::bigint[]));
+
+-- name: count_canceled(ids)
+SELECT count(*) FROM outcomes WHERE message_id = ANY (:ids::bigint[]) AND status = 'canceled';
+
+-- name: due_strays(now, channel_ids, size)
+SELECT * FROM stray_receipts
+WHERE due_at <= :now AND (:channel_ids::integer[] IS NULL OR channel_id = ANY (:channel_ids)) ORDER BY due_at LIMIT :size;
 
 -- name: oldest_of_interest(since)
 SELECT least(:since::bigint, (SELECT min(message_id) FROM outbox));

@@ -88,7 +88,8 @@ class Strays(Keeper):
         if not poll and (self._look_at is None or now < self._look_at):
             return
         self._look_at = None
-        strays = [Stray(*row) for row in await db.fetch(Q.due_strays, now=now, size=PAGE)]
+        ours = None if self._outbox.channels is None else list(self._outbox.channels)
+        strays = [Stray(*row) for row in await db.fetch(Q.due_strays, now=now, channel_ids=ours, size=PAGE)]
         self.is_behind = len(strays) == PAGE
         if strays:
             events = await self._match(db, sorted(strays, key=lambda stray: stray.id), now)

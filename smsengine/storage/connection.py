@@ -29,7 +29,7 @@ AWAY: tuple[type[Exception], ...] = (
     asyncpg.InternalClientError,  # the server's last words arrived in the middle of an exchange
 )
 CONNECT_SECONDS = 10
-_SETTINGS = {"application_name": "smsengine", "jit": "off", "synchronous_commit": "on"}
+_SETTINGS = {"jit": "off", "synchronous_commit": "on"}
 
 
 class Db:

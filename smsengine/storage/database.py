@@ -1,6 +1,7 @@
 """The database: opened and migrated, then a fair pool of connections, transactions and notifications."""
 
 import contextlib
+import secrets
 from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Any, Literal
 from urllib.parse import urlsplit
@@ -33,15 +34,16 @@ Isolation = Literal["read_committed", "repeatable_read", "serializable"]
 class Database(Db):
     """Queries on it borrow a pooled connection, which is never reset: leave no session state behind."""
 
-    def __init__(self, url: str, size: int = POOL_SIZE) -> None:
+    def __init__(self, url: str, size: int = POOL_SIZE, name: str = "smsengine") -> None:
         self.url = url
+        self.name = name  # its sessions' application_name
         self._turns = trio.Semaphore(size)  # first come, first served; asyncpg's own pool starves its waiters
         self._idle: list[Connection] = []
         self._closed = False
 
     async def connect(self, **server_settings: object) -> Connection:
         """A connection outside the pool, which the caller closes."""
-        return await connect(self.url, **server_settings)
+        return await connect(self.url, **{"application_name": self.name} | server_settings)
 
     @contextlib.asynccontextmanager
     async def transaction(
@@ -134,7 +136,7 @@ async def open_database(config: Config, serving: bool = False) -> AsyncIterator[
         if serving:
             stack.enter_context(private.sole_node(config.data_dir))
         url = config.database.url or await stack.enter_async_context(private.running(config.data_dir))
-        database = stack.enter_context(contextlib.closing(Database(url)))
+        database = stack.enter_context(contextlib.closing(Database(url, name=f"smsengine {secrets.token_hex(6)}")))
         await _prepare(database)
         yield database
 

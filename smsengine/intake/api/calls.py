@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Sequence
 from functools import partial
 
@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from smsengine import clock
 from smsengine.intake.api.problems import Answer, Refused, unavailable
-from smsengine.intake.api.signing import Caller
+from smsengine.intake.api.signing import Caller, too_fast
 from smsengine.sending.batch import Batch, Event
 from smsengine.sending.engine import Engine
 from smsengine.sending.ids import first_id
@@ -48,6 +48,8 @@ class _Call(Struct):
     is_replay: bool = False
     earlier: tuple[bytes, int, bytes] | None = None
     taken: dict[str, int] = {}
+    is_too_fast: bool = False  # counting the other nodes' requests
+    again: "Callable[[_Call], None] | None" = None  # another node may be storing the same nonce or key
 
     def decide(self, batch: Batch) -> None:
         try:
@@ -58,6 +60,8 @@ class _Call(Struct):
 
     def _answer(self, batch: Batch) -> Answer | None:
         caller, work = self.caller, self.work
+        if self.is_too_fast:
+            raise too_fast(caller.access)
         nonce = caller.application.id, caller.nonce
         if self.is_replay or nonce in batch.nonces:
             raise Refused("NONCE_REUSED", "X-Nonce has been used. Each request needs a new one, a retry too.")
@@ -78,7 +82,11 @@ class _Call(Struct):
             self.done.set_result(answer)
 
     def give_up(self, reason: str) -> Event | None:
-        self._finish(unavailable("The request could not be stored.").answer())
+        again, self.again = self.again, None
+        if again:
+            again(self)
+        else:
+            self._finish(unavailable("The request could not be stored.").answer())
         return None
 
     def stop_waiting(self) -> None:
@@ -104,10 +112,15 @@ class Calls(Keeper):
         if self._size >= MOST_WAITING:
             raise Refused("RATE_LIMITED", "More is being sent than can be stored.", retry_after=1)
         call = _Call(caller, work, asyncio.get_running_loop().create_future())
-        self._waiting.append(call)
-        self._size += work.size if work else 1
-        journal.wake(hurry=self._size >= 16)
+        if journal.cluster.is_shared:
+            call.again = self._line_up
+        self._line_up(call)
         return call.done
+
+    def _line_up(self, call: _Call) -> None:
+        self._waiting.append(call)
+        self._size += call.work.size if call.work else 1
+        self._engine.journal.wake(hurry=self._size >= 16)
 
     async def read(self, db: Connection, now: int, poll: bool) -> None:
         calls: list[_Call] = []
@@ -121,6 +134,8 @@ class Calls(Keeper):
         if not calls:
             return
         await self._look_up(db, calls)
+        if self._engine.counters.is_up:
+            await self._count([call for call in calls if call.again], now // clock.SECOND)
         for _ in calls:
             self._waiting.popleft()
         self._size -= size
@@ -128,6 +143,15 @@ class Calls(Keeper):
         self._latest = calls
         if self._waiting:
             self._engine.journal.wake(hurry=True)
+
+    async def _count(self, calls: list[_Call], second: int) -> None:
+        callers = defaultdict(list)
+        for call in calls:
+            callers[call.caller.application.id].append(call)
+        uses = [(f"requests:{id_}:{second}", len(own), 2) for id_, own in callers.items()]
+        for own, count in zip(callers.values(), await self._engine.counters.add(uses) or (), strict=False):
+            for place, call in enumerate(own, count - len(own) + 1):
+                call.is_too_fast = place > call.caller.access.qps
 
     async def _look_up(self, db: Connection, calls: list[_Call]) -> None:
         asked = [(call, client_id) for call in calls if call.work for client_id in call.work.client_ids]

@@ -1,7 +1,5 @@
 """The routes that look at what is stored. Every query names the caller's application. This is trio code."""
 
-import trio
-
 from smsengine import clock
 from smsengine.billing.money import Yuan
 from smsengine.delivery import notices
@@ -12,7 +10,6 @@ from smsengine.intake.api.problems import Refused
 from smsengine.intake.api.sending import millis, read_mobile
 from smsengine.intake.api.signing import Caller
 from smsengine.sending.engine import Engine
-from smsengine.sending.events import Asked
 from smsengine.sending.ids import first_id, moment_of
 from smsengine.storage.database import Row
 
@@ -45,10 +42,7 @@ async def message(engine: Engine, caller: Caller, id_: str) -> shapes.MessageSta
 async def cancel(engine: Engine, caller: Caller, id_: str) -> shapes.MessageState:
     state = await message(engine, caller, id_)
     if state.done_at is None:
-        decided = trio.Event()
-        reason = "the customer cancelled it"
-        engine.upkeep.ask(Asked(engine.outbox, int(id_), "cancel", reason, None, lambda _: decided.set()))
-        await decided.wait()
+        await engine.upkeep.cancel(engine.database, [int(id_)], "the customer cancelled it")
         state = await message(engine, caller, id_)
     if state.status != "canceled":
         raise Refused("TOO_LATE_TO_CANCEL", f"The message has left or ended: its status is {state.status}.")

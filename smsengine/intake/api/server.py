@@ -129,7 +129,7 @@ class ApiServer:
             listening = await aio(create)
             try:
                 task_status.started()
-                await self.calls.sweep()
+                await trio.sleep_forever()
             finally:
                 self.is_closing = True
                 listening.close()

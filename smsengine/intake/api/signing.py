@@ -61,6 +61,10 @@ def read_headers(headers: Mapping[str, str]) -> tuple[str, str, str, str]:
     return key, timestamp, nonce, given
 
 
+def too_fast(access: HttpAccess) -> Refused:
+    return Refused("RATE_LIMITED", f"The application may make {access.qps} requests a second.", retry_after=1)
+
+
 class Gate:
     def __init__(self) -> None:
         self._second = 0
@@ -96,5 +100,5 @@ class Gate:
             self._second, self._calls = second, {}
         self._calls[application.id] = calls = self._calls.get(application.id, 0) + 1
         if calls > access.qps:
-            raise Refused("RATE_LIMITED", f"The application may make {access.qps} requests a second.", retry_after=1)
+            raise too_fast(access)
         return Caller(application, access, credential.is_test, nonce, peer)

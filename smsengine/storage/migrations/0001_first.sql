@@ -670,9 +670,10 @@ CREATE TABLE inbox (
     id bigint PRIMARY KEY DEFAULT new_id(),
     message_id bigint NOT NULL,
     action text NOT NULL CHECK (action IN (
-        'cancel', 'requeue', 'approve', 'reject', 'resume', 'correct_to_delivered', 'correct_to_undelivered'
+        'cancel', 'requeue', 'approve', 'reject', 'resume', 'correct_to_delivered', 'correct_to_undelivered', 'news'
     )),
-    reason text NOT NULL
+    reason text NOT NULL,
+    news jsonb                      -- what a carrier told a node that no longer owns the message
 );
 
 -- Parts of customers' long messages, until the last one comes.
@@ -695,6 +696,7 @@ CREATE TABLE customer_parts (
     addresses text[] NOT NULL,
     content bytea NOT NULL
 ) WITH (vacuum_truncate = off);
+CREATE INDEX customer_parts_by_whole ON customer_parts (application_id, (addresses[1]));
 
 -- What customers are owed: a row for each DELIVER packet or webhook event, until it is confirmed.
 -- Anyone but the journal inserts with due_at = 0, which is how the node notices the row.
@@ -716,6 +718,7 @@ CREATE TABLE deliveries (
     tries smallint NOT NULL DEFAULT 0,
     due_at bigint,                  -- null while it may be sent
     transport text NOT NULL DEFAULT 'cmpp',  -- or receipt_webhook, uplink_webhook
+    node smallint NOT NULL DEFAULT 0,  -- its lease, which holds while that node has a way to the customer
     PRIMARY KEY (application_id, transport, id)
 ) WITH (autovacuum_vacuum_scale_factor = 0.02, autovacuum_vacuum_threshold = 20000, autovacuum_vacuum_cost_delay = 0,
         autovacuum_analyze_threshold = 1000000, vacuum_truncate = off);
@@ -831,10 +834,11 @@ CREATE TABLE api_client_ids (
 CREATE TABLE receipt_feed (
     application_id integer NOT NULL,
     is_test boolean NOT NULL,
-    id bigint NOT NULL UNIQUE,
+    id bigint NOT NULL,             -- rises in the order of the commits, whichever node makes them
     message_ids bigint[] NOT NULL,
     PRIMARY KEY (application_id, is_test, id)
 );
+CREATE INDEX receipt_feed_by_age ON receipt_feed (id);
 ALTER TABLE receipt_feed ALTER message_ids SET STORAGE EXTERNAL;
 
 -- Sent with a test key. They are kept apart, so that no count, bill or report can take them for real.
@@ -997,7 +1001,14 @@ BEGIN
     IF new_nonces IS NOT NULL THEN INSERT INTO api_nonces SELECT * FROM unnest(new_nonces); END IF;
     IF new_requests IS NOT NULL THEN INSERT INTO api_requests SELECT * FROM unnest(new_requests); END IF;
     IF new_client_ids IS NOT NULL THEN INSERT INTO api_client_ids SELECT * FROM unnest(new_client_ids); END IF;
-    IF new_feed IS NOT NULL THEN INSERT INTO receipt_feed SELECT * FROM unnest(new_feed); END IF;
+    IF new_feed IS NOT NULL THEN
+        -- Real messages' feeds take turns by their tenant's account.
+        PERFORM pg_advisory_xact_lock(5, f.application_id) FROM unnest(new_feed) f WHERE f.is_test ORDER BY f.application_id;
+        INSERT INTO receipt_feed
+        SELECT f.application_id, f.is_test, greatest(f.id, (
+            SELECT max(r.id) + 1 FROM receipt_feed r WHERE (r.application_id, r.is_test) = (f.application_id, f.is_test)
+        )), f.message_ids FROM unnest(new_feed) f;
+    END IF;
     IF new_test_messages IS NOT NULL THEN INSERT INTO test_messages SELECT * FROM unnest(new_test_messages); END IF;
 END $$;
 

@@ -1,0 +1,1 @@
+"""The nodes of one platform: joining, leading, and clearing away one that has frozen."""

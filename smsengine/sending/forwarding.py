@@ -1,0 +1,56 @@
+"""News of an attempt can reach a node that no longer owns its message. It goes to the owner through the inbox."""
+
+from typing import Any
+
+from msgspec import structs
+
+from smsengine.sending.batch import Batch, Call, Event, News
+from smsengine.sending.cluster import Cluster
+from smsengine.sending.events import Answered, Asked, MessageEvent, Reported
+from smsengine.sending.journal import Keeper, Q
+from smsengine.sending.outbox import Outbox
+
+_KINDS: dict[str, type[Answered | Reported]] = {"answer": Answered, "receipt": Reported}
+_LOCAL = ("outbox", "message_id", "channel", "reply", "stray_id")  # these mean nothing elsewhere, or go otherwise
+
+
+class Forwarding(Keeper):
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+
+    def fill(self, batch: Batch, start_work: bool) -> None:
+        ids, news = [], []
+        for event in batch.foreign:
+            assert isinstance(event, MessageEvent)
+            if isinstance(event, Answered | Reported):
+                fields = {name: value for name, value in structs.asdict(event).items() if name not in _LOCAL}
+                ids.append(event.message_id)
+                news.append(["answer" if isinstance(event, Answered) else "receipt", event.channel.id, fields])
+            if not (isinstance(event, Asked) and event.inbox_id):  # that row stays for the owner
+                event.dismiss(batch)
+        if ids:
+            batch.statements.append((Q.forward, {"ids": ids, "news": news}))
+            batch.then.append(lambda: self._cluster.tell("inbox"))
+
+
+class Forwarded(News):
+    inbox_id: int
+    event: MessageEvent
+
+    @classmethod
+    def read(cls, outbox: Outbox, inbox_id: int, message_id: int, news: list[Any]) -> "Forwarded":
+        kind, channel_id, fields = news
+        return cls(inbox_id, _KINDS[kind](outbox, message_id, outbox.router.snapshot.channels[channel_id], **fields))
+
+    def decide(self, batch: Batch) -> None:
+        outbox, message_id = self.event.outbox, self.event.message_id
+        if message := outbox.cached.get(message_id):
+            self.event.apply(batch, message)
+        if message_id not in outbox.foreign:
+            batch.done_inbox.append(self.inbox_id)
+
+    def give_up(self, reason: str) -> Event | None:
+        parked = self.event.give_up(reason)
+        if isinstance(parked, MessageEvent):
+            return Forwarded(self.inbox_id, parked)
+        return Call(lambda batch: batch.done_inbox.append(self.inbox_id))
