@@ -35,12 +35,9 @@ cmpp.listen = "{host}:{cmpp_port}"
 webhooks.allow_networks = ["{host}/32"]
 """
 
-SETUP = """\
-sensitive_words = {words}
-blocked_numbers = {numbers}
-
+CHANNEL = """\
 [[channels]]
-name = "bench"
+name = "{name}"
 host = "{host}"
 port = {carrier_port}
 version = "{version}"
@@ -55,10 +52,16 @@ rate = 100000
 cost = "0.0300"
 reconnect_seconds = [0.2]
 
-[[groups]]
+"""
+
+SETUP = """\
+sensitive_words = {words}
+blocked_numbers = {numbers}
+
+{channels}[[groups]]
 name = "bench"
 carrier = "mobile"
-channels = ["bench"]
+channels = {members}
 
 [[tenants]]
 name = "bench"
@@ -77,7 +80,7 @@ groups = ["bench"]
 
 [[tenants.applications.signatures]]
 name = "{signature}"
-filed_on = ["bench"]
+filed_on = {names}
 
 [[tenants.applications.templates]]
 name = "code"
@@ -85,7 +88,7 @@ content = "{template}"
 """
 
 
-def setup_text(carrier_port: int, version: str = "2.0", window: int = CARRIER_WINDOW) -> str:
+def setup_text(carrier_port: int, version: str = "2.0", window: int = CARRIER_WINDOW, channels: int = 1) -> str:
     """One channel and one customer, with every check on and lists of a realistic size that stop no message."""
     chance = random.Random(1)
     # Words start with the text's own characters as well, so that the matcher has false starts to follow.
@@ -93,17 +96,16 @@ def setup_text(carrier_port: int, version: str = "2.0", window: int = CARRIER_WI
     starts = [*"您的验证码是分钟内有效", *others[:200]]
     words = {chance.choice(starts) + "".join(chance.choices(others, k=chance.randint(1, 4))) for _ in range(5000)}
     numbers = [f"138{suffix:08}" for suffix in chance.sample(range(10**8), 50_000)]
+    names = ["bench", *(f"bench{number}" for number in range(2, channels + 1))]
+    link = {"host": LOOPBACK, "carrier_port": carrier_port, "version": version, "links": CARRIER_LINKS, "window": window}
     return SETUP.format(
+        channels="".join(CHANNEL.format(name=name, account=ACCOUNT, password=PASSWORD, sender=SENDER, **link) for name in names),
+        members="[" + ", ".join(f'{{ name = "{name}", priority = 1 }}' for name in names) + "]",
+        names=json.dumps(names),
         words=json.dumps(sorted(words), ensure_ascii=False),
         numbers=json.dumps(numbers),
-        host=LOOPBACK,
-        carrier_port=carrier_port,
-        version=version,
         account=ACCOUNT,
         password=PASSWORD,
-        sender=SENDER,
-        links=CARRIER_LINKS,
-        window=window,
         balance=OPENING_BALANCE,
         price=PRICE,
         signature=SIGNATURE,
@@ -143,11 +145,16 @@ class Engine:
 
     service: Service
 
+    def __init__(self, postgres: Config | None = None) -> None:
+        """`postgres` names the data folder of a server that is not this engine's own."""
+        self._shared = postgres
+
     def __enter__(self) -> Self:
         self._cleanup = contextlib.ExitStack()
         self.folder = Path(self._cleanup.enter_context(tempfile.TemporaryDirectory(prefix="smsengine-bench-")))
-        self._settings = Config(data_dir=self.folder / "data")
-        self._cleanup.callback(self._stop_postgres)
+        self._settings = self._shared or Config(data_dir=self.folder / "data")
+        if not self._shared:
+            self._cleanup.callback(self._stop_postgres)
         self.web_port, self.api_port, *driver_ports = free_ports(5)
         self.ports = Ports(*driver_ports)
         self.config = self.folder / "config.toml"

@@ -53,6 +53,8 @@ class Ports:
     gateway: int
     carrier: int
     callback: int
+    second: int = 0  # further nodes, over which the CMPP connections are spread
+    third: int = 0
 
     @classmethod
     def free(cls) -> Self:
@@ -114,6 +116,8 @@ class Driver:
         time = datetime.now(BEIJING)
         options = asdict(load) | {
             "port": ports.gateway,
+            "second_port": ports.second,
+            "third_port": ports.third,
             "carrier_port": ports.carrier,
             "callback_port": ports.callback,
             "links": links,

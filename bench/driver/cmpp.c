@@ -116,7 +116,11 @@ Link *cmpp_log_in(int port, Reader *read) {
     return link;
 }
 
-Link *cmpp_connect(void) { return cmpp_log_in(options.port, customer); }
+Link *cmpp_connect(void) {
+    static int turn;
+    int ports[] = {options.port, options.second_port, options.third_port};
+    return cmpp_log_in(ports[turn++ % (1 + !!ports[1] + !!ports[2])], customer);
+}
 
 /* The carrier. */
 

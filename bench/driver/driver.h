@@ -11,7 +11,8 @@
 /* main.c: the options, which bench/load.py explains, and the course of a run. */
 struct options {
     const char *protocol, *login, *account, *password, *sender, *report_time, *api_key, *api_secret, *webhook_secret;
-    int port, carrier_port, callback_port, connections, window, links, count, bridge, batch, client_ids, outstanding;
+    int port, second_port, third_port; /* the others are further nodes, or 0 */
+    int carrier_port, callback_port, connections, window, links, count, bridge, batch, client_ids, outstanding;
     double seconds, rate, receipt_delay, idle, linger, timeout;
 };
 extern struct options options;

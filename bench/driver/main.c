@@ -49,7 +49,8 @@ static void read_options(char **arguments) {
     options = (struct options){
         TEXT(protocol), TEXT(login), TEXT(account), TEXT(password), TEXT(sender), TEXT(report_time),
         TEXT(api_key), TEXT(api_secret), TEXT(webhook_secret), NUMBER(batch), NUMBER(client_ids), NUMBER(outstanding),
-        NUMBER(port), NUMBER(carrier_port), NUMBER(callback_port), NUMBER(bridge),
+        NUMBER(port), NUMBER(second_port), NUMBER(third_port),
+        NUMBER(carrier_port), NUMBER(callback_port), NUMBER(bridge),
         NUMBER(connections), NUMBER(window), NUMBER(links), NUMBER(count), NUMBER(seconds), NUMBER(rate),
         NUMBER(receipt_delay), NUMBER(idle), NUMBER(linger), NUMBER(timeout),
     };

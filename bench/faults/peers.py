@@ -110,16 +110,16 @@ class WatchedCustomer(Customer):
 class Client:
     """An application's program: it redials whenever it is cut off, and never sends a message a second time."""
 
-    def __init__(self, port: int, application: int, record: Record, seed: int, allowance: Callable[[], int]) -> None:
+    def __init__(self, ports: list[int], application: int, record: Record, seed: int, allowance: Callable[[], int]) -> None:
         self.is_sending = True
         self.is_absent = False
         self.links: list[WatchedCustomer] = []
-        self._port, self._application, self._record, self._allowance = port, application, record, allowance
+        self._ports, self._application, self._record, self._allowance = ports, application, record, allowance
         self._chance = Random(seed)
 
     async def run(self) -> None:
         async with trio.open_nursery() as nursery:
-            for version in V20, V30:
+            for version in (V20, V30) * len(self._ports):
                 nursery.start_soon(self._keep_connected, version)
 
     def cut_links(self) -> None:
@@ -130,7 +130,7 @@ class Client:
     async def _keep_connected(self, version: int) -> None:
         while True:
             if not self.is_absent:
-                link = WatchedCustomer(self._port, self._application, version, self._record)
+                link = WatchedCustomer(self._chance.choice(self._ports), self._application, version, self._record)
                 self.links.append(link)
                 with contextlib.suppress(OSError, LinkLost, LoginRefused):
                     async with link:

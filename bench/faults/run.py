@@ -44,7 +44,7 @@ class Run:
             WatchedCarrier(name, self.record, chance.getrandbits(29), 0.45 * plan.wait) for name in scene.CHANNELS
         ]
         clients = [
-            Client(engine.ports.gateway, application, self.record, chance.getrandbits(29), self._allowance)
+            Client([engine.ports.gateway], application, self.record, chance.getrandbits(29), self._allowance)
             for application in range(len(scene.APPLICATIONS))
         ]
         self.stage = Stage(engine, carriers, clients, self.record)

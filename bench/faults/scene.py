@@ -48,7 +48,7 @@ password = "{password}"
 src_id = "10690777"
 connections = {links}
 window = {window}
-rate = 100000
+rate = {rate}
 needs_filing = false
 reconnect_seconds = [0.2]
 answer_seconds = 1.5
@@ -90,8 +90,8 @@ def config_text(wait: float) -> str:
     return _CONFIG.format(wait=wait)
 
 
-def setup_text(carrier_ports: list[int], wait: float) -> str:
-    shared = {"host": LOOPBACK, "password": PASSWORD, "links": LINKS, "window": WINDOW, "hours": wait / 3600}
+def setup_text(carrier_ports: list[int], wait: float, rate: int = 100_000) -> str:
+    shared = {"rate": rate, "host": LOOPBACK, "password": PASSWORD, "links": LINKS, "window": WINDOW, "hours": wait / 3600}
     channels = [
         _CHANNEL.format(name=name, port=port, version=version, **shared)
         for name, port, version in zip(CHANNELS, carrier_ports, ("2.0", "3.0"), strict=True)

@@ -9,7 +9,7 @@ from bench.engine import COMMAND, Engine
 from bench.faults.disk import Disk
 from bench.processes import BenchError, Service, fetch
 
-_OPEN_WORK = """
+OPEN_WORK = """
 SELECT (SELECT count(*) FROM outbox) + (SELECT count(*) FROM customer_parts) + (SELECT count(*) FROM deliveries)
 """
 
@@ -56,4 +56,4 @@ class Victim(Engine):
         return sum(log.read_bytes().count(b"No space left") for log in logs)
 
     def open_work(self) -> int:
-        return int(self.sql(_OPEN_WORK))
+        return int(self.sql(OPEN_WORK))

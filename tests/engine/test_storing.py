@@ -127,12 +127,12 @@ async def test_while_the_database_is_away_work_is_refused_nothing_is_acknowledge
 
 async def test_a_second_node_on_the_database_is_refused(config, monkeypatch, tmp_path):
     async with open_stack(config) as stack, stack.customer() as customer:
-        monkeypatch.setattr(journal, "FIRST_LOCK_SECONDS", 0.2)
+        monkeypatch.setattr("smsengine.nodes.membership.FIRST_LOCK_SECONDS", 0.2)
         second = replace(config, data_dir=tmp_path / "second")
         for table in "web", "api", "cmpp":
             second = tuned(second, table, listen=Address("127.0.0.1", free_port()))
         with pytest.RaisesGroup(
-            pytest.RaisesExc(UserError, match="Another node"), allow_unwrapped=True, flatten_subgroups=True
+            pytest.RaisesExc(UserError, match=r"Another node.*\[redis\] and \[s3\]"), allow_unwrapped=True, flatten_subgroups=True
         ):
             async with open_node(second):
                 pass
