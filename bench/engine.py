@@ -97,9 +97,17 @@ def setup_text(carrier_port: int, version: str = "2.0", window: int = CARRIER_WI
     words = {chance.choice(starts) + "".join(chance.choices(others, k=chance.randint(1, 4))) for _ in range(5000)}
     numbers = [f"138{suffix:08}" for suffix in chance.sample(range(10**8), 50_000)]
     names = ["bench", *(f"bench{number}" for number in range(2, channels + 1))]
-    link = {"host": LOOPBACK, "carrier_port": carrier_port, "version": version, "links": CARRIER_LINKS, "window": window}
+    link = {
+        "host": LOOPBACK,
+        "carrier_port": carrier_port,
+        "version": version,
+        "links": CARRIER_LINKS,
+        "window": window,
+    }
     return SETUP.format(
-        channels="".join(CHANNEL.format(name=name, account=ACCOUNT, password=PASSWORD, sender=SENDER, **link) for name in names),
+        channels="".join(
+            CHANNEL.format(name=name, account=ACCOUNT, password=PASSWORD, sender=SENDER, **link) for name in names
+        ),
         members="[" + ", ".join(f'{{ name = "{name}", priority = 1 }}' for name in names) + "]",
         names=json.dumps(names),
         words=json.dumps(sorted(words), ensure_ascii=False),

@@ -66,11 +66,10 @@ class Networks(tuple[ipaddress.IPv4Network | ipaddress.IPv6Network, ...]):
         return any(address in network for network in self)
 
 
-class HttpListener(Struct, frozen=True):
+class Listener(Struct, frozen=True):
     listen: Address = Address("127.0.0.1", 0)
     tls_certificate: Path | None = None
     tls_key: Path | None = None
-    trusted_proxies: Networks = Networks()
 
     def __post_init__(self) -> None:
         if (self.tls_certificate is None) != (self.tls_key is None):
@@ -80,6 +79,10 @@ class HttpListener(Struct, frozen=True):
         if not self.tls_certificate or not self.tls_key:
             return self
         return structs.replace(self, tls_certificate=folder / self.tls_certificate, tls_key=folder / self.tls_key)
+
+
+class HttpListener(Listener, frozen=True):
+    trusted_proxies: Networks = Networks()
 
     def client_address(self, peer: str, forwarded_for: list[str]) -> str:
         """Each proxy appends its caller. Whatever stands before the first stranger is only that stranger's word."""
@@ -109,8 +112,9 @@ class ApiConfig(HttpListener, frozen=True):
     public_url: Annotated[str, Meta(pattern=r"^https?://[^\s/?#@]+/?$", max_length=300)] | None = None
 
 
-class CmppConfig(Struct, frozen=True):
+class CmppConfig(Listener, frozen=True):
     listen: Address = Address("0.0.0.0", 17890)
+    tls_listen: Address | None = None  # beside the plain one, since most clients cannot speak TLS
     public_host: Annotated[str, Meta(pattern=r"^[A-Za-z0-9_.:-]+$", max_length=253)] | None = None
     public_port: Annotated[int, Meta(ge=1, le=65535)] | None = None
     login_seconds: Seconds = 10.0
@@ -118,6 +122,11 @@ class CmppConfig(Struct, frozen=True):
     heartbeat_seconds: Seconds = 30.0
     heartbeat_misses: Count = 3
     join_seconds: Seconds = 600.0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.tls_listen and not self.tls_certificate:
+            raise ValueError("tls_listen needs tls_certificate and tls_key")
 
 
 class DeliveryConfig(Struct, frozen=True):
@@ -198,7 +207,7 @@ def load(path: Path | str) -> Config:
     """Read a config file. Its paths come back absolute, counted from the file's folder."""
     config = tomlfile.read(path, Config, dec_hook=_decode, environment=os.environ, prefix="SMSENGINE_")
     folder = Path(path).absolute().parent
-    web, api = config.web.counted_from(folder), config.api.counted_from(folder)
+    web, api, cmpp = (listener.counted_from(folder) for listener in (config.web, config.api, config.cmpp))
     return structs.replace(
-        config, web=web, api=api, data_dir=folder / config.data_dir, key_file=folder / config.key_file
+        config, web=web, api=api, cmpp=cmpp, data_dir=folder / config.data_dir, key_file=folder / config.key_file
     )

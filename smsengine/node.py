@@ -12,6 +12,7 @@ import trio
 from admin_ui.mount import portals
 from smsengine import web
 from smsengine.alerts.feature import Alerts
+from smsengine.channels.callbacks import Callbacks
 from smsengine.channels.pool import Channels
 from smsengine.cmpp.stamps import MsgIds
 from smsengine.config import Config
@@ -68,11 +69,11 @@ class Node(Keeper):
         msg_ids, counters = MsgIds(identity.number), SharedCounters(config.redis)
         self.engine = engine = Engine(database, SystemLog(database), snapshot, identity, counters)
         self._epoch = 0
-        self.channels = Channels(engine)
+        self.channels = Channels(engine, config)
         self.features = [kind(engine, config, vault) for kind in FEATURES]
         self.deliveries = Deliveries(engine, config.delivery)
         self.webhooks = Webhooks(engine, self.deliveries, config.webhooks)
-        self.api = ApiServer(engine, config.api)
+        self.api = ApiServer(engine, config.api, Callbacks(self.channels))
         self.server = CmppServer(engine, self.deliveries, config.cmpp, msg_ids, counts)
         self.uplinks = Uplinks(database, lambda: engine.router.snapshot, engine.log, engine.journal.poll_soon)
         self.metrics = Metrics(engine, self.server, self.api, self.channels, self.features)
@@ -136,7 +137,7 @@ async def open_node(config: Config) -> AsyncIterator[Node]:
                 storing.start_soon(_keep_running, partial(node.engine.cluster.run, node.engine.journal.wake))
             await storing.start(node.engine.journal.run)  # its failure alone ends the node
             async with trio.open_nursery() as working:
-                await working.start(node.server.run)
+                await working.start(node.server.run, web.tls_context(config.cmpp))
                 await working.start(node.api.run, api_socket, web.tls_context(config.api))
                 working.start_soon(_keep_running, node.webhooks.run)
                 working.start_soon(_keep_running, node.channels.run)

@@ -18,7 +18,7 @@ from quart import Request, Response, request
 from quart_trio import QuartTrio
 
 from smsengine.cmpp.connection import explain
-from smsengine.config import Address, HttpListener, WebConfig
+from smsengine.config import Address, Listener, WebConfig
 from smsengine.errors import UserError
 from smsengine.metrics import Metrics
 
@@ -39,7 +39,7 @@ def bind(address: Address, purpose: str) -> socket.socket:
         raise UserError(f"Cannot listen for {purpose} on {address}: {explain(error)}.") from None
 
 
-def tls_context(listener: HttpListener) -> ssl.SSLContext | None:
+def tls_context(listener: Listener) -> ssl.SSLContext | None:
     if not listener.tls_certificate:
         return None
     context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)

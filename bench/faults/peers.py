@@ -110,7 +110,9 @@ class WatchedCustomer(Customer):
 class Client:
     """An application's program: it redials whenever it is cut off, and never sends a message a second time."""
 
-    def __init__(self, ports: list[int], application: int, record: Record, seed: int, allowance: Callable[[], int]) -> None:
+    def __init__(
+        self, ports: list[int], application: int, record: Record, seed: int, allowance: Callable[[], int]
+    ) -> None:
         self.is_sending = True
         self.is_absent = False
         self.links: list[WatchedCustomer] = []

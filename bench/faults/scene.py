@@ -91,7 +91,14 @@ def config_text(wait: float) -> str:
 
 
 def setup_text(carrier_ports: list[int], wait: float, rate: int = 100_000) -> str:
-    shared = {"rate": rate, "host": LOOPBACK, "password": PASSWORD, "links": LINKS, "window": WINDOW, "hours": wait / 3600}
+    shared = {
+        "rate": rate,
+        "host": LOOPBACK,
+        "password": PASSWORD,
+        "links": LINKS,
+        "window": WINDOW,
+        "hours": wait / 3600,
+    }
     channels = [
         _CHANNEL.format(name=name, port=port, version=version, **shared)
         for name, port, version in zip(CHANNELS, carrier_ports, ("2.0", "3.0"), strict=True)

@@ -23,7 +23,9 @@ def measure(count: int, load: Load) -> Result:
         others = [node.ports.gateway for node in platform.nodes[1:]]
         platform.start()
         first.service.wait_until(lambda: _is_even(platform))
-        with Driver(load, Ports(first.ports.gateway, first.ports.carrier, 0, *others), CHANNELS * CARRIER_LINKS) as driver:
+        with Driver(
+            load, Ports(first.ports.gateway, first.ports.carrier, 0, *others), CHANNELS * CARRIER_LINKS
+        ) as driver:
             result = driver.run(platform.cpu_seconds)
         if faults := [*result.faults, *audit(first.check(), result.receipts)]:
             raise BenchError(f"on {count} nodes: {faults}")
@@ -54,7 +56,9 @@ def main(rounds: int, seconds: float, nodes: tuple[int, ...]) -> None:
         }
         totals[count] = sum(parts.values())
         shown = ", ".join(f"{part} {cost:.1f}" for part, cost in parts.items())
-        print(f"{count} nodes: {median(result.rate for result in results):,.0f} a second; {totals[count]:.1f} ({shown})")
+        print(
+            f"{count} nodes: {median(result.rate for result in results):,.0f} a second; {totals[count]:.1f} ({shown})"
+        )
     if {1, 3} <= totals.keys():
         print(f"Three nodes cost {totals[3] / totals[1] - 1:.0%} more than one; the aim is under {AIM - 1:.0%}.")
 

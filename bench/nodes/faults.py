@@ -184,10 +184,9 @@ def main(script: str, seed: int, logs: Path | None) -> None:
         print(f"Taken over {seconds:.1f} s after the {fault}")
         if seconds > TAKEOVER_SECONDS:
             breaches["slow takeover"].append(fault)
-    if script == "rolling-restart":
-        # These customers never send a refused part again, so its siblings end as PARTIAL.
-        if verdict.repeats or verdict.stats.keys() & {"TIMEOUT", "EXPIRED", "OFFLINE"}:
-            breaches["failed or repeated by a restart"].append(f"{verdict.repeats} {verdict.stats}")
+    # These customers never send a refused part again, so PARTIAL is no failure of ours.
+    if script == "rolling-restart" and (verdict.repeats or verdict.stats.keys() & {"TIMEOUT", "EXPIRED", "OFFLINE"}):
+        breaches["failed or repeated by a restart"].append(f"{verdict.repeats} {verdict.stats}")
     print(f"Messages: {dict(verdict.counts)}\nFinal statuses: {dict(verdict.stats)}\nRepeats: {dict(verdict.repeats)}")
     for breach, cases in breaches.items():
         print(f"BREACH {breach}: {len(cases):,}", *cases[:3], sep="\n    ")

@@ -16,7 +16,10 @@ _SHARED = """\
 key_file = "{key_file}"
 database.url = "{database}"
 redis.url = "{redis.url}"
-s3 = {{ endpoint = "{s3.endpoint}", bucket = "{s3.bucket}", access_key = "{s3.access_key}", secret_key = "{s3.secret_key}" }}
+s3.endpoint = "{s3.endpoint}"
+s3.bucket = "{s3.bucket}"
+s3.access_key = "{s3.access_key}"
+s3.secret_key = "{s3.secret_key}"
 """
 
 

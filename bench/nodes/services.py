@@ -47,7 +47,9 @@ def start_minio(folder: Path) -> tuple[Service, S3Config]:
     service = Service("minio", command, folder, environment)
     try:
         service.wait_until(lambda: fetch(port, "/minio/health/cluster") is not None)
-        Minio(f"{LOOPBACK}:{port}", access_key=config.access_key, secret_key=config.secret_key, secure=False).make_bucket(config.bucket)
+        Minio(
+            f"{LOOPBACK}:{port}", access_key=config.access_key, secret_key=config.secret_key, secure=False
+        ).make_bucket(config.bucket)
     except BaseException:
         service.kill()
         raise

@@ -7,6 +7,7 @@ The trio task that opened it, or that runs its listener, owns it and closes it.
 import asyncio
 import contextlib
 import os
+import ssl
 from collections.abc import Callable, Iterator
 from functools import partial
 from time import monotonic
@@ -140,27 +141,42 @@ class Connection(asyncio.Protocol):
             self._transport.resume_reading()
 
 
+_HANDSHAKE_SECONDS = 10
 C = TypeVar("C", bound=Connection)
 
 
 def explain(error: Exception) -> str:
+    if isinstance(error, ssl.SSLError):  # its errno is not the system's
+        return f"TLS: {getattr(error, 'verify_message', None) or error.reason}"
     code = error.errno if isinstance(error, OSError) else None
     return os.strerror(code) if code and code > 0 else str(error)
 
 
-async def dial(make: Callable[[], C], host: str, port: int) -> C:
+async def dial(make: Callable[[], C], host: str, port: int, tls: ssl.SSLContext | None = None) -> C:
     """Connect, or raise OSError."""
     try:
-        _, connection = await aio(asyncio.get_running_loop().create_connection, make, host, port)
+        _, connection = await aio(partial(asyncio.get_running_loop().create_connection, make, host, port, ssl=tls))
     except UnicodeError:
         raise OSError(f"{host!r} is not a host name") from None
     return cast("C", connection)
 
 
-async def listen(make: Callable[[], Connection], host: str, port: int) -> contextlib.AbstractContextManager[int]:
+async def listen(
+    make: Callable[[], Connection], host: str, port: int, tls: ssl.SSLContext | None = None
+) -> contextlib.AbstractContextManager[int]:
     """Start accepting. Use as `with await listen(...) as port`; leaving the block stops it."""
     try:
-        server = await aio(partial(asyncio.get_running_loop().create_server, make, host, port, backlog=1024))
+        server = await aio(
+            partial(
+                asyncio.get_running_loop().create_server,
+                make,
+                host,
+                port,
+                backlog=1024,
+                ssl=tls,
+                ssl_handshake_timeout=_HANDSHAKE_SECONDS if tls else None,
+            )
+        )
     except (OSError, UnicodeError) as error:
         raise UserError(f"Cannot listen for CMPP on {host}:{port}: {explain(error)}.") from None
 

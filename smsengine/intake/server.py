@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import ssl
 import time
 from collections import Counter, defaultdict
 from time import monotonic
@@ -60,11 +61,16 @@ class CmppServer:
         self._nursery: trio.Nursery
         engine.cluster.listeners["disconnect"] = self._close_for_operator
 
-    async def run(self, task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED) -> None:
-        address = self._config.listen
+    async def run(
+        self, tls: ssl.SSLContext | None, task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED
+    ) -> None:
+        config = self._config
+        listeners = {config.listen: None, config.tls_listen: tls} if config.tls_listen else {config.listen: tls}
         async with trio.open_nursery() as self._nursery:
             try:
-                with await listen(self._new_session, address.host, address.port):
+                with contextlib.ExitStack() as listening:
+                    for address, context in listeners.items():
+                        listening.enter_context(await listen(self._new_session, address.host, address.port, context))
                     task_status.started()
                     while True:
                         await trio.sleep(min(_TICK_SECONDS, self._config.heartbeat_seconds / 4))

@@ -27,7 +27,7 @@ class SubmitReader:
         self._application = application
         self._connection = connection
         groups = application.groups.values()
-        self._numbers = {channels[member.channel_id].src_id for group in groups for member in group.members}
+        self._numbers = {channels[member.channel_id].src_id for group in groups for member in group.members} - {""}
         self._sender: tuple[bytes, bytes, bytes] | None = None
         self._service_id = self._src_id = self._suffix = ""
 

@@ -9,7 +9,7 @@ KNOWN: Final = [
     say("the text is longer than {n} parts"),
     say("the number stands twice in one request"),
     say("the application's CMPP interface is off"),
-    say("the tenant is disabled"),
+    say("the tenant is disabled or not certified"),
     say("the application is disabled"),
     say("every channel of its group is down, and the group does not wait"),
     say("no channel is left that may carry it"),

@@ -118,7 +118,7 @@ class Admission:
 
 def suspension(application: Application) -> Refusal | None:
     if not application.tenant.active:
-        return Refusal(Stat.SUSPENDED, "the tenant is disabled")
+        return Refusal(Stat.SUSPENDED, "the tenant is disabled or not certified")
     return None if application.active else Refusal(Stat.SUSPENDED, "the application is disabled")
 
 

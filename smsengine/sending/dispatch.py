@@ -119,8 +119,7 @@ class Dispatcher(Keeper):
         batch.as_event = partial(_Picked, self._outbox, dispatcher=self)
         for channel_id, queue in list(self._outbox.queues.items()):
             if channel_id in self._router.up:
-                outlet = self._outlets.by_id.get(channel_id)
-                if outlet and queue.lanes and channel_id not in self._outlets.leaving:
+                if queue.lanes and (outlet := self._outlets.by_id.get(channel_id)):
                     self._serve(batch, outlet, queue)
             else:
                 queue.is_held_up = False

@@ -21,13 +21,6 @@ class UnsendableError(Exception):
 class Outlet(Protocol):
     settings: Channel
 
-    @property
-    def is_busy(self) -> bool:
-        """Whether it holds attempts that are unwritten or unanswered."""
-
-    def give_back(self) -> None:
-        """Return its unwritten attempts to the queue."""
-
     def hindrance(self) -> str | None:
         """Why it takes no work now, if it takes none."""
 
@@ -65,7 +58,6 @@ class Outlets:
         self.down: dict[int, tuple[str, float]] = {}  # why, and since when
         self.left_for: frozenset[int] = frozenset()  # down for long enough that their queues move on
         self.too_long_on: dict[int, tuple[int, int | None]] = {}  # the day and limit that the next message overran
-        self.leaving: frozenset[int] = frozenset()  # about to move to another node, and so given no more work
         self.taken_at: dict[int, int] = {}  # from another node
         self.up_elsewhere: frozenset[int] = frozenset()
         self.gone_elsewhere: frozenset[int] = frozenset()

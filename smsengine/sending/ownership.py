@@ -161,7 +161,8 @@ class Ownership(Keeper):
                 self._stop(channel_id)
             if outlet:
                 outlet.give_back()
-        self._outlets.leaving = frozenset(leaving)
+        for channel_id, outlet in self._outlets.by_id.items():
+            outlet.rest(channel_id in leaving)
 
     def _stop(self, channel_id: int) -> None:
         if channel_id in self.owned:

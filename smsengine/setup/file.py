@@ -9,6 +9,7 @@ from smsengine.access.inputs import Name, decode_custom
 from smsengine.access.users import UserInput
 from smsengine.alerts.applying import AlertsSetup
 from smsengine.billing.money import Yuan
+from smsengine.channels.applying import VendorsSetup
 from smsengine.content.signatures import SignatureInput
 from smsengine.content.templates import TemplateInput
 from smsengine.filing.applying import FilingSetup
@@ -63,6 +64,7 @@ class Setup(Struct, kw_only=True):
     groups: list[GroupInput] = field(default_factory=list)
     tenants: list[TenantEntry] = field(default_factory=list)
     users: list[UserEntry] = field(default_factory=list)
+    vendors: VendorsSetup | None = None
     protection: ProtectionSetup | None = None
     risk: RiskSetup | None = None
     filing: FilingSetup | None = None
@@ -73,7 +75,7 @@ class Setup(Struct, kw_only=True):
 
 
 # These tables apply themselves, once all that they may name is there.
-FEATURES = ("protection", "risk", "filing", "notifications", "retention", "monitor", "alerts")
+FEATURES = ("vendors", "protection", "risk", "filing", "notifications", "retention", "monitor", "alerts")
 
 
 def read(path: Path | str) -> Setup:

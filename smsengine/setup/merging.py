@@ -68,7 +68,7 @@ class Merger:
             if wanted != present:
                 default = field.default if field.default_factory is msgspec.NODEFAULT else field.default_factory()
                 before = said.get(field.name, None if field.required else plain(default))
-                guarded = field.name in ("status", "key", *table.sealed) or wanted == default
+                guarded = field.name in ("status", "certified", "key", "secrets", *table.sealed) or wanted == default
                 if wanted is None and field.name in _GENERATED:
                     wanted = present
                 elif guarded and plain(wanted) == before:

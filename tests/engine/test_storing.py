@@ -12,7 +12,6 @@ from smsengine.config import Address
 from smsengine.errors import UserError
 from smsengine.messages import actions
 from smsengine.node import open_node
-from smsengine.sending import journal
 from smsengine.simulator import Behaviour
 from tests.support.machine import eventually, free_port
 from tests.support.postgres import away
@@ -132,7 +131,9 @@ async def test_a_second_node_on_the_database_is_refused(config, monkeypatch, tmp
         for table in "web", "api", "cmpp":
             second = tuned(second, table, listen=Address("127.0.0.1", free_port()))
         with pytest.RaisesGroup(
-            pytest.RaisesExc(UserError, match=r"Another node.*\[redis\] and \[s3\]"), allow_unwrapped=True, flatten_subgroups=True
+            pytest.RaisesExc(UserError, match=r"Another node.*\[redis\] and \[s3\]"),
+            allow_unwrapped=True,
+            flatten_subgroups=True,
         ):
             async with open_node(second):
                 pass

@@ -17,6 +17,7 @@ from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
 from smsengine.bridge import aio, in_trio
+from smsengine.channels.callbacks import Callbacks
 from smsengine.config import ApiConfig
 from smsengine.intake.api import documentation, sending, shapes, signing
 from smsengine.intake.api.calls import Calls, Work
@@ -93,7 +94,8 @@ class _Connection(web.RequestHandler):
 
 
 class ApiServer:
-    def __init__(self, engine: Engine, config: ApiConfig) -> None:
+    def __init__(self, engine: Engine, config: ApiConfig, callbacks: Callbacks) -> None:
+        self._callbacks = callbacks
         self.calls = Calls(engine)
         self.is_closing = False
         self.answers: Counter[tuple[str, int]] = Counter()  # by route and status
@@ -146,6 +148,8 @@ class ApiServer:
         route, id_ = _BY_PATH.get(path), None
         if (route is None or "{" in path) and (found := _ID.fullmatch(path.removeprefix(PREFIX))):
             route, id_ = _BY_PATH.get(f"{PREFIX}{found[1]}/{{id}}{found[3] or ''}"), found[2]
+        if route is None and path.startswith(self._callbacks.PREFIX):
+            return await self._callbacks.handle(request)
         if route is None and request.method == "GET" and (page := documentation.page(path)):
             return page
         self.under_way += 1
