@@ -14,12 +14,13 @@ from quart import Response
 
 from admin_ui.problems import invalid
 from admin_ui.routes import Handler, call
-from admin_ui.values import Download, beijing, jsonable
+from admin_ui.values import BigId, Download, beijing, jsonable
 from admin_ui.visit import Visit
 from smsengine import clock
 from smsengine.access.inputs import require
 from smsengine.errors import Sentence, UserError, say
 from smsengine.logs import scrub
+from smsengine.records.cells import as_cell
 from smsengine.storage.connection import Row
 from smsengine.storage.queries import Query
 
@@ -177,7 +178,6 @@ def _cell(visit: Visit, value: object) -> str:
         return beijing(value)
     if isinstance(value, dict | list):
         return msgspec.json.encode(jsonable(value)).decode()
-    if isinstance(value, str):  # a spreadsheet would run these as formulas
-        text = visit.translate(value) if isinstance(value, Sentence) else value
-        return f"'{text}" if text.lstrip().startswith(tuple("=+-@＝＋－＠")) or text.startswith(("\t", "\r")) else text
+    if isinstance(value, str | BigId):
+        return as_cell(visit.translate(value) if isinstance(value, Sentence) else str(value))
     return "" if value is None else str(value)

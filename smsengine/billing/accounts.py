@@ -4,6 +4,7 @@ from typing import Annotated
 
 from msgspec import Meta, Struct, field
 
+from smsengine import clock
 from smsengine.access import audit
 from smsengine.access.audit import Actor, Change
 from smsengine.access.inputs import checked, require
@@ -62,6 +63,23 @@ async def set_credit(db: Connection, actor: Actor, entry: CreditInput, tenant_id
         await db.execute(Q.set_credit, tenant_id=tenant_id, credit=entry.credit)
         detail = {"credit": [str(Yuan(account["credit"])), str(entry.credit)]}
         await audit.record(db, actor, Change("changed", "tenant", tenant_id, account["name"], detail))
+
+
+async def set_low_balance(db: Connection, actor: Actor, amount: Yuan | None, tenant_id: int) -> None:
+    """The threshold of the warning. With None it follows the tenant's spending."""
+    require(0 <= (amount or 0) <= MAX_CASH, "low_balance", say("expected 0 to {most} yuan", most=str(MAX_CASH)))
+    account = await _lock(db, tenant_id)
+    if account["low_balance"] != amount:
+        await db.execute(Q.set_low_balance, tenant_id=tenant_id, amount=amount)
+        detail = {
+            "low_balance": [None if each is None else str(Yuan(each)) for each in (account["low_balance"], amount)]
+        }
+        await audit.record(db, actor, Change("changed", "tenant", tenant_id, account["name"], detail))
+
+
+async def read_balance(db: Db, tenant_id: int) -> Row:
+    """With today's spending, and whether it `is_low`."""
+    return await db.fetchrow(Q.read_balance, tenant_id=tenant_id, day=clock.day_of(clock.now()))
 
 
 def cash_after(account: Row, amount: Yuan) -> Yuan:

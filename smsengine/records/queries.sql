@@ -234,3 +234,15 @@ FROM subjects s CROSS JOIN LATERAL (
 ) e
 LEFT JOIN applications a ON a.id = s.application_id LEFT JOIN channels c ON c.id = e.channel_id
 ORDER BY s.id, e.stage, e.asked_at, e.part, e.msg_id, e.sequence;
+
+-- name: trim_calls(application_ids, failed, kept)
+DELETE FROM api_calls c USING (
+    SELECT k.*, (SELECT id FROM api_calls WHERE (application_id, failed) = (k.application_id, k.failed)
+                 ORDER BY id DESC OFFSET :kept LIMIT 1) AS last
+    FROM unnest(:application_ids::integer[], :failed::boolean[]) k (application_id, failed)
+) old WHERE (c.application_id, c.failed) = (old.application_id, old.failed) AND c.id <= old.last;
+
+-- name: list_calls(application_id, failed, after, limit)
+SELECT c.*, k.name AS credential FROM api_calls c LEFT JOIN http_credentials k USING (key, application_id)
+WHERE c.application_id = :application_id AND (c.failed OR NOT :failed) AND (:after::bigint IS NULL OR c.id < :after)
+ORDER BY c.id DESC LIMIT :limit;
