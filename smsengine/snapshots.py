@@ -187,7 +187,10 @@ def _http(row: Row, vault: Vault) -> HttpAccess:
 
 
 async def _applications(db: Db, vault: Vault) -> dict[int, Application]:
-    tenants = {row["id"]: _from_row(Tenant, row, active=row["status"] == "active") for row in await db.fetch(Q.tenants)}
+    tenants = {
+        row["id"]: _from_row(Tenant, row, active=row["status"] == "active" and row["certified"])
+        for row in await db.fetch(Q.tenants)
+    }
     groups = {}
     for row in await db.fetch(Q.groups):
         members = (Member(channel_id=c, province=p, priority=rank, weight=w) for c, p, rank, w in row["members"])

@@ -127,3 +127,4 @@ class Message(Struct, gc=False):
     stored: State = NEW  # as committed
     checked: int = 0  # the edition of the configuration under which it last passed the checks
     needs_review: bool = False  # a check has found that a person must approve it
+    deferred_from: int = 0  # what `send_at` was before a check put it off
