@@ -1,6 +1,7 @@
 """python -m bench.nodes.faults: three nodes under load, while they are killed, frozen or restarted."""
 
 import shutil
+from collections import deque
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 from time import monotonic
@@ -32,20 +33,30 @@ class StrictCarrier(WatchedCarrier):
 
     def __init__(self, name: str, record: Record, seed: int) -> None:
         super().__init__(name, record, seed, 0.3)
-        self.arrivals: list[tuple[float, int]] = []  # the time and the connection
+        self.arrivals: list[tuple[float, int]] = []  # when each was read, and its connection
+        self._earliest: list[float] = []  # when each may have come, since this process is sometimes late to read
+        self._looks = deque([monotonic()], 2)
         self.excused: set[int] = set()  # the connections of a frozen node, for as long as they stay idle
         self.most_links = 0
 
     def take(self, session: Session, account: Account, packet: Submit) -> None:
         self.arrivals.append((monotonic(), session.number))
+        self._earliest.append(self._looks[0])
         links = sum(link is session or link.number not in self.excused for link in self.links)
         self.most_links = max(self.most_links, links)
         super().take(session, account, packet)
 
+    async def keep_time(self) -> None:
+        """The sockets are read between any two of these looks."""
+        while True:
+            await trio.sleep(0.002)
+            self._looks.append(monotonic())
+
     def most_in_a_second(self) -> int:
+        """That certainly came within one."""
         most, first = 0, 0
         for last, (at, _) in enumerate(self.arrivals):
-            while self.arrivals[first][0] <= at - 1:
+            while first < last and self._earliest[first] <= at - 1:
                 first += 1
             most = max(most, last - first + 1)
         return most
@@ -70,6 +81,8 @@ class Trial:
         first = self.platform.nodes[0]
         async with trio.open_nursery() as peers:
             ports = [await peers.start(carrier.serve) for carrier in self.carriers.values()]
+            for carrier in self.carriers.values():
+                peers.start_soon(carrier.keep_time)
             await run_sync(first.apply, scene.setup_text(ports, WAIT, RATE))
             await run_sync(self.platform.start)
             await self.spread()
