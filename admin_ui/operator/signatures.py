@@ -16,7 +16,7 @@ from smsengine.access.inputs import Name
 from smsengine.content import removal, signatures
 from smsengine.content.signatures import LISTS, SIGNATURES, SignatureInput, Verdict
 from smsengine.errors import say
-from smsengine.routing.filings import FilingInput, FilingStatus, save_filing
+from smsengine.filing.statuses import FilingInput, FilingStatus, save_filing
 from smsengine.sending.message import Carrier
 from smsengine.storage.connection import Row
 

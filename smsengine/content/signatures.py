@@ -29,11 +29,16 @@ class SignatureInput(Struct, kw_only=True):
 SIGNATURES = Table("signatures", "signature", SignatureInput, Q.read_signatures)
 
 
+def check_name(name: str) -> None:
+    require_form(name, SIGNATURE, "name", "1 to 20 characters in one pair of 【】, as in 【某某科技】")
+    require(name.isprintable(), "name", "has an invisible character, or a space at one end")
+
+
 async def save_signature(
     db: Connection, actor: Actor, entry: SignatureInput, application_id: int, signature_id: int | None = None
 ) -> int:
     entry = checked(entry, SignatureInput)
-    require_form(entry.name, SIGNATURE, "name", "1 to 20 characters in one pair of 【】, as in 【某某科技】")
+    check_name(entry.name)
     require_form(entry.extension, "[0-9]{0,19}", "extension", "up to 19 digits")
     row = await SIGNATURES.for_change(db, signature_id, application_id=application_id)
     require(not row or row["name"] == entry.name, "name", "cannot change, since templates and filings hold it")

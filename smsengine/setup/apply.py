@@ -14,10 +14,10 @@ from smsengine.config import WebhooksConfig
 from smsengine.content.signatures import SIGNATURES, save_signature
 from smsengine.content.templates import TEMPLATES, TemplateInput, add_templates, change_template
 from smsengine.errors import UserError
+from smsengine.filing.statuses import FilingInput, save_filing
 from smsengine.risk import blocklists, words
 from smsengine.routing import numbering, numberlists, switches
 from smsengine.routing.channels import CHANNELS, save_channel
-from smsengine.routing.filings import FilingInput, save_filing
 from smsengine.routing.groups import GROUPS, save_group
 from smsengine.setup import file
 from smsengine.setup.applying import Applying, at, each

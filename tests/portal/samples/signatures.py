@@ -1,6 +1,6 @@
 from tests.portal.site import MARKUP, Sample
 
-SOURCES = ["smsengine/content/signatures.py", "smsengine/content/removal.py", "smsengine/routing/filings.py"]
+SOURCES = ["smsengine/content/signatures.py", "smsengine/content/removal.py"]
 
 
 async def add_signature(site, name, application_id=1):

@@ -1,0 +1,119 @@
+"""Links: the sites and numbers to which a signature's texts point. Each has its own review and its own filings."""
+
+from collections.abc import Sequence
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+from smsengine.access import audit
+from smsengine.access.audit import Actor, Change
+from smsengine.access.inputs import Conflict, Name, checked, require
+from smsengine.access.records import lock_configuration
+from smsengine.errors import say
+from smsengine.filing import materials, statuses
+from smsengine.filing.fields import Remark
+from smsengine.filing.materials import AllGiven
+from smsengine.filing.statuses import Q, Turn, subject
+from smsengine.reviews.certification import require_certified
+from smsengine.storage.connection import Connection, Db, Row
+
+MAX_LINKS = 1000  # of one signature
+TOO_MANY = say("a signature may have at most {n:,} links", n=MAX_LINKS)
+
+
+class LinkInput(Struct, kw_only=True):
+    name: Name
+    url: Annotated[str, Meta(min_length=1, max_length=500)]
+    note: Remark = ""
+    material: AllGiven = []
+
+
+def check_url(url: str) -> None:
+    is_one = len(url) >= 4 and url.isprintable() and " " not in url
+    require(is_one, "url", "expected one address or number, without spaces, as messages will contain it")
+
+
+async def save_link(
+    db: Connection,
+    actor: Actor,
+    entry: LinkInput,
+    signature_id: int,
+    link_id: int | None = None,
+    *,
+    tenant_id: int | None = None,
+    whole: bool = True,
+) -> int:
+    """A tenant's goes to review, and an operator's is approved at once."""
+    entry = checked(entry, LinkInput)
+    check_url(url := entry.url.strip())
+    await lock_configuration(db)
+    signature = await subject(db, signature_id, "signature", tenant_id)
+    row = await subject(db, link_id, "link", tenant_id) if link_id else None
+    if tenant_id:
+        await require_certified(db, tenant_id)
+    if row is None:
+        if signature["status"] != "approved":
+            raise Conflict("", "Links can be added once the signature is approved.")
+        require(await db.fetchval(Q.count_links, id=signature_id) < MAX_LINKS, "url", TOO_MANY)
+    rival = await db.fetchval(Q.find_link, signature_id=signature_id, url=url)
+    require(rival in (None, link_id), "url", "this signature already has a link with this address")
+    stored = row["material"] if row else {}
+    material = await materials.merged(db, "link", {**signature, "id": link_id}, stored, entry.material, whole=whole)
+    told = {"name": entry.name, "url": url, "note": entry.note.strip()}
+    status = "pending" if tenant_id else "approved"
+
+    if row is None:
+        added = {**told, "signature_id": signature_id, "material": material, "status": status}
+        link_id = int(await db.fetchval(Q.add_links, links=[added]))
+        change = Change("created", "link", link_id, f"{signature['label']}/{url}", {**told, "status": status})
+    else:
+        before = {"name": row["site"], "url": row["url"], "note": row["note"], "status": row["status"]}
+        if row["status"] == "approved" and not materials.differences(before, told, stored, material):
+            return int(row["id"])
+        link_id = int(row["id"])
+        await db.execute(Q.write_links, links=[{**told, "id": link_id, "material": material, "status": status}])
+        detail = materials.differences(before, {**told, "status": status}, stored, material)
+        change = Change("changed", "link", link_id, row["label"], detail)
+        await follow(db, actor.name, [link_id], "frozen" if tenant_id else "reset")
+    await audit.record(db, actor, change)
+    if not tenant_id:
+        await db.execute(Q.record_approvals, ids=[link_id], reviewer=actor.name)
+    return link_id
+
+
+async def follow(db: Connection, actor: str, link_ids: Sequence[int], action: Literal["frozen", "reset"]) -> None:
+    """What a channel said of a link does not hold once it has changed: it waits for review, and is filed again."""
+    status: statuses.FilingStatus = "waiting_review" if action == "frozen" else "pending"
+    rows = await db.fetch(Q.filings_of, ids=link_ids)
+    turns = [
+        Turn(row["subject_id"], row["channel_id"], status, row["version"]) for row in rows if row["status"] != status
+    ]
+    await statuses.turn(db, actor, action, turns)
+
+
+async def withdraw(db: Connection, actor: Actor, tenant_id: int, link_id: int) -> None:
+    await lock_configuration(db)
+    row = await subject(db, link_id, "link", tenant_id)
+    if row["status"] != "pending":
+        raise Conflict("", "It is not under review.")
+    await db.execute(Q.judge_link, id=link_id, status="draft", note=row["review_note"])
+    await audit.record(db, actor, Change("changed", "link", link_id, row["label"], {"status": ["pending", "draft"]}))
+
+
+async def reasons_to_keep(db: Db, link: Row) -> list[str]:
+    names = await db.fetchval(Q.channels_at_work, id=link["id"])
+    return [say("Its filing is unfinished on {names}. Record the result first.", names=", ".join(names))] * bool(names)
+
+
+async def delete(db: Connection, actor: Actor, link_id: int, reason: str) -> None:
+    """Its row stays, since messages and reports name it."""
+    await lock_configuration(db)
+    row = await subject(db, link_id, "link")
+    if reasons := await reasons_to_keep(db, row):
+        raise Conflict("", reasons[0])
+    await db.execute(Q.delete_link, id=link_id)
+    # One that is unfinished would keep its channel from being deleted.
+    unsent = [each for each in await db.fetch(Q.filings_of, ids=[link_id]) if each["status"] not in statuses.SETTLED]
+    turns = [Turn(link_id, each["channel_id"], "rejected", each["version"], reason) for each in unsent]
+    await statuses.turn(db, actor.name, "changed", turns)
+    await audit.record(db, actor, Change("removed", "link", link_id, row["label"], {"reason": reason}))

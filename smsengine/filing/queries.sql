@@ -1,0 +1,147 @@
+-- name: approved_links(ids)
+SELECT application_id, signature_id, array_agg((url, id)) FROM links
+WHERE application_id = ANY (:ids) AND status = 'approved' GROUP BY application_id, signature_id;
+
+-- name: read_fields(id)
+SELECT f.*, f.name AS label,
+       ARRAY(SELECT DISTINCT c.name FROM filing_columns k JOIN channels c ON c.id = k.channel_id
+             WHERE k.field = f.code AND c.deleted_at IS NULL ORDER BY c.name) AS channels
+FROM filing_fields f WHERE id BETWEEN coalesce(:id, 0) AND coalesce(:id, 2147483647) ORDER BY id;
+
+-- name: count_fields()
+SELECT count(*) FROM filing_fields;
+
+-- name: holds_other_kind(code, is_text)
+SELECT EXISTS (SELECT FROM filing_subjects WHERE (jsonb_typeof(material -> :code::text) = 'string') <> :is_text);
+
+-- name: delete_field(id)
+DELETE FROM filing_fields WHERE id = :id;
+
+-- name: read_columns(id, kind)
+SELECT * FROM filing_columns WHERE channel_id = :id AND kind = :kind ORDER BY position;
+
+-- name: delete_columns(id, kind)
+DELETE FROM filing_columns WHERE channel_id = :id AND kind = :kind;
+
+-- name: add_columns(id, kind, columns)
+INSERT INTO filing_columns
+SELECT k.* FROM jsonb_array_elements(:columns) WITH ORDINALITY given (one, position),
+     jsonb_populate_record(NULL::filing_columns,
+         one || jsonb_build_object('channel_id', :id::integer, 'kind', :kind::text, 'position', position)) k;
+
+-- name: copy_columns(channel_id, copy_id)
+INSERT INTO filing_columns
+SELECT copied.* FROM filing_columns k,
+     jsonb_populate_record(k, jsonb_build_object('channel_id', :copy_id::integer)) copied
+WHERE k.channel_id = :channel_id;
+
+-- name: read_subject(id)
+SELECT * FROM filing_subjects WHERE id = :id AND is_present;
+
+-- name: read_any_subject(id)
+SELECT kind, application_id FROM filing_subjects WHERE id = :id;
+
+-- name: asked_fields(kind, application_id, subject_id)
+-- A channel that is not among the routes asks only where it has a filing, and requires nothing.
+WITH wanted AS (
+    SELECT k.field, bool_or(k.required AND k."default" = '' AND asking.is_routed) AS required
+    FROM (SELECT channel_id, true AS is_routed FROM filing_routes WHERE application_id = :application_id
+          UNION SELECT channel_id, false FROM filings WHERE subject_id = :subject_id) asking
+    JOIN channels c ON c.id = asking.channel_id AND c.needs_filing AND c.deleted_at IS NULL
+    JOIN filing_columns k ON k.channel_id = c.id AND k.kind = :kind
+    GROUP BY k.field
+)
+SELECT f.code, f.name, f.kind, f.hint, coalesce(w.required, false) OR f.required AND :kind = ANY (f.common) AS required,
+       coalesce(file.name, m.material ->> f.code) AS text, file.id AS file_id,
+       coalesce(file.media_type LIKE 'image/%', false) AS is_picture
+FROM filing_fields f LEFT JOIN wanted w ON w.field = f.code
+LEFT JOIN (SELECT material FROM filing_subjects WHERE id = :subject_id) m ON true
+LEFT JOIN files file ON file.id = CASE WHEN f.kind <> 'text' THEN (m.material ->> f.code)::integer END
+WHERE :kind = ANY (f.common) OR w.field IS NOT NULL OR m.material ? f.code
+ORDER BY f.id;
+
+-- name: count_signatures(id)
+SELECT count(*) FROM signatures WHERE application_id = :id AND deleted_at IS NULL;
+
+-- name: is_name_taken(id, name)
+SELECT EXISTS (SELECT FROM signatures WHERE application_id = :id AND name = :name AND deleted_at IS NULL);
+
+-- name: can_be_renamed(id)
+SELECT approved_at IS NULL AND NOT EXISTS (SELECT FROM filings WHERE signature_id = :id)
+       AND NOT EXISTS (SELECT FROM templates WHERE signature_id = :id AND deleted_at IS NULL)
+FROM signatures WHERE id = :id;
+
+-- name: write_signature(id, name, purpose, material, status)
+UPDATE signatures SET name = :name, purpose = :purpose, material = :material, status = :status WHERE id = :id;
+
+-- name: count_links(id)
+SELECT count(*) FROM links WHERE signature_id = :id AND deleted_at IS NULL;
+
+-- name: find_link(signature_id, url)
+SELECT id FROM links WHERE signature_id = :signature_id AND url = :url AND deleted_at IS NULL;
+
+-- name: add_links(links)
+INSERT INTO links (application_id, signature_id, name, url, note, material, status)
+SELECT s.application_id, s.id, l.name, l.url, l.note, l.material, l.status
+FROM jsonb_populate_recordset(NULL::links, :links) WITH ORDINALITY l JOIN signatures s ON s.id = l.signature_id
+ORDER BY l.ordinality
+RETURNING id;
+
+-- name: write_links(links)
+UPDATE links SET (name, url, note, material, status) = (l.name, l.url, l.note, l.material, l.status)
+FROM jsonb_populate_recordset(NULL::links, :links) l WHERE links.id = l.id;
+
+-- name: judge_link(id, status, note)
+UPDATE links SET status = :status, review_note = :note WHERE id = :id;
+
+-- name: record_approvals(ids, reviewer)
+INSERT INTO reviews (kind, subject_id, tenant_id, application_id, subject, content, status, decided_at, reviewer)
+SELECT 'link', id, tenant_id, application_id, site, url, 'approved', now(), :reviewer
+FROM filing_subjects WHERE id = ANY (:ids::integer[]);
+
+-- name: delete_link(id)
+UPDATE links SET deleted_at = now(), status = 'disabled' WHERE id = :id;
+
+-- name: channels_at_work(id)
+SELECT ARRAY(SELECT c.name FROM filings f JOIN channels c ON c.id = f.channel_id AND c.deleted_at IS NULL
+             WHERE f.subject_id = :id AND c.needs_filing AND f.status IN ('exporting', 'submitted') ORDER BY c.name);
+
+-- name: find_filing(subject_id, channel_id)
+SELECT * FROM filings WHERE subject_id = :subject_id AND channel_id = :channel_id;
+
+-- name: filings_of(ids)
+SELECT * FROM filings WHERE subject_id = ANY (:ids::integer[]);
+
+-- name: outdated_filings(ids)
+SELECT f.subject_id, f.channel_id, f.status, f.version, f.note
+FROM filings f JOIN signatures s ON s.id = f.subject_id WHERE s.id = ANY (:ids::integer[]) AND f.version < s.version;
+
+-- name: turn_filings(turns, actor, action, place, batch_id)
+-- The look at `filings` at the end sees them as they were before this statement.
+WITH turned AS (
+    INSERT INTO filings AS f (signature_id, link_id, channel_id, status, version, note, batch_id)
+    SELECT CASE WHEN l.id IS NULL THEN t.subject_id END, l.id, t.channel_id, t.status, t.version, t.note, :batch_id
+    FROM jsonb_to_recordset(:turns) t (subject_id integer, channel_id integer, status text, version integer, note text)
+    LEFT JOIN links l ON l.id = t.subject_id ORDER BY t.subject_id, t.channel_id
+    ON CONFLICT (subject_id, channel_id) DO UPDATE SET
+        status = excluded.status, version = excluded.version, note = excluded.note,
+        batch_id = coalesce(excluded.batch_id, f.batch_id),
+        changed_at = CASE WHEN :action::text = 'revised' THEN f.changed_at ELSE now() END
+    RETURNING id, status, note
+)
+INSERT INTO filing_records (filing_id, actor, action, place, before, after, note, batch_id)
+SELECT id, :actor, :action, :place, (SELECT status FROM filings WHERE id = turned.id), status, note, :batch_id
+FROM turned;
+
+-- name: standings(ids)
+SELECT m.id AS subject_id, c.id AS channel_id, c.name AS channel, coalesce(own.carriers, '{}') AS carriers,
+       CASE WHEN c.needs_filing THEN coalesce(own.status, 'not_filed') ELSE 'not_required' END AS status,
+       own.id AS filing_id, own.changed_at, coalesce(own.note, '') AS note,
+       coalesce(own.version < m.version, false) AS is_outdated
+FROM filing_subjects m, LATERAL (
+    SELECT * FROM (SELECT channel_id, array_agg(carrier ORDER BY carrier) AS carriers FROM filing_routes
+                   WHERE application_id = m.application_id GROUP BY channel_id) used
+    FULL JOIN (SELECT * FROM filings WHERE subject_id = m.id) f USING (channel_id)
+) own
+JOIN channels c ON c.id = own.channel_id AND c.deleted_at IS NULL
+WHERE m.id = ANY (:ids::integer[]) ORDER BY c.name;

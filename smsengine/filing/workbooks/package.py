@@ -1,0 +1,166 @@
+"""What openpyxl does not tell of a workbook: which picture lies in which cell, and which cells are merged.
+
+A picture floats in a sheet's drawing, or is a cell's value: WPS names it in a DISPIMG formula, and Excel gives the
+cell a `vm` attribute that leads through several parts to it.
+"""
+
+import functools
+import posixpath
+import zipfile
+from collections.abc import Iterator
+from xml.etree.ElementTree import Element
+
+from defusedxml.ElementTree import iterparse, parse
+from msgspec import Struct, field
+from openpyxl.utils.cell import coordinate_to_tuple, range_boundaries
+
+Place = tuple[int, int]  # row and column, from 1
+EMU_PER_PIXEL, _EMU_PER_POINT = 9525, 12700
+PIXELS_PER_CHARACTER = 7
+_LAST_ROW, _LAST_COLUMN = 1 << 20, 1 << 14
+
+
+class Features(Struct):
+    merged: list[tuple[Place, Place]] = field(default_factory=list)  # first and last cell
+    pictures: list[tuple[Place, str | None]] = field(default_factory=list)  # None if the workbook lacks its bytes
+
+
+class _Axis:
+    """The sizes of a sheet's rows, or of its columns."""
+
+    def __init__(self, usual: float, last: int) -> None:
+        self.usual, self.last = usual, last
+        self.sizes: dict[int, float] = {}
+
+    def size(self, index: int) -> float:
+        return self.sizes.get(index, self.usual)
+
+    def between(self, first: int, last: int) -> float:
+        return sum(map(self.size, range(first, min(last, first + 100))))
+
+    def home(self, index: int, offset: float, extent: float) -> int:
+        """The row or column of a picture that begins `offset` into this one. Hands seldom hit a cell's corner."""
+        while index < self.last:
+            size = self.size(index)
+            # One that was never shrunk to fit has only its corner to go by.
+            enough = size / 4 if extent > 2 * max(size, self.size(index + 1)) else min(size, extent) / 2
+            if size and size - offset >= enough:
+                break
+            index, offset = index + 1, max(offset - size, 0)
+        return index
+
+
+class Package:
+    def __init__(self, archive: zipfile.ZipFile) -> None:
+        self.archive, self.names = archive, set(archive.namelist())
+
+    def features(self, sheet: str) -> Features:
+        book = "xl/workbook.xml"
+        entry = next(each for each in self._all(book, "sheet") if each.get("name") == sheet)
+        part = self._targets(book)[_reference(entry)]
+        found = Features()
+        rows, columns = _Axis(15 * _EMU_PER_POINT, _LAST_ROW), _Axis(_width("9"), _LAST_COLUMN)
+        with self.archive.open(part) as stream:
+            for _, element in iterparse(stream):
+                tag, get = element.tag.rpartition("}")[2], element.get
+                is_hidden = get("hidden") in ("1", "true")
+                if tag == "c" and get("vm") and get("r"):
+                    if (number := int(get("vm"))) in self._in_cells:
+                        found.pictures.append((coordinate_to_tuple(get("r")), self._in_cells[number]))
+                elif tag == "row":
+                    if get("r") and (get("ht") or is_hidden):
+                        rows.sizes[int(get("r"))] = 0 if is_hidden else float(get("ht")) * _EMU_PER_POINT
+                    element.clear()
+                elif tag == "col" and (get("width") or is_hidden):
+                    span = range(int(get("min")), min(int(get("max")), _LAST_COLUMN) + 1)
+                    columns.sizes |= dict.fromkeys(span, 0 if is_hidden else _width(get("width")))
+                elif tag == "sheetFormatPr":
+                    rows.usual = float(get("defaultRowHeight", 0)) * _EMU_PER_POINT or rows.usual
+                    columns.usual = _width(get("defaultColWidth", "0")) or columns.usual
+                elif tag == "mergeCell":
+                    left, top, right, bottom = range_boundaries(get("ref"))
+                    found.merged.append(((top or 1, left or 1), (bottom or _LAST_ROW, right or _LAST_COLUMN)))
+                elif tag == "drawing":  # it follows the rows and columns
+                    found.pictures += self._floating(self._targets(part).get(_reference(element), ""), rows, columns)
+        return found
+
+    @functools.cached_property
+    def named_pictures(self) -> dict[str, str | None]:
+        """Those of WPS, by the name that DISPIMG gives."""
+        part = "xl/cellimages.xml"
+        targets = self._targets(part)
+        return {
+            _find(picture, "cNvPr").get("name", ""): targets.get(_reference(_find(picture, "blip"), "embed"))
+            for picture in self._all(part, "pic")
+        }
+
+    @functools.cached_property
+    def _in_cells(self) -> dict[int, str | None]:
+        """Those of Excel, by a cell's `vm`."""
+        metadata, relations = "xl/metadata.xml", "xl/richData/richValueRel.xml"
+        kinds = [each.get("name") for each in self._all(metadata, "metadataType")]
+        blocks = [int(each.get("i", 0)) for each in self._all(metadata, "rvb")]
+        values = self._all("xl/richData/rdrichvalue.xml", "rv")
+        structures = self._all("xl/richData/rdrichvaluestructure.xml", "s")
+        targets = self._targets(relations)
+        parts = [targets.get(_reference(each)) for each in self._all(relations, "rel")]
+        found: dict[int, str | None] = {}
+        for table in self._all(metadata, "valueMetadata"):
+            for number, record in enumerate(table.iterfind(".//{*}rc"), 1):
+                if kinds[int(record.get("t", 1)) - 1] == "XLRICHVALUE":
+                    value = values[blocks[int(record.get("v", 0))]]
+                    for key, item in zip(structures[int(value.get("s", 0))], value.iterfind("{*}v"), strict=False):
+                        if key.get("n") == "_rvRel:LocalImageIdentifier":
+                            found[number] = parts[int(item.text or 0)]
+        return found
+
+    def _floating(self, part: str, rows: _Axis, columns: _Axis) -> Iterator[tuple[Place, str | None]]:
+        targets = self._targets(part)
+        for kind in "twoCellAnchor", "oneCellAnchor", "absoluteAnchor":
+            for anchor in self._all(part, kind):
+                for picture in anchor.iterfind(".//{*}pic"):
+                    place = _home(anchor, rows, "row", "y"), _home(anchor, columns, "col", "x")
+                    yield place, targets.get(_reference(_find(picture, "blip"), "embed"))
+
+    def _all(self, part: str, tag: str) -> list[Element]:
+        if part not in self.names:
+            return []
+        with self.archive.open(part) as stream:
+            found: list[Element] = parse(stream).findall(f".//{{*}}{tag}")
+        return found
+
+    def _targets(self, part: str) -> dict[str, str]:
+        """The parts to which this one refers, by reference. Whatever is outside the workbook is left out."""
+        folder, name = posixpath.split(part)
+        found = {
+            each.get("Id", ""): posixpath.normpath(posixpath.join(folder, each.get("Target", ""))).lstrip("/")
+            for each in self._all(f"{folder}/_rels/{name}.rels", "Relationship")
+        }
+        return {reference: target for reference, target in found.items() if target in self.names}
+
+
+def _home(anchor: Element, axis: _Axis, line: str, coordinate: str) -> int:
+    def corner(name: str) -> tuple[int, float]:
+        marker = f"{{*}}{name}/{{*}}{line}"
+        return int(anchor.findtext(marker) or 0) + 1, float(anchor.findtext(marker + "Off") or 0)
+
+    index, offset = corner("from")
+    if (position := anchor.find("{*}pos")) is not None:
+        offset = float(position.get(coordinate, 0))
+    if (size := anchor.find("{*}ext")) is not None:
+        return axis.home(index, offset, float(size.get("c" + coordinate, 0)))
+    last, end = corner("to")
+    return axis.home(index, offset, axis.between(index, last) - offset + end)
+
+
+def _width(characters: str) -> float:
+    return float(characters) * PIXELS_PER_CHARACTER * EMU_PER_PIXEL
+
+
+def _find(element: Element, tag: str) -> Element:
+    found = element.find(f".//{{*}}{tag}")
+    return Element(tag) if found is None else found
+
+
+def _reference(element: Element, name: str = "id") -> str:
+    return next((value for key, value in element.items() if key.endswith("}" + name)), "")
