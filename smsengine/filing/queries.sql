@@ -45,7 +45,7 @@ SELECT kind, application_id FROM filing_subjects WHERE id = :id;
 -- A channel that is not among the routes asks only where it has a filing, and requires nothing.
 WITH wanted AS (
     SELECT k.field, bool_or(k.required AND k."default" = '' AND asking.is_routed) AS required
-    FROM (SELECT channel_id, true AS is_routed FROM filing_routes WHERE application_id = :application_id
+    FROM (SELECT channel_id, true AS is_routed FROM filing_routes() WHERE application_id = :application_id
           UNION SELECT channel_id, false FROM filings WHERE subject_id = :subject_id) asking
     JOIN channels c ON c.id = asking.channel_id AND c.needs_filing AND c.deleted_at IS NULL
     JOIN filing_columns k ON k.channel_id = c.id AND k.kind = :kind
@@ -139,7 +139,7 @@ SELECT m.id AS subject_id, c.id AS channel_id, c.name AS channel, coalesce(own.c
        own.id AS filing_id, own.changed_at, coalesce(own.note, '') AS note,
        coalesce(own.version < m.version, false) AS is_outdated
 FROM filing_subjects m, LATERAL (
-    SELECT * FROM (SELECT channel_id, array_agg(carrier ORDER BY carrier) AS carriers FROM filing_routes
+    SELECT * FROM (SELECT channel_id, array_agg(carrier ORDER BY carrier) AS carriers FROM filing_routes()
                    WHERE application_id = m.application_id GROUP BY channel_id) used
     FULL JOIN (SELECT * FROM filings WHERE subject_id = m.id) f USING (channel_id)
 ) own

@@ -17,7 +17,7 @@ from smsengine.errors import UserError
 from smsengine.filing.statuses import FilingInput, save_filing
 from smsengine.risk import blocklists, words
 from smsengine.routing import numbering, numberlists, switches
-from smsengine.routing.channels import CHANNELS, save_channel
+from smsengine.routing.channels import CHANNELS, check_tenants, save_channel
 from smsengine.routing.groups import GROUPS, save_group
 from smsengine.setup import file
 from smsengine.setup.applying import Applying, at, each
@@ -88,6 +88,7 @@ class _Run(Applying):
         for key, tenant in each("tenants", setup.tenants):
             with at(key):
                 await self._tenant(tenant)
+        await check_tenants(db)
         # Admins first, so that one file can appoint a new admin and retire the last one.
         for key, user in sorted(each("users", setup.users), key=lambda one: not _is_admin(one[1])):
             with at(key):

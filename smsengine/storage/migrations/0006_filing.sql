@@ -74,9 +74,11 @@ JOIN signatures s ON s.id = m.signature_id JOIN applications a ON a.id = s.appli
 JOIN tenants t ON t.id = a.tenant_id;
 
 -- The channels through which each application sends SMS.
-CREATE VIEW filing_routes AS
-SELECT g.application_id, m.channel_id, g.carrier::text
-FROM application_groups g JOIN group_members m USING (group_id) WHERE g.carrier IN ('mobile', 'unicom', 'telecom');
+CREATE FUNCTION filing_routes() RETURNS TABLE (application_id integer, channel_id integer, carrier text)
+STABLE LANGUAGE sql AS $$
+    SELECT g.application_id, m.channel_id, g.carrier::text
+    FROM application_groups g JOIN group_members m USING (group_id) WHERE g.carrier IN ('mobile', 'unicom', 'telecom')
+$$;
 
 -- The library of what carriers ask for. Tenants see a field's name and hint.
 CREATE TABLE filing_fields (
@@ -154,7 +156,7 @@ WHERE is_present AND status = 'approved' AND signature_status = 'approved' AND c
     SELECT bool_or(c.needs_filing AND NOT EXISTS (
         SELECT FROM filings f WHERE f.subject_id = m.id AND f.channel_id = c.id AND f.version = m.version
             AND f.status IN ('exporting', 'submitted', 'approved', 'rejected')))
-    FROM filing_routes r JOIN channels c ON c.id = r.channel_id WHERE r.application_id = m.application_id
+    FROM filing_routes() r JOIN channels c ON c.id = r.channel_id WHERE r.application_id = m.application_id
 ), true);
 
 -- What a row of a workbook said.
