@@ -67,6 +67,10 @@ class Metrics(Keeper, Collector):
         yield counter("logins_refused", "Customers' logins refused.", server.refused_logins)
         yield gauge("customer_connections", "Customers' connections.", len(server.logged_in()))
         yield gauge("database_up", "1 while commits succeed.", journal.is_taking)
+        yield gauge("nodes_live", "Nodes that serve this database, as this one sees it.", len(engine.cluster.live))
+        yield gauge("node_leads", "1 on the node that runs the periodic jobs.", engine.cluster.is_leading)
+        if engine.cluster.is_shared:
+            yield gauge("redis_up", "1 while Redis counts for this node.", engine.counters.is_up)
         yield counter("commits", "The journal's commits.", journal.commits)
         yield counter("commit_seconds", "Time spent in them.", journal.commit_seconds)
         yield gauge("messages_in_memory", "Open messages that are cached.", len(engine.outbox.cached))

@@ -45,3 +45,14 @@ FROM nodes n JOIN pg_stat_activity a ON split_part(a.application_name, ' ', 2) =
 WHERE n.token <> :token AND greatest(n.seen_at, n.leased_at) < now_millis() - :after::integer * 1000
     AND a.usename = current_user AND a.backend_start < now() - make_interval(secs => :after::integer)
 GROUP BY n.number;
+
+-- name: nodes()
+SELECT n.number, n.name, n.version, CASE WHEN n.state = 'stopped' OR l.number IS NOT NULL THEN n.state ELSE 'silent' END AS state,
+       moment(n.started_at) AS started_at, moment(n.seen_at) AS seen_at, n.leads AND l.number IS NOT NULL AS runs_jobs, l.redis_up,
+       ARRAY(SELECT (c.id, c.name) FROM channel_owners o JOIN channels c ON c.id = o.channel_id
+             WHERE o.token = l.token AND o.free_at IS NULL AND c.deleted_at IS NULL ORDER BY c.name) AS channels,
+       (SELECT count(*) FROM customer_connections WHERE node = l.number) AS connections
+FROM nodes n LEFT JOIN live_nodes l USING (number) ORDER BY n.number;
+
+-- name: remove(number)
+DELETE FROM nodes WHERE number = :number::integer AND (state = 'stopped' OR seen_at < now_millis() - 60000) RETURNING name;
