@@ -1,6 +1,7 @@
 import contextlib
 import inspect
 import os
+import subprocess
 import tempfile
 from pathlib import Path
 
@@ -9,7 +10,7 @@ import pytest
 from smsengine import bridge
 from smsengine.config import load
 from smsengine.storage.database import open_database
-from tests.support.machine import free_port
+from tests.support.machine import free_port, needs
 from tests.support.postgres import SharedServer
 
 # A developer's own settings must never point a test at a real database.
@@ -53,3 +54,13 @@ def config(config_file):
 async def database(config):
     async with open_database(config) as database:
         yield database
+
+
+@pytest.fixture
+def certificate(tmp_path):
+    """A self-signed one for 127.0.0.1, and its key."""
+    paths = tmp_path / "certificate.pem", tmp_path / "key.pem"
+    options = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test"
+    command = [needs("openssl"), *options.split(), "-addext", "subjectAltName=IP:127.0.0.1"]
+    subprocess.run([*command, "-out", paths[0], "-keyout", paths[1]], check=True, capture_output=True)
+    return paths

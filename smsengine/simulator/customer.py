@@ -1,6 +1,7 @@
 """A customer's CMPP client."""
 
 import itertools
+import ssl
 from collections.abc import Callable, Sequence
 from time import monotonic
 from typing import Any, Self, TypeVar
@@ -59,6 +60,7 @@ class Customer(Connection):
         src_id: str = "",
         window: int = 16,
         timeout: float = 10,
+        tls: ssl.SSLContext | None = None,
         pad_account: bool = True,
         deliver_result: int | None = p.Result.OK,
         on_answered: Callable[[Sent], object] | None = None,
@@ -71,7 +73,7 @@ class Customer(Connection):
         self.receipts: list[Receipt] = []
         self.uplinks: list[Uplink] = []
         self.others: list[p.Packet] = []  # what no call was waiting for, such as answers to a raw `send`
-        self._address = host, port
+        self._address = host, port, tls
         self._login = login.request(0, account, password, version, pad_account=pad_account)
         self._on_answered = on_answered
         self._on_receipt = on_receipt or self.receipts.append

@@ -1,10 +1,8 @@
 import socket
-import subprocess
 
 import pytest
 
 from smsengine.sending import journal
-from tests.support.machine import needs
 
 
 @pytest.fixture(autouse=True)
@@ -26,13 +24,3 @@ def names(monkeypatch):
 
     monkeypatch.setattr(socket, "getaddrinfo", getaddrinfo)
     return known
-
-
-@pytest.fixture
-def certificate(tmp_path):
-    """A self-signed one for 127.0.0.1, and its key."""
-    paths = tmp_path / "certificate.pem", tmp_path / "key.pem"
-    options = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test"
-    command = [needs("openssl"), *options.split(), "-addext", "subjectAltName=IP:127.0.0.1"]
-    subprocess.run([*command, "-out", paths[0], "-keyout", paths[1]], check=True, capture_output=True)
-    return paths

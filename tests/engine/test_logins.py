@@ -1,6 +1,11 @@
+import ssl
+
+import pytest
+
 from smsengine.cmpp import packets as p
-from smsengine.simulator import LoginRefused
-from tests.support.machine import eventually
+from smsengine.config import Address
+from smsengine.simulator import Customer, LoginRefused
+from tests.support.machine import eventually, free_port
 from tests.support.stack import NUMBER, TEXT, open_stack, stat_of, tuned
 
 
@@ -100,3 +105,16 @@ async def test_a_lower_limit_closes_the_newest_connection_and_a_new_price_acts_o
         await eventually(lambda: not newer.is_open)
         assert await stat_of(older) == "DELIVRD"
         assert await stack.money() == (700, 0)
+
+
+@pytest.mark.parametrize("beside_plain", [False, True])
+async def test_with_a_certificate_customers_connect_over_tls(config, certificate, beside_plain):
+    second = Address("127.0.0.1", free_port()) if beside_plain else None
+    config = tuned(config, "cmpp", tls_certificate=certificate[0], tls_key=certificate[1], tls_listen=second)
+    port, trust = (second or config.cmpp.listen).port, ssl.create_default_context(cafile=certificate[0])
+    async with open_stack(config) as stack:
+        login = "127.0.0.1", port, stack.application["account"], stack.application["password"]
+        async with Customer(*login, tls=trust) as customer:
+            assert await stat_of(customer) == "DELIVRD"
+        assert await status_of(Customer(*login)) is None
+        assert await status_of(stack.customer()) == (0 if beside_plain else None)
