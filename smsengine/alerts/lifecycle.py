@@ -81,7 +81,9 @@ async def mute(db: Connection, actor: Actor, user_id: int, alert_id: int, minute
 async def close_by_hand(db: Connection, actor: Actor, user_id: int, alert_id: int) -> None:
     """For a cause that no check can see ending. If it has not ended, a new alert opens."""
     alert = await read(db, alert_id, user_id)
-    require(KINDS[alert["kind"]].family == "operational", "", "a quality alert closes when its rates or its rule change")
+    require(
+        KINDS[alert["kind"]].family == "operational", "", "a quality alert closes when its rates or its rule change"
+    )
     if alert["closed_at"] is None:
         await resolve(db, alert["kind"], alert["subject"], "by_hand")
         await audit.record(db, actor, Change("changed", "alert", alert_id, alert["label"], {"open": [True, False]}))

@@ -48,7 +48,9 @@ class MonitorSetup(Struct, kw_only=True):
 
 
 async def _scope_of(run: Applying, rule: SpecialRule) -> Scope:
-    row = await run.db.fetchrow(Q.find_scope, tenant=rule.tenant, application=rule.application, signature=rule.signature)
+    row = await run.db.fetchrow(
+        Q.find_scope, tenant=rule.tenant, application=rule.application, signature=rule.signature
+    )
     require(row, "application", f"the tenant {quote(rule.tenant)} has no application named {quote(rule.application)}")
     require(row[1] or not rule.signature, "signature", f"the application has no signature {quote(rule.signature)}")
     return Scope("overall", row[0], row[1] or 0)

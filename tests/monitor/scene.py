@@ -48,7 +48,9 @@ class Scene:
         common = {"message_id": id_, "channel_id": self.channels[channel], "attempt": attempt}
         self.add("attempts", **common, at=at - 3, cost=0, parts=parts, cost_on="acceptance", sender="1069")
         for part in range(1, parts + 1):
-            self.add("answers", **common, written_at=at + part - 1 if is_timed else None, at=at + 9, part=part, kind=kind)
+            self.add(
+                "answers", **common, written_at=at + part - 1 if is_timed else None, at=at + 9, part=part, kind=kind
+            )
 
     def report(self, id_, at, attempt=1, part=1, stat="DELIVRD"):
         row = {"carrier_id": 1, "channel_id": 1, "done_time": ""}
