@@ -9,6 +9,7 @@ import trio
 
 from smsengine import clock
 from smsengine.channels.cmpp_parts import Part
+from smsengine.channels.tls import client_context
 from smsengine.cmpp import login
 from smsengine.cmpp.connection import Connection, dial, explain
 from smsengine.cmpp.packets import VERSIONS, ConnectResp, Packet, Status
@@ -100,7 +101,8 @@ async def _connect_and_stay(owner: Owner) -> tuple[str, str, bool]:
     channel, link = owner.settings, CarrierLink(owner)
     try:
         with trio.move_on_after(channel.connect_seconds) as waiting:
-            await dial(lambda: link, channel.host, channel.port)
+            tls = client_context(channel.tls_ca, verify=channel.tls_verify) if channel.tls else None
+            await dial(lambda: link, channel.host, channel.port, tls)
             await link.answered_login.wait()
         if waiting.cancelled_caught:
             return "connect_timeout", f"no login within {channel.connect_seconds:g} seconds", False

@@ -16,10 +16,11 @@ from smsengine import clock
 from smsengine.bridge import aio
 from smsengine.channels.breaker import Breaker
 from smsengine.channels.kinds import KINDS
-from smsengine.channels.responses import ANSWER_KINDS, NotStoredError, Responded, has_room
-from smsengine.channels.vendor import Job, Surroundings, Vendor, VendorError, Verdict, tidy
+from smsengine.channels.responses import NotStoredError, has_room
+from smsengine.channels.vendor import Job, Surroundings, Vendor, VendorError, Verdict, carrier_id, tidy
 from smsengine.cmpp.connection import explain
 from smsengine.sending.engine import Engine
+from smsengine.sending.events import ANSWER_KINDS, Fate, Responded
 from smsengine.sending.message import Message
 from smsengine.sending.pace import Pace
 from smsengine.sending.snapshot import Channel
@@ -125,7 +126,7 @@ class VendorChannel:
         """Return these unwritten attempts to the queue, or all of them."""
         for job in list(self._unwritten) if jobs is None else jobs:
             self._unwritten.remove(job)
-            self._tell(self.vendor, job, Verdict("unsent"))
+            self._tell(job, Verdict("unsent"))
 
     def tick(self) -> None:
         self._limit_today()
@@ -171,11 +172,11 @@ class VendorChannel:
         except Exception as error:
             if not isinstance(error, _FAULTS):
                 log.exception("a channel failed", channel_id=self.settings.id)
-            fate = "lost" if job.written_at else "passing"
+            fate: Fate = "lost" if job.written_at else "passing"
             # A webhook leads to its recipient's own server, whose faults say nothing about the channel.
-            verdict = Verdict(fate, self._words(error), is_our_side=vendor.medium != "webhook")  # type: ignore[arg-type]
+            verdict = Verdict(fate, self._words(error), is_our_side=vendor.medium != "webhook")
         self._judge(job, verdict)
-        self._tell(vendor, job, verdict)
+        self._tell(job, verdict)
 
     def _words(self, error: Exception) -> str:
         """Never an HTTP error's own text, which may quote a URL with a secret in it."""
@@ -202,11 +203,17 @@ class VendorChannel:
             self._engine.log.note("vendor request failed", level="warning", channel_id=self.settings.id, error=words)
         self.failure = "vendor_error", tidy(words), clock.now()
 
-    def _tell(self, vendor: Vendor[Any, Any], job: Job, verdict: Verdict) -> None:
+    def _tell(self, job: Job, verdict: Verdict) -> None:
         if not self._is_stopped:
             self.answers[ANSWER_KINDS[verdict.fate]] += 1
-            news = self.settings, job, verdict, clock.now(), vendor.record
-            self._journal.add(Responded(self._engine.outbox, job.message.id, *news))
+            reference = verdict.fate == "taken" and (verdict.reference or verdict.code)
+            self._journal.add(
+                Responded(
+                    self._engine.outbox, job.message.id, self.settings, job.attempt, job.parts, verdict.fate,
+                    clock.now(), job.written_at, carrier_id(reference) if reference else None, tidy(verdict.code, 100),
+                    tidy(verdict.words.replace(job.message.address, "…")),  # operators see addresses only masked
+                )
+            )  # fmt: skip
 
     def _done(self, request: asyncio.Task[None]) -> None:
         del self._requests[request]

@@ -7,6 +7,7 @@ from time import monotonic
 import trio
 
 from smsengine import clock
+from smsengine.bridge import in_trio
 from smsengine.channels import responses
 from smsengine.channels.cmpp import CmppChannel
 from smsengine.channels.cmpp_link import keep_connected
@@ -18,8 +19,8 @@ from smsengine.sending.batch import Batch
 from smsengine.sending.engine import Engine
 from smsengine.sending.journal import Keeper
 from smsengine.sending.snapshot import Channel
-from smsengine.storage.database import AWAY
-from smsengine.storage.queries import load_queries
+from smsengine.storage.database import AWAY, Row
+from smsengine.storage.queries import Query, load_queries
 
 Q = load_queries(__file__)
 
@@ -40,12 +41,9 @@ class Channels(Keeper):
     def __init__(self, engine: Engine, config: Config) -> None:
         self.running: dict[int, Running] = {}
         self.engine = engine
-        self.surroundings = Surroundings(
-            engine.database,
-            lambda: engine.router.snapshot,
-            config.webhooks.allow_networks,
-            partial(responses.store, engine.journal),
-        )
+        allowed, store = config.webhooks.allow_networks, partial(responses.store, engine.journal)
+        self.surroundings = Surroundings(self._fetch, lambda: engine.router.snapshot, allowed, store)
+        self._nursery: trio.Nursery | None = None
         self._reports = Reports(engine)
         self._lives: dict[int, trio.CancelScope] = {}
         self._awaiting_reports: dict[int, VendorChannel] = {}
@@ -54,6 +52,7 @@ class Channels(Keeper):
 
     async def run(self) -> None:
         async with trio.open_nursery() as nursery:
+            self._nursery = nursery
             nursery.start_soon(self._publish)
             for known in self.running.values():  # after a failure, which ended their links
                 self._start(nursery, known)
@@ -63,6 +62,12 @@ class Channels(Keeper):
                         self._start(nursery, channel := self._make(self.engine.router.snapshot.channels[channel_id]))
                     channel.tick()
                 await trio.sleep(TICK_SECONDS)
+
+    async def _fetch(self, query: Query, **values: object) -> list[Row]:
+        """For the vendors, which are asyncio code."""
+        if self._nursery is None or self._nursery.cancel_scope.cancel_called:
+            raise responses.NotStoredError
+        return await in_trio(self._nursery, partial(self.engine.database.fetch, query, **values))
 
     def _make(self, settings: Channel) -> Running:
         channel: Running

@@ -41,3 +41,16 @@ SELECT * FROM (
     JOIN applications a ON a.id = m.application_id JOIN tenants t ON t.id = a.tenant_id
     WHERE v.channel_id = :channel_id AND m.deleted_at IS NULL AND (:after::integer IS NULL OR v.id > :after)
 ) mapped WHERE strpos(lower(template || ' ' || code), lower(:search)) > 0 ORDER BY id LIMIT :limit;
+
+-- name: awaiting_receipts(channel_id, after, size)
+SELECT m.id, m.address, m.send_at FROM outbox o JOIN messages m ON m.id = o.message_id
+WHERE o.channel_id = :channel_id AND o.step = 'sent' AND o.message_id > :after ORDER BY o.message_id LIMIT :size;
+
+-- name: mapped_codes(channel_id)
+SELECT id, code FROM vendor_templates WHERE channel_id = :channel_id;
+
+-- name: set_review(id, code, status, reason)
+-- The lock comes before the rows', as it does for everyone who changes the configuration.
+WITH locked AS MATERIALIZED (SELECT lock_configuration())
+UPDATE vendor_templates SET status = :status, reason = :reason, changed_at = now() FROM locked
+WHERE id = :id AND code = :code AND (status, reason) <> (:status, :reason);

@@ -1,76 +1,16 @@
-"""What a vendor answered or reported, as events for the journal."""
+"""What a vendor reports later, on its way into the journal."""
 
 import asyncio
-from collections.abc import Callable
 
 from msgspec.structs import astuple
 
 from smsengine import clock
 from smsengine.channels.cmpp_reports import MOST_UNSTORED
-from smsengine.channels.vendor import Job, News, Report, Verdict, carrier_id, tidy
+from smsengine.channels.vendor import News, Report, carrier_id, tidy
 from smsengine.cmpp.text import UCS2
-from smsengine.sending import lifecycle
 from smsengine.sending.batch import Batch, Row
-from smsengine.sending.events import AnswerKind, MessageEvent
 from smsengine.sending.journal import Journal
-from smsengine.sending.message import Message, State
-from smsengine.sending.snapshot import Channel
 from smsengine.sending.strays import Stray
-
-ANSWER_KINDS: dict[str, AnswerKind] = {
-    "taken": "accepted", "refused": "refused", "dead": "refused", "passing": "refused", "lost": "lost",
-    "unsent": "unsent",
-}  # fmt: skip
-
-
-class Responded(MessageEvent):
-    """What became of a request. A long SMS has one request, which answers for all the parts that it is billed as."""
-
-    channel: Channel
-    job: Job
-    verdict: Verdict
-    at: int
-    record: Callable[[Batch, Message], None]
-
-    def apply(self, batch: Batch, message: Message) -> None:
-        job, verdict, before = self.job, self.verdict, message.state
-        state, kind = self._next(message, batch.now), ANSWER_KINDS[verdict.fate]
-        reference = verdict.fate == "taken" and (verdict.reference or verdict.code)
-        charged = message.amount if state.money != before.money and state.step != "closed" else None
-        for part in range(1, job.parts + 1):
-            batch.answers.append(
-                (
-                    message.id, job.written_at, self.at, carrier_id(reference) if reference else None, None, None,
-                    charged if part == job.parts else None, self.channel.id, job.attempt, part, kind,
-                )
-            )  # fmt: skip
-        if verdict.code:
-            said = tidy(f"{verdict.code}: {verdict.words}" if verdict.words else verdict.code, 300)
-            batch.remarks.append((message.id, self.at, self.channel.id, "vendor", said))
-        if verdict.fate == "lost":
-            batch.doubted_addresses.append(message.address)
-        elif verdict.fate == "taken" and state is not before:
-            self.record(batch, message)
-        self.outbox.move(batch, message, state)
-
-    def _next(self, message: Message, now: int) -> State:
-        state, attempt, channel, elsewhere = message.state, self.job.attempt, self.channel, self.outbox.router.elsewhere
-        match self.verdict.fate:
-            case "taken" if channel.ends_as == "receipt":
-                for part in range(1, self.job.parts + 1):
-                    state = lifecycle.accepted(message, state, attempt, part, channel, now)
-                return state
-            case "taken":
-                return lifecycle.handed_over(state, attempt, channel)
-            case "refused":
-                return lifecycle.declined(message, state, attempt, tidy(self.verdict.code, 80), channel, now, elsewhere)
-            case "dead":
-                return lifecycle.misaddressed(message, state, attempt)
-            case "passing":
-                return lifecycle.stumbled(message, state, attempt, channel, now, elsewhere)
-            case "lost":
-                return lifecycle.unanswered(message, state, attempt, channel, now)
-        return lifecycle.unsent(state, attempt)
 
 
 class NotStoredError(Exception):

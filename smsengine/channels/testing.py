@@ -7,18 +7,23 @@ from msgspec import Meta, Struct
 
 from smsengine import clock
 from smsengine.access.inputs import Conflict, Invalid, require
+from smsengine.channels import payloads
+from smsengine.channels.admitting import compose
+from smsengine.channels.cloud import values_in
+from smsengine.channels.kinds import KINDS
 from smsengine.cmpp.text import UCS2, billing_units
 from smsengine.errors import say
 from smsengine.routing import numberlists
 from smsengine.sending import lifecycle
 from smsengine.sending.batch import Batch
 from smsengine.sending.engine import Engine
-from smsengine.sending.message import MAX_UNITS, Message, Stat
-from smsengine.sending.snapshot import CHANNEL_TEST
+from smsengine.sending.message import MAX_UNITS, Medium, Message, Stat
+from smsengine.sending.snapshot import CHANNEL_TEST, Channel
 
 
 class TestInput(Struct, kw_only=True):
-    number: Annotated[str, Meta(min_length=1, max_length=40)]
+    number: Annotated[str, Meta(min_length=1, max_length=payloads.LONGEST_URL)]  # or another medium's address
+    title: Annotated[str, Meta(max_length=100)] = ""  # an email's subject, a push's title
     content: Annotated[str, Meta(min_length=1, max_length=4000)]
 
 
@@ -44,30 +49,54 @@ class _Submission:
 
 def prepare(engine: Engine, channel_id: int, entry: TestInput) -> Message:
     """No signature, template or filing is asked for. Sensitive words and the platform's blocklist still hold."""
-    snapshot, now, units = engine.router.snapshot, clock.now(), billing_units(entry.content)
-    address = str(numberlists.number(entry.number, "number"))
-    require(units <= MAX_UNITS, "content", say("is longer than {most} parts", most=MAX_UNITS))
+    snapshot = engine.router.snapshot
     if channel_id not in engine.router.up or not engine.journal.is_taking:
         raise Conflict("", "the channel is not taking messages now; a test needs it online")
-    if snapshot.channels[channel_id].carrier_signs != "no":
-        is_signed = entry.content.startswith("【") and entry.content.partition("】")[2]
-        require(is_signed, "content", "begin with a 【signature】, which this carrier replaces with its own")
-    sender = CHANNEL_TEST
-    carrier, province = snapshot.locate(address)
-    message = Message(
-        id=engine.journal.ids.take(now), msg_id=None, amount=0, send_at=now,
-        expires_at=now + (sender.validity_seconds or 0) * clock.SECOND, tenant_id=sender.tenant.id,
-        application_id=sender.id, signature_id=None, template_id=None, connection=None, sequence=None, units=units,
-        fmt=UCS2, priority=sender.priority, source="portal", message_class=sender.message_class,
-        charge_on=sender.charge_on, address=address, content=entry.content, service_id="", src_id="", extension="",
-        carrier=carrier, province=province, receipts=0, part_ids=None,
-    )  # fmt: skip
-    for check in snapshot.risk_checks:
-        if refusal := check(message, sender):
+    channel = snapshot.channels[channel_id]
+    medium = KINDS[channel.kind].medium if channel.kind in KINDS else None
+    message = _other(engine, channel, medium, entry) if medium else _sms(engine, channel, entry)
+    for check in snapshot.media_checks if medium else snapshot.risk_checks:
+        if refusal := check(message, CHANNEL_TEST):
             if refusal.stat == Stat.BLOCKED:
                 raise Invalid("number", "is on the platform's blocklist")
             raise Invalid("content", "contains a sensitive word")
     return message
+
+
+def _other(engine: Engine, channel: Channel, medium: Medium, entry: TestInput) -> Message:
+    address = payloads.address(
+        medium, channel.address_prefix + entry.number.removeprefix(channel.address_prefix), "number"
+    )
+    payload: payloads.Payload = payloads.Note(title=entry.title, body=entry.content)
+    if medium == "email":
+        require(entry.title, "title", "is required")
+        payload = payloads.Email(subject=entry.title, text=entry.content)
+    elif medium == "wecom":
+        payload = payloads.Chat(text=entry.content)
+    return compose(
+        engine, CHANNEL_TEST, medium, address, payloads.content(medium, payload), clock.now(), source="portal"
+    )
+
+
+def _sms(engine: Engine, channel: Channel, entry: TestInput) -> Message:
+    snapshot, now, units = engine.router.snapshot, clock.now(), billing_units(entry.content)
+    address = str(numberlists.number(entry.number, "number"))
+    require(units <= MAX_UNITS, "content", say("is longer than {most} parts", most=MAX_UNITS))
+    fitting = [id_ for id_, each in (channel.templates or {}).items() if values_in(entry.content, each) is not None]
+    require(fitting or channel.templates is None, "content", "fits none of the channel's approved templates")
+    if channel.carrier_signs != "no":
+        is_signed = entry.content.startswith("【") and entry.content.partition("】")[2]
+        require(is_signed, "content", "begin with a 【signature】, which this carrier replaces with its own")
+    sender = CHANNEL_TEST
+    carrier, province = snapshot.locate(address)
+    return Message(
+        id=engine.journal.ids.take(now), msg_id=None, amount=0, send_at=now,
+        expires_at=now + (sender.validity_seconds or 0) * clock.SECOND, tenant_id=sender.tenant.id,
+        application_id=sender.id, signature_id=None, template_id=min(fitting, default=None), connection=None,
+        sequence=None, units=units, fmt=UCS2, priority=sender.priority, source="portal",
+        message_class=sender.message_class, charge_on=sender.charge_on, address=address, content=entry.content,
+        service_id="", src_id="", extension="", carrier=carrier, province=province, receipts=0, part_ids=None,
+    )  # fmt: skip
 
 
 async def send(engine: Engine, channel_id: int, message: Message) -> None:

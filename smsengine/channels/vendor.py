@@ -10,9 +10,10 @@ from smsengine import clock
 from smsengine.access.inputs import require_form
 from smsengine.config import Networks
 from smsengine.sending.batch import Batch
+from smsengine.sending.events import Fate
 from smsengine.sending.message import Medium, Message
 from smsengine.sending.snapshot import Channel, Snapshot
-from smsengine.storage.database import Database
+from smsengine.storage.connection import Row
 
 Word = Annotated[str, Meta(min_length=1, max_length=200)]
 Secret = Annotated[str, Meta(max_length=20_000)]
@@ -29,7 +30,7 @@ class Verdict(Struct, frozen=True):
     passing: it does not have it, and may take it later. lost: it may have it. unsent: we held it back.
     """
 
-    fate: Literal["taken", "refused", "dead", "passing", "lost", "unsent"]
+    fate: Fate
     code: str = ""  # the vendor's for the fault, or its id for the message
     words: str = ""
     is_our_side: bool = True  # False for a fault of the recipient or the text, which the breaker must not count
@@ -84,7 +85,7 @@ class Job:
 
 
 class Surroundings(Struct, frozen=True):
-    database: Database
+    fetch: Callable[..., Awaitable[list[Row]]]  # a query and its parameters
     snapshot: Callable[[], Snapshot]
     allowed: Networks  # where a webhook may lead, beside public addresses
     store: Callable[[int, News], Awaitable[None]]  # a channel's news; returns once it is committed
@@ -124,7 +125,8 @@ class Vendor(Generic[O, S]):
     async def send(self, job: Job) -> Verdict:
         raise NotImplementedError
 
-    def record(self, batch: Batch, message: Message) -> None:
+    @classmethod
+    def record(cls, batch: Batch, message: Message) -> None:
         """Add to the commit that stores a message as taken."""
 
     def daily_limit(self, day: int) -> int | None:

@@ -12,6 +12,9 @@ _LOOKUP_SECONDS = 3
 _GLOBAL_UNICAST = ipaddress.ip_network("2000::/3")
 # They count as global in some Python versions, or carry another address inside them.
 _NOT_PUBLIC = Networks.parse("192.0.0.0/24, 192.88.99.0/24, 168.63.129.16, 2001::/23, 2002::/16")
+_PRIVATE = "it leads to an address that is not public, and not in webhooks.allow_networks"
+_PLAIN = "it must use https://, unless its address is in webhooks.allow_networks"
+OBJECTIONS = _PRIVATE, _PLAIN
 
 
 def objection(address: str, scheme: str, allowed: Networks) -> str | None:
@@ -21,8 +24,8 @@ def objection(address: str, scheme: str, allowed: Networks) -> str | None:
     ip = ipaddress.ip_address(address)
     is_public = ip.is_global and not ip.is_multicast and (ip.version == 4 or ip in _GLOBAL_UNICAST)
     if not is_public or _NOT_PUBLIC.allows(address):
-        return "it leads to an address that is not public, and not in webhooks.allow_networks"
-    return None if scheme == "https" else "it must use https://, unless its address is in webhooks.allow_networks"
+        return _PRIVATE
+    return None if scheme == "https" else _PLAIN
 
 
 async def objection_to_url(url: str, allowed: Networks) -> str | None:
@@ -39,5 +42,5 @@ async def objection_to_url(url: str, allowed: Networks) -> str | None:
         except (OSError, UnicodeError):
             pass  # the name may well exist by the time of the first delivery
     if not addresses and parts.scheme != "https" and not allowed:
-        return "it must use https://, unless its address is in webhooks.allow_networks"
+        return _PLAIN
     return next(filter(None, (objection(address, parts.scheme, allowed) for address in addresses)), None)

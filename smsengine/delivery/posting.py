@@ -6,9 +6,10 @@ import hmac
 import socket
 import threading
 import time
+from collections.abc import Callable
 from concurrent.futures import Future
 from functools import lru_cache, partial
-from typing import Any
+from typing import Any, Protocol
 
 import aiohttp
 from aiohttp import AddrInfoType
@@ -19,7 +20,6 @@ from yarl import URL
 from smsengine import __version__
 from smsengine.config import Networks
 from smsengine.delivery.addresses import objection
-from smsengine.sending.snapshot import HttpAccess
 
 LONGEST_ANSWER = 4096  # bytes read of a response; a longer one costs its connection
 _LONGEST_ERROR = 200
@@ -30,7 +30,22 @@ def signature(secret: str, timestamp: str, body: bytes) -> str:
     return hmac.digest(secret.encode(), timestamp.encode() + b"\n" + body, "sha256").hex()
 
 
-class _Resolver(AbstractResolver):
+def may_pass(status: int) -> bool:
+    return status in (408, 429) or status >= 500
+
+
+class Signer(Protocol):
+    @property
+    def webhook_secret(self) -> str | None: ...
+
+    @property
+    def old_webhook_secret(self) -> str | None: ...
+
+    @property
+    def webhook_seconds(self) -> float: ...
+
+
+class Resolver(AbstractResolver):
     """A thread for each name. The loop's own resolver has two, which names that never resolve would keep busy."""
 
     async def resolve(self, host: str, port: int = 0, family: int = socket.AF_UNSPEC) -> list[ResolveResult]:
@@ -62,8 +77,10 @@ class Poster:
         self._pools: dict[str, aiohttp.TCPConnector] = {}  # by scheme, which decides where it may dial
         self._target = lru_cache(4096)(_target)
 
-    async def post(self, url: str, access: HttpAccess, body: bytes) -> tuple[int | None, str | None]:
-        """The HTTP status, or else what went wrong."""
+    async def post(
+        self, url: str, access: Signer, body: bytes, writing: Callable[[], None] | None = None
+    ) -> tuple[int | None, str | None]:
+        """The HTTP status, or else what went wrong. `writing` is called once connected, and may raise to stop it."""
         timestamp = str(int(time.time()))
         signed = (
             f"X-Timestamp: {timestamp}\r\nX-Signature: {signature(access.webhook_secret or '', timestamp, body)}\r\n"
@@ -77,6 +94,8 @@ class Poster:
                 pool = self._pools.get(target.url.scheme) or self._open(target.url.scheme)
                 with contextlib.closing(await pool.connect(target, [], _NO_TIMEOUT)) as connection:
                     assert connection.protocol is not None and connection.transport is not None
+                    if writing:
+                        writing()
                     connection.protocol.set_response_params(read_until_eof=True, auto_decompress=False)
                     connection.transport.write(f"{head}{signed}Content-Length: {len(body)}\r\n\r\n".encode() + body)
                     answer, content = await connection.protocol.read()
@@ -97,7 +116,7 @@ class Poster:
 
     def _open(self, scheme: str) -> aiohttp.TCPConnector:
         # No shared limit on connections: that is how one slow endpoint would hold up the others.
-        pool = aiohttp.TCPConnector(limit=0, resolver=_Resolver(), socket_factory=partial(self._socket, scheme))
+        pool = aiohttp.TCPConnector(limit=0, resolver=Resolver(), socket_factory=partial(self._socket, scheme))
         self._pools[scheme] = pool
         return pool
 

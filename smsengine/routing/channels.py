@@ -100,6 +100,13 @@ class ChannelInput(Struct, kw_only=True):
     breaker_silence_seconds: Annotated[float, Meta(ge=0, le=86400)] = 300
     breaker_rest_seconds: Seconds = 30
 
+    def __post_init__(self) -> None:
+        """What follows from the kind is settled here, so that a setup file compares equal to what it stored."""
+        if kind := kinds.KINDS.get(self.kind):
+            self.needs_filing = False
+            if kind.medium and self.carrier == "all":
+                self.carrier = kind.medium
+
 
 class _Channels(Table[ChannelInput]):
     """A kind's secrets are sealed together, as one JSON object."""
@@ -208,11 +215,9 @@ def _settle_kind(entry: ChannelInput) -> None:
     for key in "host", "account", "password", "src_id", "tls", "tls_ca":
         require(not getattr(entry, key), key, "is for CMPP channels; this kind has its own options and secrets")
     entry.options, entry.secrets = kinds.validated(kind, entry.options, entry.secrets)
-    entry.needs_filing = False
     if kind.medium:
-        require(entry.carrier in ("all", kind.medium), "carrier", "does not fit this kind of channel")
+        require(entry.carrier == kind.medium, "carrier", "does not fit this kind of channel")
         require(entry.region == "national", "region", "does not fit this kind of channel")
-        entry.carrier = kind.medium
 
 
 def _validated(entry: ChannelInput) -> ChannelInput:

@@ -8,14 +8,20 @@ from smsengine.clock import HOUR, SECOND
 from smsengine.cmpp.packets import DeliverResp, Packet, Result
 from smsengine.sending import lifecycle
 from smsengine.sending.batch import Batch, Call, Event, News
-from smsengine.sending.message import Message
+from smsengine.sending.message import Message, State
 from smsengine.sending.outbox import Outbox
 from smsengine.sending.snapshot import Channel
 
 AnswerKind = Literal["accepted", "refused", "throttled", "lost", "unsent", "inferred"]
+# What became of a request to a vendor: see channels/vendor.py.
+Fate = Literal["taken", "refused", "dead", "passing", "lost", "unsent"]
 Reply = tuple[Callable[[Packet], None], DeliverResp]
 
 KEEP_STRAYS = 72 * HOUR
+ANSWER_KINDS: dict[Fate, AnswerKind] = {
+    "taken": "accepted", "refused": "refused", "dead": "refused", "passing": "refused", "lost": "lost",
+    "unsent": "unsent",
+}  # fmt: skip
 
 
 class MessageEvent(News):
@@ -83,6 +89,58 @@ class Answered(MessageEvent):
             )
         )  # fmt: skip
         self.outbox.move(batch, message, state)
+
+
+class Responded(MessageEvent):
+    """What became of a request to a vendor. A long SMS has one, which answers for all the parts it is billed as."""
+
+    channel: Channel
+    attempt: int
+    parts: int
+    fate: Fate
+    at: int
+    written_at: int | None
+    carrier_id: int | None
+    code: str
+    words: str
+
+    def apply(self, batch: Batch, message: Message) -> None:
+        before, channel, state = message.state, self.channel, self._next(message, batch.now)
+        charged = message.amount if state.money != before.money and state.step != "closed" else None
+        for part in range(1, self.parts + 1):
+            batch.answers.append(
+                (
+                    message.id, self.written_at, self.at, self.carrier_id, None, None,
+                    charged if part == self.parts else None, channel.id, self.attempt, part, ANSWER_KINDS[self.fate],
+                )
+            )  # fmt: skip
+        if self.code:
+            said = f"{self.code}: {self.words}" if self.words else self.code
+            batch.remarks.append((message.id, self.at, channel.id, "vendor", said))
+        if self.fate == "lost":
+            batch.doubted_addresses.append(message.address)
+        elif self.fate == "taken" and state is not before and channel.record:
+            channel.record(batch, message)
+        self.outbox.move(batch, message, state)
+
+    def _next(self, message: Message, now: int) -> State:
+        state, attempt, channel, elsewhere = message.state, self.attempt, self.channel, self.outbox.router.elsewhere
+        match self.fate:
+            case "taken" if channel.ends_as == "receipt":
+                for part in range(1, self.parts + 1):
+                    state = lifecycle.accepted(message, state, attempt, part, channel, now)
+                return state
+            case "taken":
+                return lifecycle.handed_over(state, attempt, channel)
+            case "refused":
+                return lifecycle.declined(message, state, attempt, self.code, channel, now, elsewhere)
+            case "dead":
+                return lifecycle.misaddressed(message, state, attempt)
+            case "passing":
+                return lifecycle.stumbled(message, state, attempt, channel, now, elsewhere)
+            case "lost":
+                return lifecycle.unanswered(message, state, attempt, channel, now)
+        return lifecycle.unsent(state, attempt)
 
 
 class Reported(MessageEvent):

@@ -6,11 +6,14 @@ from msgspec import structs
 
 from smsengine.sending.batch import Batch, Call, Event, News
 from smsengine.sending.cluster import Cluster
-from smsengine.sending.events import Answered, Asked, MessageEvent, Reported
+from smsengine.sending.events import Answered, Asked, MessageEvent, Reported, Responded
 from smsengine.sending.journal import Keeper, Q
 from smsengine.sending.outbox import Outbox
 
-_KINDS: dict[str, type[Answered | Reported]] = {"answer": Answered, "receipt": Reported}
+_KINDS: dict[str, type[Answered | Reported | Responded]] = {
+    "answer": Answered, "receipt": Reported, "response": Responded,
+}  # fmt: skip
+_NAMES = {kind: name for name, kind in _KINDS.items()}
 _LOCAL = ("outbox", "message_id", "channel", "reply", "stray_id")  # these mean nothing elsewhere, or go otherwise
 
 
@@ -22,10 +25,10 @@ class Forwarding(Keeper):
         ids, news = [], []
         for event in batch.foreign:
             assert isinstance(event, MessageEvent)
-            if isinstance(event, Answered | Reported):
+            if isinstance(event, Answered | Reported | Responded):
                 fields = {name: value for name, value in structs.asdict(event).items() if name not in _LOCAL}
                 ids.append(event.message_id)
-                news.append(["answer" if isinstance(event, Answered) else "receipt", event.channel.id, fields])
+                news.append([_NAMES[type(event)], event.channel.id, fields])
             if not (isinstance(event, Asked) and event.inbox_id):  # that row stays for the owner
                 event.dismiss(batch)
         if ids:

@@ -39,13 +39,14 @@ class Channel(Struct, frozen=True, kw_only=True):
     deleted: bool = False
     tenant_id: int | None = None  # the only tenant that it serves
 
-    kind: str = "cmpp"  # the others are in channels/kinds, and the next six follow from it
+    kind: str = "cmpp"  # the others are in channels/kinds, and the next seven follow from it
     options: Any = None
     secrets: Any = None
     ends_as: Literal["receipt", "accepted", "delivered"] = "receipt"  # what a message is once the vendor has taken it
     knows_repeats: bool = False  # the vendor drops a repeat, or can be asked whether it has the message
     address_prefix: str = ""  # of every address that it can reach
     templates: Mapping[int, VendorTemplate] | None = None  # by our template's id; None if it carries any text
+    record: Callable[[Any, Message], None] | None = None  # adds to the batch that stores a message as taken
     callback_key: str = ""
     retry_seconds: tuple[float, ...] = (30, 60, 120, 300)
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import ssl
 from bisect import bisect_left
 from collections.abc import Callable, Mapping
 from random import Random
@@ -43,10 +44,12 @@ class Carrier:
         passwords: Mapping[str, str] | None = None,
         record: bool = True,
         on_message: Callable[[Message], object] | None = None,
+        tls: ssl.SSLContext | None = None,
     ) -> None:
         self.behaviour = behaviour or Behaviour()
         self.passwords = passwords
         self.port = 0
+        self.tls = tls
         self.counts = Counts()
         self.sessions: list[Session] = []
         self.peak_unanswered = 0  # on any one connection; an answer lost by chance stops counting at once
@@ -71,7 +74,7 @@ class Carrier:
     ) -> None:
         """Run until cancelled. Serving again goes on with the reports that were still owed."""
         try:
-            with await listen(lambda: Session(self, next(self._connections)), host, port) as self.port:
+            with await listen(lambda: Session(self, next(self._connections)), host, port, self.tls) as self.port:
                 task_status.started(self.port)
                 while True:
                     await trio.sleep(_SWEEP_SECONDS)

@@ -6,7 +6,14 @@ from typing import Any, TypeVar
 import msgspec
 
 from smsengine.access.inputs import UNSTORABLE, Invalid, require
+from smsengine.channels.kinds.aliyun import Aliyun
+from smsengine.channels.kinds.fcm import Fcm
 from smsengine.channels.kinds.inapp import Inbox
+from smsengine.channels.kinds.jpush import Jpush
+from smsengine.channels.kinds.smtp import Smtp
+from smsengine.channels.kinds.tencent import Tencent
+from smsengine.channels.kinds.webhook import Webhook
+from smsengine.channels.kinds.wecom import Wecom
 from smsengine.channels.vendor import Settings, Vendor
 from smsengine.sending.snapshot import VendorTemplate
 from smsengine.storage.connection import Row
@@ -16,7 +23,14 @@ Kind = type[Vendor[Any, Any]]
 T = TypeVar("T", bound=Settings)
 
 KINDS: dict[str, Kind] = {
+    "aliyun": Aliyun,
+    "tencent": Tencent,
+    "smtp": Smtp,
+    "fcm": Fcm,
+    "jpush": Jpush,
+    "wecom": Wecom,
     "inapp": Inbox,
+    "webhook": Webhook,
 }
 NAMES = ", ".join(("cmpp", *KINDS))
 
@@ -50,6 +64,7 @@ def traits(row: Row, vault: Vault) -> dict[str, Any]:
         "options": options,
         "secrets": msgspec.json.decode(vault.open(row["secrets"]), type=kind.Secrets),
         "knows_repeats": kind.knows_repeats,
+        "record": kind.record,
         "address_prefix": kind.address_prefix,
         "templates": {each[0]: _template(*each[1:]) for each in row["templates"]} if kind.maps_templates else None,
     }

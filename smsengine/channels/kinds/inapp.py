@@ -18,7 +18,8 @@ class Inbox(Vendor[Settings, Settings]):
         job.writing()
         return Verdict("taken")
 
-    def record(self, batch: Batch, message: Message) -> None:
+    @classmethod
+    def record(cls, batch: Batch, message: Message) -> None:
         rows = next((values["rows"] for query, values in batch.statements if query is Q.fill_inbox), None)
         if rows is None:
             batch.statements.append((Q.fill_inbox, {"rows": (rows := [])}))

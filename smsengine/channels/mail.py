@@ -1,0 +1,66 @@
+"""An email as bytes, and what a delivery status notification says about one. No I/O."""
+
+import email
+import re
+from email.header import Header
+from email.message import Message as Mime
+from email.mime.multipart import MIMEMultipart
+from email.mime.text import MIMEText
+from email.policy import compat32
+from email.utils import formataddr, formatdate
+
+import dkim
+
+from smsengine.channels.payloads import Email
+from smsengine.sending.message import Stat
+
+_WIRE = compat32.clone(linesep="\r\n", max_line_length=900)
+_SIGNED = [b"from", b"to", b"subject", b"date", b"message-id", b"reply-to", b"mime-version", b"content-type"]
+_NO_MAILBOX = re.compile(r"\b5\.1\.(1|2|3|6|10)\b|user (unknown|not found)|no such user|mailbox not found", re.I)
+_OURS = re.compile(r"([0-9]{1,18}|[1-8][0-9]{18})\.[0-9a-f]{20}(?![0-9a-f])")
+
+
+def compose(payload: Email, sender: tuple[str, str], recipient: str, reference: str, reply_to: str = "") -> bytes:
+    """The subject is always encoded, so that nothing in it can be read as a header or as an encoded word."""
+    bodies = [MIMEText(text, kind, "utf-8") for kind, text in (("plain", payload.text), ("html", payload.html)) if text]
+    mail = bodies[0] if len(bodies) == 1 else MIMEMultipart("alternative", _subparts=bodies)
+    mail["From"], mail["To"] = formataddr(sender), recipient
+    mail["Subject"] = Header(payload.subject, "utf-8", 76, "Subject").encode()
+    mail["Date"] = formatdate()
+    mail["Message-ID"] = f"<{reference}@{sender[1].rpartition('@')[2]}>"
+    mail["Auto-Submitted"] = "auto-generated"
+    if reply_to:
+        mail["Reply-To"] = reply_to
+    return mail.as_bytes(policy=_WIRE)
+
+
+def signed(mail: bytes, domain: str, selector: str, key: bytes) -> bytes:
+    relaxed = b"relaxed", b"relaxed"
+    header: bytes = dkim.sign(
+        mail, selector.encode(), domain.encode(), key, canonicalize=relaxed, include_headers=_SIGNED
+    )
+    return header + mail
+
+
+def is_no_mailbox(words: str) -> bool:
+    return bool(_NO_MAILBOX.search(words))
+
+
+def read_notification(raw: bytes) -> tuple[int, str, str] | None:
+    """Our message's id, its reference and its Stat, if this is a final notification (RFC 3464) about it."""
+    parts = list(email.message_from_bytes(raw).walk())
+    status = next((part for part in parts if part.get_content_type() == "message/delivery-status"), None)
+    fields = [block for block in status.get_payload() if isinstance(block, Mime)] if status else []
+    names = [block.get("Original-Envelope-Id", "") for block in fields]
+    for part in parts[1:]:  # the returned email, or its headers alone
+        headers = part.get_payload(decode=True) if part.get_content_type() == "text/rfc822-headers" else None
+        names.append((email.message_from_bytes(headers) if isinstance(headers, bytes) else part).get("Message-ID", ""))
+    ours = next(filter(None, (_OURS.match(str(name).strip().lstrip("<")) for name in names)), None)
+    for block in fields if ours else ():
+        action = str(block.get("Action", "")).strip().lower()
+        if ours and action.startswith("delivered"):
+            return int(ours[1]), ours[0], Stat.DELIVERED
+        if ours and action.startswith("failed"):
+            is_dead = is_no_mailbox(f"{block.get('Status')} {block.get('Diagnostic-Code')}")
+            return int(ours[1]), ours[0], Stat.DEAD_ADDRESS if is_dead else Stat.BOUNCED
+    return None

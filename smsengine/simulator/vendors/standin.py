@@ -1,0 +1,150 @@
+"""What the stand-ins share: a server, a record of what it took, and faults on request."""
+
+import asyncio
+import secrets
+import time
+from collections import Counter, deque
+from functools import partial
+from typing import Any, Literal
+
+import aiohttp
+import msgspec
+import trio
+from aiohttp import web
+from msgspec import Struct
+
+from smsengine.bridge import aio
+
+# busy, limit: the vendor's passing errors. refuse: a lasting one. silent: taken and never answered. deaf: neither.
+Fault = Literal["busy", "limit", "refuse", "silent", "deaf"]
+
+
+class Received(Struct):
+    address: str
+    body: Any  # what the request said
+
+
+def answer(body: object, status: int = 200) -> web.Response:
+    return web.Response(status=status, body=msgspec.json.encode(body), content_type="application/json")
+
+
+class Misbehaving:
+    def __init__(self, *, rate: int | None = None, record: bool = True) -> None:
+        """Above `rate` messages in a second it answers as over its limit. With `record` off only `counts` grows."""
+        self.port = 0
+        self.received: list[Received] = []
+        self.counts: Counter[str] = Counter()
+        self.dead: set[str] = set()  # addresses that do not exist
+        self.rate = rate
+        self._record = record
+        self._faults: deque[Fault] = deque()
+        self._recent: deque[float] = deque()
+
+    def fail_next(self, *faults: Fault) -> None:
+        """One for each of the next messages."""
+        self._faults += faults
+
+    async def fault(self) -> Fault | None:
+        self.counts["requests"] += 1
+        if self.rate is not None:
+            while self._recent and self._recent[0] <= time.monotonic() - 1:
+                self._recent.popleft()
+            if len(self._recent) >= self.rate:
+                return "limit"
+            self._recent.append(time.monotonic())
+        fault = self._faults.popleft() if self._faults else None
+        if fault == "deaf":
+            await asyncio.Event().wait()
+        return fault
+
+    def take(self, address: str, body: Any) -> None:
+        self.counts["taken"] += 1
+        if self._record:
+            self.received.append(Received(address, body))
+
+    @staticmethod
+    async def unless_silent(fault: Fault | None) -> None:
+        if fault == "silent":
+            await asyncio.Event().wait()
+
+
+class StandIn(Misbehaving):
+    """Start it with `await nursery.start(stand_in.serve)`. Its handlers are asyncio code."""
+
+    secret = "stand-in-secret-0123456789"
+    token_seconds: float = 3600
+
+    def __init__(self, **keys: Any) -> None:
+        super().__init__(**keys)
+        self.tokens: dict[str, float] = {}  # with the end of each; clear it to revoke them
+        self._host = "127.0.0.1"
+
+    @property
+    def url(self) -> str:
+        return f"http://{self._host}:{self.port}"
+
+    def channel(self, name: str) -> dict[str, Any]:
+        """The entry of a setup file for a channel that sends here."""
+        raise NotImplementedError
+
+    async def handle(self, request: web.BaseRequest) -> web.Response:
+        raise NotImplementedError
+
+    async def meanwhile(self) -> None:
+        await asyncio.Event().wait()
+
+    def grant(self) -> str:
+        self.counts["tokens"] += 1
+        self.tokens[token := secrets.token_urlsafe()] = time.monotonic() + self.token_seconds
+        return token
+
+    def is_valid(self, token: str) -> bool:
+        return time.monotonic() < self.tokens.get(token, 0)
+
+    async def serve(
+        self, host: str = "127.0.0.1", port: int = 0, *, task_status: trio.TaskStatus[int] = trio.TASK_STATUS_IGNORED
+    ) -> None:
+        server = web.Server(self.handle, handler_cancellation=True, access_log=None)
+        listening = await aio(partial(asyncio.get_running_loop().create_server, server, host, port, backlog=1024))
+        self._host, self.port = host, listening.sockets[0].getsockname()[1]
+        try:
+            task_status.started(self.port)
+            await aio(self.meanwhile)
+        finally:
+            listening.close()
+            with trio.CancelScope(shield=True):
+                server.pre_shutdown()
+                await aio(server.shutdown, 0.01)
+
+
+class SmsStandIn(StandIn):
+    """A dead number is taken, and reported as undelivered."""
+
+    def __init__(self, **keys: Any) -> None:
+        super().__init__(**keys)
+        self.templates: dict[str, tuple[str, str]] = {}  # by code: pending, approved or rejected, and the content
+        self.callbacks: dict[str, str] = {}  # the URLs for "receipts" and "uplinks"
+        self.owed: dict[str, deque[dict[str, Any]]] = {"receipts": deque(), "uplinks": deque()}
+
+    def pack(self, what: str, items: list[dict[str, Any]]) -> tuple[object, int]:
+        """A callback's body, and how many of the items are in it."""
+        return items, len(items)
+
+    async def meanwhile(self) -> None:
+        """Posts what is owed, until it is answered with 200."""
+        async with aiohttp.ClientSession() as session:
+            while True:
+                await asyncio.sleep(0.02)
+                for what, url in list(self.callbacks.items()):
+                    while (owed := self.owed[what]) and await self._post(session, url, what, owed):
+                        self.counts["callbacks"] += 1
+
+    async def _post(self, session: aiohttp.ClientSession, url: str, what: str, owed: deque[dict[str, Any]]) -> bool:
+        body, count = self.pack(what, [owed[place] for place in range(min(len(owed), 500))])
+        try:
+            async with session.post(url, json=body) as response:
+                for _ in range(count if response.status == 200 else 0):
+                    owed.popleft()
+                return response.status == 200
+        except aiohttp.ClientError:
+            return False

@@ -1,0 +1,122 @@
+import base64
+import email
+from datetime import date, timedelta
+from email.policy import default
+
+import dkim
+import pytest
+from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
+
+from smsengine import clock
+from smsengine.channels import mail
+from smsengine.channels.payloads import Email
+from smsengine.simulator.vendors.mail import PASSWORD, SENDER, USER, Mailbox, MailServer, bounce
+from smsengine.simulator.vendors.push import private_key, private_key_pem
+from tests.channels.world import AMOUNT, ca_pem, open_world, post, server_tls
+from tests.support.machine import eventually
+
+TO = "li@example.com"
+
+
+def dns(name, timeout):
+    assert name == b"mail._domainkey.sender.example.com."
+    public = private_key().public_key().public_bytes(Encoding.DER, PublicFormat.SubjectPublicKeyInfo)
+    return b"v=DKIM1; k=rsa; p=" + base64.b64encode(public)
+
+
+@pytest.mark.parametrize("implicit", [False, True], ids=["starttls", "tls"])
+async def test_emails_arrive_whole_and_signed_over_one_verified_connection(config, implicit):
+    async with open_world(config) as world:
+        options = {"ca": ca_pem(), "dkim_selector": "mail", "sender_name": "青山, 商城"}
+        server = MailServer(server_tls(), implicit=implicit)
+        await world.add(server, options=options, secrets={"dkim_key": private_key_pem()}, retry_seconds=[])
+        await world.start()
+        payload = Email(subject="订单已发货" * 30, text="第一行\n.\n末行", html="<p>您好</p>" * 500)
+        for _ in range(3):
+            assert (await world.fate("email", TO, payload))[0] == "accepted"
+        assert server.counts["connections"] == 1
+        server.cut_links()
+        assert (await world.fate("email", TO, payload))[0] == "accepted", "a stale connection cost it a try"
+
+        raw = server.received[0].body
+        arrived = email.message_from_bytes(raw, policy=default)
+        assert (arrived["Subject"], arrived["To"]) == (payload.subject, TO)
+        assert arrived["From"].addresses[0].display_name == "青山, 商城"
+        assert [part.get_content() for part in arrived.iter_parts()] == [payload.text, payload.html]
+        assert dkim.verify(raw, dnsfunc=dns)
+        assert not dkim.verify(raw.replace(b"To: li@", b"To: lu@"), dnsfunc=dns)
+
+
+async def test_nothing_is_sent_to_a_server_that_cannot_be_trusted_or_refuses_the_login(config):
+    async with open_world(config) as world:
+        servers = [
+            await world.add(MailServer(server_tls()), "unknown authority"),
+            await world.add(MailServer(server_tls("other.example.com")), "other name", options={"ca": ca_pem()}),
+            await world.add(MailServer(), "no STARTTLS", options={"security": "starttls"}),
+            await world.add(MailServer(), "wrong password", secrets={"password": "wrong"}),
+        ]
+        await world.start()
+        assert await world.fate("email", TO) == ("submit_failed", "DEADLTR", "released")
+        assert [server.received for server in servers] == [[]] * 4
+        for said, expected in zip(await world.said(), ("TLS: ", "mismatch", "STARTTLS", "535"), strict=False):
+            assert expected in said
+
+
+@pytest.mark.parametrize(
+    "subject", ["Hi\r\nBcc: x@example.com", "=?utf-8?q?a=0D=0ABcc:_x@example.com?=", "a\nb\u2028c"]
+)
+def test_a_subject_cannot_add_a_header(subject):
+    raw = mail.compose(Email(subject=subject, text="x"), ("", SENDER), TO, "1.0")
+    arrived = email.message_from_bytes(raw, policy=default)
+    assert "Bcc" not in arrived
+    assert b"Bcc:" not in raw
+    assert arrived.get_content() == "x"
+
+
+async def test_a_bounce_corrects_accepted_once_and_gives_the_money_back(config):
+    async with open_world(config) as world:
+        mailbox = Mailbox(server_tls())
+        await world.nursery.start(mailbox.serve)
+        options = {"ca": ca_pem(), "bounce_host": "127.0.0.1", "bounce_port": mailbox.port, "bounce_user": USER}
+        options["bounce_seconds"] = 0.1
+        server = await world.add(MailServer(), options=options, secrets={"bounce_password": PASSWORD})
+        await world.start()
+        ids = []
+        for _ in range(4):
+            await world.ending(id_ := await world.send("email", TO))
+            ids.append(id_)
+        gone, full, delayed, arrived = (each.body for each in server.received)
+        mailbox.put(b"Subject: a person wrote\r\n\r\nHello")
+        mailbox.put(bounce(gone, "forwarded@example.com"))
+        for notice in (
+            bounce(full, TO, "5.2.2"),
+            bounce(delayed, TO, "4.4.1", "delayed"),
+            bounce(delayed.replace(b"%d." % ids[2], b"%d.%b@" % (ids[2], b"0" * 20)), TO),  # by someone who guessed
+            bounce(arrived, TO, "2.0.0", "delivered"),
+            bounce(arrived, TO),
+            bounce(full, TO),
+        ):
+            assert await post(world.callback("smtp"), notice) == 200
+        assert await world.ending(ids[0], 2) == ("undelivered", "BADADDR", "refunded")
+        assert await world.ending(ids[1], 2) == ("undelivered", "BOUNCED", "refunded")
+        assert await world.ending(ids[3], 2) == ("delivered", "DELIVRD", "charged")
+        await world.stack.until("SELECT count(*) FROM receipts", [5])
+        assert await world.stack.column("SELECT count(*) FROM outcomes") == [7]
+        assert await world.stack.money() == (2 * AMOUNT, 0)
+        await eventually(lambda: list(mailbox.mails) == [1])
+
+
+async def test_a_warm_up_limit_grows_by_the_day_and_holds_the_rest_back(config):
+    async with open_world(config) as world:
+        today = clock.day_of(clock.now())
+        began = date(1970, 1, 1) + timedelta(today + 1)
+        options = {"warm_up_from": began, "warm_up_first_day": 2, "warm_up_percent": 50}
+        server = await world.add(MailServer(), options=options)
+        await world.start()
+        limit = world.stack.node.channels.running[2].vendor.daily_limit
+        assert [limit(today + days) for days in (0, 1, 2, 3, 4, 61)] == [2, 2, 3, 4, 6, None]
+        for _ in range(5):
+            await world.send("email", TO)
+        await world.stack.until("SELECT hindrance FROM channel_states WHERE channel_id = 2", ["daily_limit"])
+        await eventually(lambda: len(server.received) == 2)
+        assert await world.stack.column("SELECT max(used) FROM quotas WHERE scope = 'channel'") == [2]
