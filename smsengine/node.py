@@ -12,6 +12,7 @@ import trio
 from admin_ui.mount import portals
 from smsengine import web
 from smsengine.alerts.feature import Alerts
+from smsengine.billing.feature import Balances
 from smsengine.channels.callbacks import Callbacks
 from smsengine.channels.pool import Channels
 from smsengine.cmpp.stamps import MsgIds
@@ -26,6 +27,7 @@ from smsengine.monitor.feature import Monitor
 from smsengine.nodes.membership import Membership, join
 from smsengine.notifications.feature import Notifications
 from smsengine.protection.feature import Protection
+from smsengine.records.calls import CallLog
 from smsengine.reports.feature import Reports
 from smsengine.retention.feature import Retention
 from smsengine.reviews.feature import Reviews
@@ -58,6 +60,8 @@ FEATURES: tuple[type[Feature], ...] = (
     Retention,
     Monitor,
     Alerts,
+    Balances,
+    CallLog,
 )
 F = TypeVar("F", bound=Feature)
 
@@ -73,7 +77,7 @@ class Node(Keeper):
         self.features = [kind(engine, config, vault) for kind in FEATURES]
         self.deliveries = Deliveries(engine, config.delivery)
         self.webhooks = Webhooks(engine, self.deliveries, config.webhooks)
-        self.api = ApiServer(engine, config.api, Callbacks(self.channels))
+        self.api = ApiServer(engine, config.api, Callbacks(self.channels), self.feature(CallLog).note)
         self.server = CmppServer(engine, self.deliveries, config.cmpp, msg_ids, counts)
         self.uplinks = Uplinks(database, lambda: engine.router.snapshot, engine.log, engine.journal.poll_soon)
         self.metrics = Metrics(engine, self.server, self.api, self.channels, self.features)

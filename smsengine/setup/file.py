@@ -47,6 +47,7 @@ class ApplicationEntry(ApplicationInput, kw_only=True):
 class TenantEntry(TenantInput, kw_only=True):
     opening_balance: Yuan = Yuan(0)
     credit: Yuan | None = None
+    low_balance: Yuan | None = None
     applications: list[ApplicationEntry] = field(default_factory=list)
 
 

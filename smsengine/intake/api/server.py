@@ -16,6 +16,7 @@ import trio
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
+from smsengine import clock
 from smsengine.bridge import aio, in_trio
 from smsengine.channels.callbacks import Callbacks
 from smsengine.config import ApiConfig
@@ -40,6 +41,8 @@ _BY_PATH: dict[str, Route] = {PREFIX + route.path: route for route in ROUTES}
 _DECODERS: dict[str, Callable[[bytes], Any]] = {
     route.name: msgspec.json.Decoder(route.body).decode for route in ROUTES if route.body
 }
+
+OnAnswer = Callable[[web.BaseRequest, Answer, int], None]  # given when the request came
 
 
 class _Connections:
@@ -94,7 +97,8 @@ class _Connection(web.RequestHandler):
 
 
 class ApiServer:
-    def __init__(self, engine: Engine, config: ApiConfig, callbacks: Callbacks) -> None:
+    def __init__(self, engine: Engine, config: ApiConfig, callbacks: Callbacks, on_answer: OnAnswer) -> None:
+        self._on_answer = on_answer
         self._callbacks = callbacks
         self.calls = Calls(engine)
         self.is_closing = False
@@ -153,6 +157,7 @@ class ApiServer:
         if route is None and request.method == "GET" and (page := documentation.page(path)):
             return page
         self.under_way += 1
+        began = clock.now()
         try:
             if route is None:
                 raise Refused("NOT_FOUND", f"There is no such path. The routes are listed at {PREFIX}docs.")
@@ -165,6 +170,7 @@ class ApiServer:
         finally:
             self.under_way -= 1
         self.answers[route.name if route else "", answer.status] += 1
+        self._on_answer(request, answer, began)
         kind = "application/json" if answer.status < 400 else "application/problem+json"
         headers = {"Content-Type": kind, "Server": "smsengine", **(answer.headers or {})}
         response = web.Response(status=answer.status, body=answer.body, headers=headers)
