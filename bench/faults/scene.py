@@ -65,6 +65,13 @@ carrier = "mobile"
 channels = [{{ name = "{}", priority = 1, weight = 2 }}, {{ name = "{}", priority = 1 }}]
 """
 
+# A run may start at any hour. Caps and opt-outs stay on: each message has a number of its own.
+_PROTECTION = """
+[protection]
+marketing_from = "00:00"
+marketing_until = "24:00"
+"""
+
 _TENANT = """
 [[tenants]]
 name = "{name}"
@@ -107,7 +114,7 @@ def setup_text(carrier_ports: list[int], wait: float, rate: int = 100_000) -> st
         _TENANT.format(balance=OPENING_BALANCE, password=PASSWORD, signature=SIGNATURE, **application._asdict())
         for application in APPLICATIONS
     ]
-    return "".join([*channels, _GROUP.format(*CHANNELS), *tenants])
+    return "".join([*channels, _GROUP.format(*CHANNELS), *tenants, _PROTECTION])
 
 
 def text_of(parts: int) -> str:

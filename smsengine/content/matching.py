@@ -33,6 +33,17 @@ class Template(Struct, frozen=True, gc=False):
     tail: str
     fixed: int  # characters in all
 
+    def values(self, text: str) -> list[str]:
+        """What stands in the variables' places of a text that fits."""
+        if len(text) == self.fixed:
+            return []
+        values, end = [], len(self.head)
+        for piece in self.middle:
+            start = text.find(piece, end + 1)
+            values.append(text[end:start])
+            end = start + len(piece)
+        return [*values, text[end : len(text) - len(self.tail)]]
+
 
 class Signature:
     """An approved signature with its approved templates."""

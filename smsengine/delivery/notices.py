@@ -16,7 +16,7 @@ Time = Annotated[str, Meta(extra_json_schema={"format": "date-time"}, examples=[
 CAUSES = {
     Stat.SUSPENDED: ("APPLICATION_SUSPENDED", "The application or its tenant is disabled."),
     Stat.NO_SIGNATURE: ("SIGNATURE_NOT_APPROVED", "content does not begin with an approved 【signature】."),
-    Stat.NO_TEMPLATE: ("TEMPLATE_MISMATCH", "content matches none of the application's approved templates."),
+    Stat.NO_TEMPLATE: ("TEMPLATE_MISMATCH", "content fits no approved template, or a review or risk rule refused it."),
     Stat.SENSITIVE_WORD: ("SENSITIVE_WORD", "content holds a sensitive word."),
     Stat.TOO_LONG: ("CONTENT_TOO_LONG", "content is longer than 2,010 UTF-16 units."),
     Stat.BLOCKED: ("MOBILE_BLOCKED", "mobile is on a blocklist."),
@@ -28,6 +28,9 @@ CAUSES = {
     Stat.INCOMPLETE: ("INCOMPLETE", "Some parts of the long message never came."),
     Stat.REPEATED_NUMBER: ("REPEATED_NUMBER", "The number stands twice in one request."),
     Stat.NOT_TEXT: ("NOT_TEXT", "The content is not text."),
+    Stat.CAPPED: ("RECIPIENT_CAP_EXCEEDED", "The recipient has had as many such messages as a minute or a day allows."),
+    Stat.OPTED_OUT: ("RECIPIENT_OPTED_OUT", "The recipient has opted out of marketing under this signature."),
+    Stat.EXPIRED: ("QUIET_HOURS", "Marketing must wait for the end of the quiet hours, and its validity ends sooner."),
 }
 _ENDINGS: dict[str, str] = {
     "undelivered": "The carrier could not deliver it.",

@@ -45,6 +45,7 @@ class Part(Struct, gc=False):
     suffix: str
     addresses: list[str]
     content: bytes
+    origin: str | None
 
     @property
     def key(self) -> "Key":
@@ -65,7 +66,7 @@ class Joiner(Keeper):
         return Part(
             self._engine.journal.ids.take(now), signed(request.msg_id or 0), request.sequence or 0, request.send_at,
             request.expires_at, application_id, request.connection or 0, *place, request.fmt, request.receipts > 0,
-            request.service_id, request.src_id, request.suffix, request.addresses, content,
+            request.service_id, request.src_id, request.suffix, request.addresses, content, request.origin,
         )  # fmt: skip
 
     def knows(self, part: Part) -> bool:
@@ -114,7 +115,7 @@ class Joiner(Keeper):
         return Request(
             first.addresses, "", first.fmt, "cmpp", first.service_id, first.src_id, first.suffix,
             last_to_come.connection, first.sequence, unsigned(first.msg_id), receipts, first.send_at, first.expires_at,
-            [unsigned(part.msg_id) for part in parts],
+            [unsigned(part.msg_id) for part in parts], origin=last_to_come.origin,
         )  # fmt: skip
 
     def _admit(self, batch: Batch, application_id: int, request: Request) -> bool:

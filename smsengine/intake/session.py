@@ -116,7 +116,7 @@ class Session(Connection):
         if packet.sequence in self.pending:
             raise BadSubmitError(Result.REPEATED_SEQUENCE, "a SUBMIT with this sequence number is unanswered")
         request, place, content = self.reader.read(packet, now)
-        request.msg_id = door.msg_ids.take(now, packet.count)
+        request.msg_id, request.origin = door.msg_ids.take(now, packet.count), self.peer
         if place:
             return _PartSubmitted(self, packet.sequence, door.joiner.part(application.id, request, place, content, now))
         return _Submitted(self, packet.sequence, request.msg_id, door.engine.admission.admit(application, request, now))

@@ -12,6 +12,8 @@ _STATS = {
     "DELETED": say("deleted before delivery"),
     "UNDELIV": say("it could not be delivered"),
     "REJECTD": say("rejected by the network"),
+    "BADADDR": say("the address does not exist"),
+    "BOUNCED": say("the email came back"),
 }
 _HINTS = {
     "DB:0141": say("the number is on a blocklist"),

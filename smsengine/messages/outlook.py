@@ -20,6 +20,9 @@ NO_NODE: Final = say("No node is running, so nothing moves until `smsengine serv
 _REQUESTS: Final = {
     "cancel": say("A request to cancel waits for the node: {why}."),
     "requeue": say("A request to requeue waits for the node: {why}."),
+    "approve": say("A reviewer has approved it, which the node is about to act on."),
+    "reject": say("A reviewer has rejected it, which the node is about to act on: {why}."),
+    "resume": say("A request to resume waits for the node."),
     "correct_to_delivered": say("A request to correct to delivered waits for the node: {why}."),
     "correct_to_undelivered": say("A request to correct to undelivered waits for the node: {why}."),
 }
@@ -71,6 +74,15 @@ def _under_way(facts: Facts, snapshot: Snapshot) -> Iterator[str]:
     state, message = facts.outbox, facts.message
     known = {"channel": channel_name(snapshot, state["channel_id"]), "due": when(state["due_at"])}
     match state["step"]:
+        case "review":
+            yield say("It waits for a reviewer, and expires at {due} if nobody decides.", **known)
+        case "scheduled" if why := _put_off(facts):
+            if state["due_at"] < message.expires_at:
+                yield say("It waits until {due}: {why}.", why=why, **known)
+            else:
+                yield say("It waits: {why}. Unless that changes, it expires at {due}.", why=why, **known)
+        case "scheduled" if state["attempt"] and facts.answers and facts.answers[-1]["result"] is None:
+            yield say("The vendor of {channel} had a passing fault, so it is tried again at {due}.", **known)
         case "scheduled" if state["attempt"]:
             yield say(
                 "The carrier of {channel} kept throttling it, so it rests until {due} and then queues again.", **known
@@ -92,6 +104,13 @@ def _under_way(facts: Facts, snapshot: Snapshot) -> Iterator[str]:
             )
         case "parked":
             yield say("It is parked: {why}. Its time runs out at {due}.", why=retold(state["reason"] or ""), **known)
+
+
+def _put_off(facts: Facts) -> str | None:
+    """Why it was deferred, unless an attempt has begun since."""
+    since = facts.attempts[-1]["at"] if facts.attempts else 0
+    details = [row["detail"] for row in facts.remarks if row["kind"] == "deferred" and row["at"] >= since]
+    return retold(details[-1]) if details else None
 
 
 def _no_repeat(facts: Facts) -> str | None:

@@ -28,6 +28,7 @@ _CHARGED: Final = {
 }
 _VERDICTS: Final = {
     "delivered": say("Delivered"),
+    "accepted": say("Handed over. This medium does not say whether it arrived"),
     "undelivered": say("Not delivered"),
     "submit_failed": say("No carrier took it"),
     "timeout": say("Timed out without a final receipt"),
@@ -44,7 +45,18 @@ _MOVES: Final = {
     "credit": say("{yuan} yuan refunded."),
 }
 _DOORS: Final[dict[str, str]] = {"api": say("the HTTP API")}
-_CARRIERS: Final = {"mobile": say("China Mobile"), "unicom": say("China Unicom"), "telecom": say("China Telecom")}
+_PARENTS: Final = {"client": say("Made from a row of task {id}."), "notification": say("Made for notification {id}.")}
+_SOURCES: Final = {"api": "HTTP", "client": say("Task"), "notification": say("Notification")}
+_CARRIERS: Final = {
+    "mobile": say("China Mobile"),
+    "unicom": say("China Unicom"),
+    "telecom": say("China Telecom"),
+    "email": say("Email"),
+    "push": say("App push"),
+    "inapp": say("In-app"),
+    "webhook": say("Webhook"),
+    "wecom": say("WeCom"),
+}
 
 
 class Event(Struct, frozen=True):
@@ -87,13 +99,19 @@ def carrier_name(carrier: str) -> str:
     return _CARRIERS.get(carrier, carrier)
 
 
+def source_name(source: str) -> str:
+    return _SOURCES.get(source, source.upper())
+
+
 def _admission(facts: Facts) -> Iterator[Event]:
     message = facts.message
     at = moment_of(message.id)
     door = _DOORS.get(message.source, message.source.upper())
     if message.connection is not None:
         door = say("{door} on connection {connection}", door=door, connection=message.connection)
-    if message.part_ids:
+    if message.source in _PARENTS:
+        text = say(_PARENTS[message.source], id=message.parent_id)
+    elif message.part_ids:
         ids = ", ".join(str(unsigned(part_id)) for part_id in message.part_ids)
         parts = counted(len(message.part_ids), "part")
         text = say("Received over {door} in {parts}, with Msg_Ids {ids}.", door=door, parts=parts, ids=ids)
@@ -103,7 +121,8 @@ def _admission(facts: Facts) -> Iterator[Event]:
         text = say("Received over {door}, with the customer's id {id}.", door=door, id=message.client_id)
     else:
         text = say("Received over {door}.", door=door)
-    yield Event(at, "admission", text)
+    origin = say("It was submitted from {address}.", address=message.origin) if message.origin else None
+    yield Event(at, "admission", joined(text, origin))
     if facts.outcomes and facts.outcomes[0]["money"] == "none":
         return
     kind = say("priority {kind}", kind=say(message.message_class)) if message.priority else say(message.message_class)
@@ -159,6 +178,10 @@ def _which(facts: Facts, row: Row) -> str:
 
 def _answer(facts: Facts, row: Row) -> Event:
     match row["kind"]:
+        case "accepted" if row["result"] is None:
+            words = say("The vendor accepted {which}{after}.")
+        case "refused" | "throttled" if row["result"] is None:
+            words = say("The vendor did not take {which}{after}.")
         case "accepted":
             words = say("The carrier accepted {which}{after}, as its Msg_Id {id}.")
         case "refused":
@@ -224,12 +247,16 @@ def _remark(snapshot: Snapshot, row: Row) -> Event:
         return Event(row["at"], "remark", say("Moved to {channel} {why}.", channel=channel, why=why))
     if row["kind"] == "parked":
         return Event(row["at"], "remark", say("Parked: {why}.", why=why), False)
-    return Event(row["at"], "remark", say("Requeued: {why}.", why=why))
+    if row["kind"] == "approved":
+        note = say("Their note: {note}.", note=why) if why else None
+        return Event(row["at"], "remark", joined(say("Approved by a reviewer."), note), True)
+    words = {"deferred": say("Put off: {why}."), "vendor": say("The vendor said: {why}.")}
+    return Event(row["at"], "remark", say(words.get(row["kind"], say("Requeued: {why}.")), why=why))
 
 
 def verdict(outcome: Row) -> str:
     """How a message ended, and why."""
-    if outcome["revision"] > 1:
+    if outcome["revision"] > 1 and not (outcome["reason"] or "").startswith("the vendor later reported"):
         what: str = say("Corrected by an operator to {status}", status=say(outcome["status"]))
     else:
         what = _VERDICTS.get(outcome["status"], outcome["status"])
@@ -245,9 +272,9 @@ def _outcome(row: Row) -> Event:
         money = say(_MOVES[row["move"]], yuan=Yuan(row["amount"]))
     elif row["money"] == "none":
         money = say("It costs nothing.")
-    elif row["money"] == "charged" and row["status"] != "delivered" and row["amount"]:
+    elif row["money"] == "charged" and row["status"] not in ("delivered", "accepted") and row["amount"]:
         money = say("The charge stands.")
-    return Event(row["at"], "outcome", joined(verdict(row), final, money), row["status"] == "delivered")
+    return Event(row["at"], "outcome", joined(verdict(row), final, money), row["status"] in ("delivered", "accepted"))
 
 
 def delivery(row: Row, what: str) -> Event:

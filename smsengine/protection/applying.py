@@ -1,10 +1,55 @@
 """The table `[protection]` of a setup file."""
 
-from msgspec import Struct
+from collections.abc import Iterator, Sequence
+from typing import Any
 
-from smsengine.setup.applying import Applying
+from msgspec import field
+
+from smsengine.access.inputs import Invalid, Name, require
+from smsengine.errors import say
+from smsengine.protection import settings
+from smsengine.protection.scopes import PLATFORM, Scope
+from smsengine.protection.settings import SETTINGS, SettingsInput
+from smsengine.setup.applying import Applying, at
 
 
-class ProtectionSetup(Struct, kw_only=True):
+class Override(SettingsInput, kw_only=True):
+    tenant: Name
+    application: Name | None = None
+
+
+class ProtectionSetup(SettingsInput, kw_only=True):
+    overrides: list[Override] = field(default_factory=list)
+
     async def apply(self, run: Applying) -> None:
-        pass
+        await _save(run, self, PLATFORM)
+        for key, entry in each_once("overrides", self.overrides, "tenant", "application"):
+            with at(key):
+                await _save(run, entry, await named_scope(run, entry.tenant, entry.application))
+
+
+async def _save(run: Applying, entry: SettingsInput, scope: Scope) -> None:
+    own = SettingsInput(**{name: getattr(entry, name) for name in SettingsInput.__struct_fields__})
+    row = await settings.row_of(run.db, scope)
+    await run.merger.save(
+        SETTINGS, row, settings.tidied(own), lambda merged, _: settings.save_settings(run.db, run.actor, merged, *scope)
+    )
+
+
+async def named_scope(run: Applying, tenant: str | None, application: str | None) -> Scope:
+    if tenant is None:
+        require(application is None, "tenant", "is needed to find the application")
+        return PLATFORM
+    found = await run.db.fetchrow(settings.Q.named_scope, tenant=tenant, application=application)
+    require(found, "tenant", "there is no tenant of this name")
+    require(application is None or found[1], "application", "the tenant has no application of this name")
+    return Scope(*found)
+
+
+def each_once(key: str, entries: Sequence[Any], *fields: str) -> Iterator[tuple[str, Any]]:
+    """Each entry with its key in the file. No two may agree in all of the `fields`."""
+    places: dict[tuple[object, ...], int] = {}
+    for index, entry in enumerate(entries):
+        if (first := places.setdefault(tuple(getattr(entry, name) for name in fields), index)) != index:
+            raise Invalid(f"{key}[{index}]", say("repeats {other}", other=f"{key}[{first}]"))
+        yield f"{key}[{index}]", entry

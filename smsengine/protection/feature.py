@@ -1,7 +1,89 @@
-"""This feature in a running node."""
+"""Protection in a running node: it keeps the gate, follows opt-outs, and watches the clock for quiet hours."""
 
+from collections.abc import Iterator
+
+import trio
+from prometheus_client.core import Metric
+
+from smsengine import clock
+from smsengine.config import Config
+from smsengine.gauges import counter, gauge
+from smsengine.protection import opted_out, quiet
+from smsengine.protection.caps import Gate
+from smsengine.protection.hours import Hours
+from smsengine.protection.rules import Rules
+from smsengine.risk import rulebook
+from smsengine.sending.batch import Batch
+from smsengine.sending.engine import Engine
 from smsengine.sending.feature import Feature
+from smsengine.storage.database import Connection
+from smsengine.storage.secrets import Vault
+
+_COUNT_HITS_SECONDS = 30
 
 
 class Protection(Feature):
-    pass
+    def __init__(self, engine: Engine, config: Config, vault: Vault) -> None:
+        super().__init__(engine, config, vault)
+        self.gate = Gate(engine.router.snapshot.piece(Rules))
+        self.is_warm = False  # the counts include what was sent before this process began
+        engine.acceptance.gate = self.gate.judge
+        self._closing = self.gate.rules.next_closing(clock.now())
+        self._hours_changed = trio.Event()
+        self._deferred = 0
+        self._hits: dict[tuple[str, str], float] = {}
+
+    def configure(self) -> None:
+        old, self.gate.rules = self.gate.rules, self.engine.router.snapshot.piece(Rules)
+        if self.gate.rules.hours != old.hours:
+            self._closing = self.gate.rules.next_closing(clock.now())
+            self._hours_changed.set()
+
+    async def run(self) -> None:
+        if not self.is_warm:
+            await self.gate.warm_up(self.engine.database)
+            self.is_warm = True
+        while True:
+            midnight = clock.start_of(clock.day_of(clock.now()))
+            rows = await self.engine.database.fetch(rulebook.Q.hits_today, since=midnight)
+            self._hits = {(kind, action): count for kind, action, count in rows}
+            await trio.sleep(_COUNT_HITS_SECONDS)
+
+    async def lead(self) -> None:
+        while True:  # the hours may also have changed while no node ran
+            self._hours_changed = changed = trio.Event()
+            await quiet.release(self.engine, self._hours_of)
+            await changed.wait()
+
+    def _hours_of(self, application_id: int) -> Hours:
+        tenant = self.engine.router.snapshot.applications[application_id].tenant
+        return self.gate.rules.policy(tenant.id, application_id).hours
+
+    async def read(self, db: Connection, now: int, poll: bool) -> None:
+        if now >= self._closing:
+            self._closing = self.gate.rules.next_closing(now)
+            self.engine.reconsider()
+        if poll and (count := await self.gate.rules.opted_out.follow(db)):
+            self.engine.router.edition += 1  # what waits is checked again; the routes stay as they are
+            if count == opted_out.PAGE:
+                self.engine.journal.poll_soon()
+
+    def fill(self, batch: Batch, start_work: bool) -> None:
+        if watch := self.gate.rules.variables:
+            watch.record(batch)
+
+    def committed(self, batch: Batch) -> None:
+        self.gate.counters.committed()
+        for *_, detail in batch.remarks:
+            self._deferred += detail.startswith(quiet.REASON)
+
+    def abandoned(self, batch: Batch) -> None:
+        self.gate.counters.abandoned()
+
+    def collect(self) -> Iterator[Metric]:
+        gate = self.gate
+        yield counter("capped_messages", "Messages refused by a cap on their recipient", gate.refused, "cap")
+        yield gauge("counted_recipients", "Recipients whose use of a cap is remembered", gate.counters.sizes(), "cap")
+        yield counter("quiet_hour_deferrals", "Marketing messages put off by quiet hours", self._deferred)
+        yield gauge("opt_outs", "Opt-outs in force", len(gate.rules.opted_out))
+        yield gauge("risk_hits_today", "Tasks and messages that have hit a risk rule", self._hits, "kind", "action")

@@ -25,3 +25,108 @@ SELECT shard, (
         ORDER BY 1, 2
     ) sorted
 ) FROM unnest(:shards::integer[]) shard;
+
+-- name: codes_of_last_minute(since)
+SELECT tenant_id, address::bigint, count(*), min(send_at) FROM messages m
+WHERE id >= first_id(:since) AND class = 'otp' AND carrier IN ('mobile', 'unicom', 'telecom')
+  AND send_at < :since::bigint + 120000 AND NOT EXISTS (
+      SELECT FROM outcomes WHERE message_id = m.id AND message_id >= first_id(:since) AND revision = 1 AND money = 'none'
+  )
+GROUP BY 1, 2 ORDER BY 3 DESC LIMIT 5000;
+
+-- name: open_counts(today)
+-- What was accepted for today or later, with last night's deferrals. A held cursor keeps no transaction open.
+DECLARE counts NO SCROLL CURSOR WITH HOLD FOR
+SELECT tenant_id, address::bigint, class = 'otp', day_start(day_of(send_at)), count(*) FROM messages m
+WHERE id >= first_id(:today::bigint - 43200000) AND send_at >= :today AND class <> 'notice'
+  AND carrier IN ('mobile', 'unicom', 'telecom') AND NOT EXISTS (
+      SELECT FROM outcomes
+      WHERE message_id = m.id AND message_id >= first_id(:today::bigint - 43200000) AND revision = 1 AND money = 'none'
+  )
+GROUP BY 1, 2, 3, 4 ORDER BY 5 DESC;
+
+-- name: scheduled(after, limit, reason)
+-- `detail` is null unless it was last put off for that reason.
+SELECT o.message_id, o.application_id, o.due_at, (
+    SELECT CASE WHEN kind = 'deferred' AND starts_with(detail, :reason) THEN detail END FROM remarks
+    WHERE message_id = o.message_id AND kind = 'deferred' ORDER BY at DESC LIMIT 1
+) AS detail
+FROM outbox o WHERE o.message_id > :after AND o.step = 'scheduled' ORDER BY o.message_id LIMIT :limit;
+
+-- name: bring_forward(ids, due)
+UPDATE outbox o SET due_at = c.due_at FROM unnest(:ids::bigint[], :due::bigint[]) c (message_id, due_at)
+WHERE o.message_id = c.message_id AND o.step = 'scheduled' AND o.due_at > c.due_at;
+
+-- name: last_change()
+SELECT coalesce(max(change), 0) FROM opt_outs;
+
+-- name: brands()
+SELECT id, tenant_id, signature FROM brands;
+
+-- name: opt_out_shards(shards)
+SELECT shard, (
+    SELECT string_agg(list_entry(number, brand_id), '')
+    FROM (SELECT number, brand_id FROM opt_outs WHERE list_shard(number) = shard AND removed_at IS NULL ORDER BY 1, 2) sorted
+) FROM unnest(:shards::integer[]) shard;
+
+-- name: opt_out_changes(after, limit)
+SELECT o.change, o.number, o.brand_id, o.tenant_id, (SELECT signature FROM brands WHERE id = o.brand_id),
+       o.removed_at IS NULL
+FROM opt_outs o WHERE o.change > :after ORDER BY o.change LIMIT :limit;
+
+-- name: take_turn()
+-- One writer at a time, so that `change` rises in the order of commits.
+SELECT pg_advisory_xact_lock(hashtext('opt_outs'));
+
+-- name: add_brands(rows)
+-- Not ON CONFLICT, which would use up an id each time.
+INSERT INTO brands (tenant_id, signature)
+SELECT * FROM jsonb_to_recordset(:rows) AS r (tenant_id integer, signature text)
+EXCEPT SELECT tenant_id, signature FROM brands;
+
+-- name: add_opt_outs(rows)
+WITH added AS (
+    INSERT INTO opt_outs (number, uplink_id, brand_id, tenant_id, is_shown)
+    SELECT r.number, r.uplink_id, b.id, r.tenant_id, r.is_shown FROM jsonb_to_recordset(:rows)
+        AS r (number bigint, tenant_id integer, signature text, uplink_id bigint, is_shown boolean)
+    JOIN brands b USING (tenant_id, signature) ON CONFLICT DO NOTHING RETURNING 1
+) SELECT count(*) FROM added;
+
+-- name: remove_opt_out(id)
+UPDATE opt_outs SET removed_at = now(), change = DEFAULT WHERE id = :id;
+
+-- name: find_opt_out(id)
+SELECT o.*, b.signature, t.name AS tenant
+FROM opt_outs o JOIN brands b ON b.id = o.brand_id JOIN tenants t ON t.id = o.tenant_id
+WHERE o.id = :id AND o.removed_at IS NULL;
+
+-- name: list_opt_outs(tenant_id, only_shown, signature, number, after, limit)
+SELECT o.*, b.signature, t.name AS tenant
+FROM opt_outs o JOIN brands b ON b.id = o.brand_id JOIN tenants t ON t.id = o.tenant_id
+WHERE o.removed_at IS NULL AND (:tenant_id::integer IS NULL OR o.tenant_id = :tenant_id)
+  AND (o.is_shown OR NOT :only_shown) AND strpos(b.signature, :signature) > 0
+  AND (:number::bigint IS NULL OR (list_shard(o.number) = list_shard(:number) AND o.number = :number))
+  AND (:after::bigint IS NULL OR o.id < :after)
+ORDER BY o.id DESC LIMIT :limit;
+
+-- name: brand_of_signature(id)
+SELECT a.tenant_id, s.name FROM signatures s JOIN applications a ON a.id = s.application_id WHERE s.id = :id;
+
+-- name: signature_choices()
+SELECT min(s.id), t.name || ' ' || s.name
+FROM signatures s JOIN applications a ON a.id = s.application_id JOIN tenants t ON t.id = a.tenant_id
+WHERE s.deleted_at IS NULL AND t.archived_at IS NULL GROUP BY t.name, s.name ORDER BY 2;
+
+-- name: signatures_sent(addresses, since)
+SELECT DISTINCT m.address, m.tenant_id, m.application_id, s.name AS signature, a.sender
+FROM messages m JOIN signatures s ON s.id = m.signature_id,
+     LATERAL (SELECT sender FROM attempts WHERE message_id = m.id OFFSET 0) a
+WHERE m.address COLLATE "C" = ANY (:addresses::text[]) AND m.id >= first_id(:since) AND m.application_id <> 0;
+
+-- name: signatures_owned(ids)
+SELECT a.tenant_id, s.application_id, s.name AS signature, a.extension || nullif(s.extension, '') AS extension
+FROM signatures s JOIN applications a ON a.id = s.application_id WHERE s.application_id = ANY (:ids::integer[]);
+
+-- name: named_scope(tenant, application)
+SELECT t.id, a.id FROM tenants t LEFT JOIN applications a ON a.tenant_id = t.id AND a.name = :application
+WHERE t.name = :tenant;

@@ -1,7 +1,98 @@
-"""This feature in the snapshot."""
+"""Protection as the sending path sees it: each application's policy, and the checks that follow from it."""
 
-from smsengine.sending.snapshot import Piece
+from collections.abc import Mapping
+from typing import Final, Self, get_args
+
+from msgspec import Struct
+
+from smsengine import clock
+from smsengine.protection import quiet
+from smsengine.protection.counters import Cap
+from smsengine.protection.hours import Hours
+from smsengine.protection.opted_out import OptedOut
+from smsengine.protection.scopes import PLATFORM
+from smsengine.protection.settings import InForce, Levels, read_levels, resolve
+from smsengine.risk.watch import VariableWatch
+from smsengine.sending.message import Carrier, Deferral, Message, MessageClass, Refusal, Stat
+from smsengine.sending.snapshot import Application, Piece
+from smsengine.storage.connection import Db
+from smsengine.storage.secrets import Vault
+
+CARRIERS: Final = frozenset(get_args(Carrier))
+OTP_MINUTE: Final = Cap("otp_per_minute", clock.MINUTE, InForce().otp_per_minute)
+OTP_DAY: Final = Cap("otp_per_day", clock.DAY, InForce().otp_per_day)
+MARKETING_DAY: Final = Cap("marketing_per_day", clock.DAY, InForce().marketing_per_day)
+_DISTURBING: Final = CARRIERS | {"push"}  # these make a handset ring
+_OPTED_OUT: Final = Refusal(Stat.OPTED_OUT, "the recipient has opted out of this signature's marketing", "filtered")
+
+
+class Policy(Struct, frozen=True):
+    caps: Mapping[MessageClass, tuple[Cap, ...]]
+    hours: Hours
+    test_numbers: frozenset[str]
+
+    @classmethod
+    def of(cls, settings: InForce) -> Self:
+        def tuned(*caps: Cap) -> tuple[Cap, ...]:
+            return tuple(cap._replace(most=most) for cap in caps if (most := getattr(settings, cap.name)))
+
+        return cls(
+            {"otp": tuned(OTP_MINUTE, OTP_DAY), "marketing": tuned(MARKETING_DAY), "notice": ()},
+            Hours.between(settings.marketing_from, settings.marketing_until),
+            settings.test_numbers,
+        )
 
 
 class Rules(Piece):
-    pass
+    PARTS = ("protection", "content")
+
+    def __init__(self, levels: Levels, opted_out: OptedOut, variables: VariableWatch | None) -> None:
+        self.levels = levels
+        self.opted_out = opted_out  # it is passed from one edition to the next, and follows its table by itself
+        self.variables = variables
+        settings = {scope: resolve(levels, scope) for scope in (PLATFORM, *levels)}
+        self.opt_out_words = frozenset(settings[PLATFORM].opt_out_words)
+        policies = {scope: Policy.of(each) for scope, each in settings.items()}
+        self.hours = {scope: policy.hours for scope, policy in policies.items()}
+        self._platform = policies[PLATFORM]
+        self._tenants = {scope.tenant_id: each for scope, each in policies.items() if not scope.application_id}
+        self._applications = {scope.application_id: each for scope, each in policies.items() if scope.application_id}
+        self.checks = (variables.check, self._admit) if variables else (self._admit,)
+        self.rechecks = self.media_rechecks = (self._recheck,)
+
+    @classmethod
+    async def load(cls, db: Db, vault: Vault, old: Self | None, changed: Mapping[str, list[int]]) -> Self:
+        if old and "protection" not in changed and not old.variables:
+            return old
+        variables = await VariableWatch.load(db, old.variables if old else None, changed.get("content", ()))
+        return cls(await read_levels(db), old.opted_out if old else await OptedOut.load(db), variables)
+
+    def policy(self, tenant_id: int, application_id: int) -> Policy:
+        return self._applications.get(application_id) or self._tenants.get(tenant_id, self._platform)
+
+    def opens_at(self, application: Application, moment: int) -> int:
+        """The first moment from this one on at which the application may send marketing."""
+        return self.policy(application.tenant.id, application.id).hours.opens_at(moment)
+
+    def next_closing(self, moment: int) -> int:
+        """When quiet hours next begin for anybody."""
+        closings = (each.closes_at(moment) for each in self.hours.values() if each.length < clock.DAY)
+        return min(closings, default=moment + clock.DAY)
+
+    def _admit(self, message: Message, application: Application) -> Refusal | None:
+        if message.message_class != "marketing":
+            return None
+        objection = self._object(message, application, message.send_at)
+        if isinstance(objection, Deferral):
+            message.deferred_from, message.send_at = message.send_at, objection.until
+            return None
+        return objection
+
+    def _recheck(self, message: Message, application: Application) -> Refusal | Deferral | None:
+        return self._object(message, application, clock.now()) if message.message_class == "marketing" else None
+
+    def _object(self, message: Message, application: Application, moment: int) -> Refusal | Deferral | None:
+        if message.carrier in CARRIERS and self.opted_out.bars(message):
+            return _OPTED_OUT
+        opens = self.opens_at(application, moment)
+        return Deferral(opens, quiet.REASON) if opens > moment and message.carrier in _DISTURBING else None

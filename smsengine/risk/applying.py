@@ -1,10 +1,33 @@
 """The table `[risk]` of a setup file."""
 
-from msgspec import Struct
+from functools import partial
 
-from smsengine.setup.applying import Applying
+from msgspec import Struct, field
+
+from smsengine.access.inputs import Name
+from smsengine.protection.applying import each_once, named_scope
+from smsengine.protection.scopes import Scope
+from smsengine.risk import rulebook
+from smsengine.risk.rulebook import RULES, RuleInput
+from smsengine.setup.applying import Applying, at
+
+
+class RuleEntry(RuleInput, kw_only=True):
+    tenant: Name | None = None
+    application: Name | None = None
 
 
 class RiskSetup(Struct, kw_only=True):
+    rules: list[RuleEntry] = field(default_factory=list)
+
     async def apply(self, run: Applying) -> None:
-        pass
+        for key, entry in each_once("rules", self.rules, "kind", "tenant", "application"):
+            with at(key):
+                scope = await named_scope(run, entry.tenant, entry.application)
+                own = RuleInput(**{name: getattr(entry, name) for name in RuleInput.__struct_fields__})
+                row = await rulebook.row_of(run.db, entry.kind, scope)
+                await run.merger.save(RULES, row, rulebook.tidied(own), partial(_save, run, scope))
+
+
+async def _save(run: Applying, scope: Scope, entry: RuleInput, rule_id: int | None) -> int:
+    return await rulebook.save_rule(run.db, run.actor, entry, scope, rule_id)

@@ -63,3 +63,6 @@ ORDER BY h.id DESC LIMIT :limit;
 -- name: hits_today(since)
 SELECT kind, action, sum(CASE WHEN task_id IS NULL THEN actual ELSE 1 END) FROM risk_hits
 WHERE at >= moment(:since) GROUP BY 1, 2;
+
+-- name: applications_with_templates()
+SELECT ARRAY(SELECT DISTINCT application_id FROM templates WHERE status = 'approved');

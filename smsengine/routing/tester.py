@@ -4,6 +4,7 @@ It runs the sending path's own admission, routing and acceptance, on a router, i
 the batch away. So it holds none of their rules, and nothing is sent, stored or used up.
 """
 
+from datetime import datetime
 from typing import Literal, get_args
 
 from msgspec import Struct
@@ -21,13 +22,16 @@ from smsengine.sending.batch import Batch
 from smsengine.sending.books import UNLIMITED, Books
 from smsengine.sending.engine import Engine
 from smsengine.sending.ids import Ids
-from smsengine.sending.message import Carrier, Message, MessageClass, Refusal, Stat
+from smsengine.sending.message import Message, MessageClass, Network, Refusal, Stat
 from smsengine.sending.outlets import UnsendableError
 from smsengine.sending.routing import Route, Router, Unfit, unfitness
 from smsengine.sending.snapshot import Application, Channel
 from smsengine.storage.database import Connection
 
-Step = Literal["status", "length", "signature", "template", "words", "blocklist", "route", "balance", "daily_limit"]
+Step = Literal[
+    "status", "length", "signature", "template", "words", "blocklist", "opt_out", "route", "balance", "caps",
+    "daily_limit",
+]  # fmt: skip
 # Every Stat that admission can give: a new check needs its line here.
 _STEPS: dict[str, Step] = {
     Stat.SUSPENDED: "status",
@@ -36,6 +40,8 @@ _STEPS: dict[str, Step] = {
     Stat.NO_TEMPLATE: "template",
     Stat.SENSITIVE_WORD: "words",
     Stat.BLOCKED: "blocklist",
+    Stat.OPTED_OUT: "opt_out",
+    Stat.CAPPED: "caps",
     Stat.NO_ROUTE: "route",
     Stat.NOT_FILED: "route",
     Stat.OFFLINE: "route",
@@ -43,7 +49,7 @@ _STEPS: dict[str, Step] = {
     Stat.DAILY_LIMIT: "daily_limit",
 }
 # A step that cannot be judged once another has failed.
-_NEEDS: dict[Step, Step] = {"template": "signature", "route": "signature", "daily_limit": "balance"}
+_NEEDS: dict[Step, Step] = {"template": "signature", "route": "signature", "caps": "balance", "daily_limit": "balance"}
 
 
 class Verdict(Struct):
@@ -80,7 +86,7 @@ class Trial(Struct, kw_only=True):
     stat: str | None
     reason: str | None
     checks: list[Verdict]
-    carrier: Carrier
+    carrier: Network
     province: str | None
     message_class: MessageClass
     template_id: int | None
@@ -93,6 +99,8 @@ class Trial(Struct, kw_only=True):
     group: str | None
     failover: bool
     paused: bool
+    needs_review: bool
+    quiet_until: datetime | None
     has_interface: bool  # CMPP or HTTP is on
     channels: list[Candidate]
     passed_over: list[PassedOver]
@@ -113,6 +121,8 @@ async def try_message(engine: Engine, db: Connection, application_id: int, addre
     if isinstance(pick, Refusal):
         refusals.append(pick)
     refusals += _charge(Acceptance(engine.outbox, books), books, application, message, now)
+    if engine.acceptance.gate and (refusal := engine.acceptance.gate(Batch(now), message)):
+        refusals.append(refusal)  # it only looks, as for a test key
     purse, own, shared = books.tab(application, now)
 
     checks = _verdicts(refusals)
@@ -120,8 +130,9 @@ async def try_message(engine: Engine, db: Connection, application_id: int, addre
     is_routed = Verdict("route", "skipped") not in checks
     group = application.groups.get(message.carrier)
     paused = snapshot.normal_paused and not message.priority
+    is_held = paused or message.needs_review or message.send_at > now
     return Trial(
-        outcome="refused" if first else "sent" if pick in router.up and not paused else "waits",
+        outcome="refused" if first else "sent" if pick in router.up and not is_held else "waits",
         stat=first.stat if first else None,
         reason=first.reason if first else None,
         checks=checks,
@@ -138,6 +149,8 @@ async def try_message(engine: Engine, db: Connection, application_id: int, addre
         group=group.name if group else None,
         failover=bool(group and group.failover),
         paused=paused,
+        needs_review=message.needs_review,
+        quiet_until=clock.in_beijing(message.send_at) if message.send_at > now else None,
         has_interface=application.cmpp_enabled or application.http is not None,
         channels=_candidates(engine, route, message, pick) if is_routed and isinstance(route, Route) else [],
         passed_over=_passed_over(router, application, message) if is_routed else [],
@@ -150,12 +163,13 @@ def _examine(
     """Admission stops at the first refusal. Here its checks are run one by one, so that each gives its verdict."""
     unchecked = Router(replace(router.snapshot, checks=()))
     enabled = replace(application, active=True, tenant=replace(application.tenant, active=True))
-    request = Request([address], content, UCS2, "api", "", "", "", None, None, None, 0)
+    request = Request([address], content, UCS2, "test", "", "", "", None, None, None, 0)
     [(message, state)] = Admission(unchecked, Ids(0)).admit(enabled, request, now)
     found = [suspension(application)]
     if state.stat and _STEPS[state.stat] != "route":  # routing has to wait for what the checks find
         found.append(Refusal(state.stat, state.reason or ""))
     found += [check(message, application) for check in router.snapshot.checks]
+    message.expires_at += message.send_at - now  # admission counts it from the time to which a check has put it off
     return message, [refusal for refusal in found if refusal]
 
 

@@ -10,6 +10,8 @@ from smsengine.errors import say
 from smsengine.messages import deliveries
 from smsengine.messages.actions import audit, within
 from smsengine.messages.deliveries import Resent, owe, owe_again
+from smsengine.protection.opt_outs import note_replies
+from smsengine.protection.rules import Rules
 from smsengine.sending.admission import FURTHEST_SCHEDULE, LONGEST_VALIDITY
 from smsengine.sending.snapshot import Snapshot
 from smsengine.storage.database import Db
@@ -81,6 +83,7 @@ async def claim(database: Db, snapshot: Snapshot, actor: Actor, uplink_id: int, 
         uplink.status = "claimed"
         await owe(db, packets(uplink, application))
         await _save(db, uplink)
+        await note_replies(db, [uplink], snapshot.piece(Rules).opt_out_words)
     return uplink
 
 

@@ -12,6 +12,8 @@ from msgspec.structs import astuple
 
 from smsengine import clock
 from smsengine.messages.deliveries import owe
+from smsengine.protection.opt_outs import note_replies
+from smsengine.protection.rules import Rules
 from smsengine.sending.snapshot import Snapshot
 from smsengine.storage.database import AWAY, Database, Db
 from smsengine.storage.system_log import SystemLog
@@ -103,7 +105,7 @@ class Uplinks:
         for uplink in uplinks:
             if uplink.application_id is None:
                 self._system_log.note(f"uplink {uplink.status}", channel_id=uplink.channel_id, uplink=uplink.id)
-        if any(uplink.application_id for uplink in uplinks):
+        if uplinks:  # even one that is nobody's may be an opt-out, which the node must learn of at once
             self._on_owed()
 
     async def _work(self, db: Db, ids: list[int]) -> tuple[list[Uplink], list[Part]]:
@@ -138,6 +140,7 @@ class Uplinks:
                     owed += packets(uplink, snapshot.applications[uplink.application_id])
             await db.copy_records("uplinks", Uplink.__struct_fields__, map(astuple, uplinks))
             await owe(db, owed)
+            await note_replies(db, uplinks, snapshot.piece(Rules).opt_out_words)
         return uplinks, [part for part in arrived if part.id not in fresh]
 
 

@@ -57,7 +57,7 @@ async def test_pages_and_the_export_hold_every_match_even_when_each_search_runs_
         found, cursor = found + [row["id"] for row in listed["items"]], listed["next"]
     assert (found, listed["total"], listed["total_is_capped"]) == ([str(ids.delivered)], 1, False)
     exported = await site.admin.get(PORTAL.url("messages.index", "export", **wanted))
-    assert [line.split(",")[0] for line in exported.text.splitlines()[1:]] == found
+    assert [line.split(",")[0].strip() for line in exported.text.splitlines()[1:]] == found
     assert "请输入完整的手机号" in await page(site, "messages.index", number="138")
 
 

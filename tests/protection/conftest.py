@@ -1,11 +1,23 @@
 import pytest
 
-from smsengine.sending import journal, outlets
+from smsengine import clock
+from smsengine.sending import journal
 
 
 @pytest.fixture(autouse=True)
 def quick(monkeypatch):
-    """The engine's fixed waits, shortened."""
     monkeypatch.setattr(journal, "POLL_SECONDS", 0.05)
-    monkeypatch.setattr(outlets, "MOVE_AFTER_SECONDS", 0.1)
-    monkeypatch.setattr(outlets, "GONE_AFTER_SECONDS", 0.4)
+
+
+@pytest.fixture
+def set_clock(monkeypatch):
+    """Moves the node's clock on to an hour of tomorrow, and returns that moment. 32 is 08:00 of the day after."""
+    real, midnight = clock.now, clock.start_of(clock.day_of(clock.now()) + 1)
+
+    def move(hour):
+        moment = midnight + round(hour * clock.HOUR)
+        ahead = moment - real()
+        monkeypatch.setattr(clock, "now", lambda: real() + ahead)
+        return moment
+
+    return move

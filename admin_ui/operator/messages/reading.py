@@ -7,7 +7,7 @@ from msgspec import Struct, structs
 
 from admin_ui.actions import Id
 from admin_ui.listing import Export, Filters, Search, Select
-from admin_ui.operator.messages.shared import area, choices, msg_id, name_of_channel, snapshot_of
+from admin_ui.operator.messages.shared import area, big, choices, msg_id, name_of_channel, snapshot_of
 from admin_ui.routes import Menu
 from admin_ui.values import BigId, shaped
 from admin_ui.visit import Visit
@@ -20,7 +20,7 @@ from smsengine.messages import actions, deliveries, trace
 from smsengine.messages.codes import stat_meaning
 from smsengine.messages.facts import Facts, application_name, load_facts
 from smsengine.messages.reasons import retold
-from smsengine.messages.timeline import carrier_name, verdict
+from smsengine.messages.timeline import carrier_name, source_name, verdict
 from smsengine.messages.wording import conceal, without_number
 from smsengine.records.search import Found, MessageFilter, Status, search
 from smsengine.sending.ids import moment_of
@@ -142,6 +142,8 @@ class Overview(Struct, kw_only=True):
     application_id: int
     application: str
     source: str
+    origin: str | None  # the network address
+    parent_id: BigId | None  # its task or notification
     msg_id: str | None
     client_id: str | None
     customer_sender: str  # as the customer wrote it
@@ -166,6 +168,10 @@ class MessagePage(Struct):
     is_settled: bool
 
 
+async def _names(visit: Visit) -> dict[str, object]:
+    return {"source_name": source_name}
+
+
 @area.page(
     "/messages/<big:message_id>",
     "messages/show.html",
@@ -173,6 +179,7 @@ class MessagePage(Struct):
     title=say("Message details"),
     permission="view",
     under="messages.index",
+    extras=_names,
 )
 async def show(visit: Visit, message_id: int) -> MessagePage:
     snapshot = snapshot_of(visit)
@@ -212,6 +219,8 @@ def _overview(visit: Visit, facts: Facts, story: trace.Story) -> Overview:
         application_id=message.application_id,
         application=story.application,
         source=message.source,
+        origin=message.origin,
+        parent_id=big(message.parent_id),
         msg_id=msg_id(message.msg_id),
         client_id=message.client_id and without_number(message.client_id, message.address),
         customer_sender=message.src_id,

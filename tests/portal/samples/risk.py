@@ -2,7 +2,12 @@ from smsengine.setup.lists import KINDS
 from tests.portal.samples.numbering import upload
 from tests.portal.site import MARKUP, Sample
 
-SOURCES = ["smsengine/risk/*.py", "smsengine/setup/sheets.py", "smsengine/setup/lists.py"]
+SOURCES = [
+    "smsengine/risk/blocklists.py",
+    "smsengine/risk/words.py",
+    "smsengine/setup/sheets.py",
+    "smsengine/setup/lists.py",
+]
 WORDS = [column.name for columns in KINDS.values() for column in columns]
 OFF = {"status": "disabled"}
 

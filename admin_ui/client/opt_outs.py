@@ -1,0 +1,60 @@
+"""The numbers that have opted out of the tenant's marketing."""
+
+from datetime import datetime
+
+from msgspec import Struct
+
+from admin_ui import long_lists
+from admin_ui.area import Area
+from admin_ui.listing import Export, Filters, Search, Select
+from admin_ui.routes import Menu
+from admin_ui.values import shaped
+from admin_ui.visit import Visit
+from smsengine.errors import say
+from smsengine.protection import opt_outs, settings
+from smsengine.protection.scopes import Scope
+from smsengine.storage.connection import Row
+
+area = Area("client_opt_outs")
+
+
+class OwnOptOutFilters(Filters):
+    number: Search = ""
+    signature: Search = ""
+
+
+class OwnOptOut(Struct):
+    number: str
+    signature: str
+    source: str
+    created_at: datetime
+
+
+async def _settings(visit: Visit) -> dict[str, object]:
+    return {"in_force": settings.resolve(await settings.read_levels(visit.database), Scope(visit.tenant_id))}
+
+
+_COLUMNS = {
+    "number": say("Mobile number"),
+    "signature": say("Signature"),
+    "source": say("How"),
+    "created_at": say("Opted out at"),
+}
+
+
+@area.listing(
+    "/opt-outs",
+    "client_opt_outs/list.html",
+    api="/opt-outs",
+    title=say("Opt-outs"),
+    permission="messages",
+    menu=Menu("messages", "bell-off", 40),
+    extras=_settings,
+    export=Export(_COLUMNS),
+)
+async def index(visit: Visit, query: OwnOptOutFilters) -> Select[OwnOptOut]:
+    def make(row: Row) -> OwnOptOut:
+        return shaped(OwnOptOut, row, number=str(row["number"]), source=opt_outs.source_of(row))
+
+    sought = {"number": long_lists.sought_number(query.number), "signature": query.signature.strip()}
+    return Select(settings.Q.list_opt_outs, make, key="id", tenant_id=visit.tenant_id, only_shown=True, **sought)

@@ -1,0 +1,59 @@
+"""The rule on odd variables for single messages. It is in the snapshot only while a rule asks for every door."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+from smsengine.content import matching
+from smsengine.protection.scopes import Scope
+from smsengine.risk.rulebook import Q, Rule, active_rules, holding
+from smsengine.risk.variables import oddity
+from smsengine.sending.batch import Batch
+from smsengine.sending.message import Message, Refusal, Stat
+from smsengine.sending.snapshot import Application
+from smsengine.storage.connection import Db
+
+
+class VariableWatch:
+    def __init__(self, rules: list[Rule], content: matching.Content) -> None:
+        self._rules, self._content = rules, content
+        self._holding: dict[int, Rule | None] = {}
+
+    @classmethod
+    async def load(cls, db: Db, old: Self | None, changed: Sequence[int]) -> Self | None:
+        """`changed` are the applications whose templates have."""
+        rules = [rule for rule in await active_rules(db) if rule.kind == "odd_variables"]
+        if not any(rule.every_door for rule in rules):
+            return None
+        wanted = changed if old else await db.fetchval(Q.applications_with_templates)
+        return cls(rules, await matching.reload_content(db, old._content if old else {}, wanted))
+
+    def check(self, message: Message, _application: Application) -> Refusal | None:
+        if found := self._hit(message):
+            rule, fault = found
+            if rule.action == "reject":
+                return Refusal(Stat.NO_TEMPLATE, "".join(fault))  # as plain text, which is all that can be stored
+            message.needs_review |= rule.action == "manual_audit"
+        return None
+
+    def record(self, batch: Batch) -> None:
+        hits: dict[int, dict[str, Any]] = {}
+        for message in batch.touched.values():
+            if message.stored.step == "new" and (found := self._hit(message)):
+                whose = {"tenant_id": message.tenant_id, "application_id": message.application_id}
+                hit = {"message_id": message.id, "rule_id": found[0].id, "action": found[0].action, "actual": 0}
+                hits.setdefault(message.application_id, hit | whose)["actual"] += 1
+        if hits:
+            batch.statements.append((Q.record_message_hits, {"hits": list(hits.values())}))
+
+    def _hit(self, message: Message) -> tuple[Rule, str] | None:
+        if message.template_id is None or message.source == "client":  # a task is judged as a whole
+            return None
+        id_, text = message.application_id, message.content
+        if id_ not in self._holding:
+            self._holding[id_] = holding(self._rules, Scope(message.tenant_id, id_)).get("odd_variables")
+        if not (rule := self._holding[id_]) or not rule.every_door:
+            return None
+        signature = self._content.get(id_, {}).get(matching.signature_of(text))
+        template = signature.match(text) if signature else None
+        fault = oddity(template.values(text), rule.longest) if template else None
+        return (rule, fault) if fault else None
