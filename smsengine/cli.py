@@ -19,6 +19,8 @@ _MODULES = {
     "check": "check",
     "messages": "messages",
     "uplinks": "uplinks",
+    "reports": "reports",
+    "purge": "purge",
     "token": "token",
     "users": "users",
 }

@@ -3,6 +3,7 @@
 from datetime import timedelta
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from admin_ui import shell
 from admin_ui.area import Area
@@ -35,7 +36,8 @@ class Dashboard(Struct, kw_only=True):
     yesterday: Line
     hours: list[Line]
     channels: list[Health]  # the enabled ones, those in trouble first
-    signatures: list[Line]  # the busiest
+    signatures: list[Line]  # the busiest, by their messages without a link
+    signatures_with_links: list[Line]
     pending: shell.Bell
     setup: Progress | None  # until a message has been delivered
 
@@ -63,7 +65,9 @@ async def index(visit: Visit) -> Dashboard:
     db, day = visit.database, figures.today()
     scope = Scope(first_day=day, last_day=day)
     yesterday, today = await figures.by_day(db, Scope(first_day=day - timedelta(1), last_day=day))
-    signatures = await figures.breakdown(db, "signature", scope, MOST_SIGNATURES)
+    plain, linked = [
+        await figures.breakdown(db, "signature", replace(scope, linked=each), MOST_SIGNATURES) for each in (False, True)
+    ]
     behind_since = await figures.behind_since(db)
     return Dashboard(
         taking_messages=visit.node.is_ready(),
@@ -72,7 +76,8 @@ async def index(visit: Visit) -> Dashboard:
         yesterday=line(visit, yesterday, "day"),
         hours=[line(visit, each, "hour") for each in await figures.by_hour(db, scope)],
         channels=await _channels(visit),
-        signatures=[line(visit, each, "signature") for each in signatures],
+        signatures=[line(visit, each, "signature") for each in plain],
+        signatures_with_links=[line(visit, each, "signature") for each in linked],
         pending=await shell.bell(visit),
         setup=await progress(db),
     )

@@ -53,17 +53,19 @@ async def check(database: Database) -> Report:
     """Reads one snapshot and locks nothing, so a node may be running."""
     async with database.transaction("repeatable_read", readonly=True) as db:
         await db.execute(Q.prepare)
-        groups = await db.fetch(Q.judge_messages)
-        orphans = await db.fetch(Q.orphans)
+        kept = await db.fetchval(Q.first_kept_id)
+        groups = await db.fetch(Q.judge_messages, kept=kept)
+        orphans = await db.fetch(Q.orphans, kept=kept)
         accounts = await db.fetch(Q.accounts)
         totals = await db.fetch(Q.daily_totals)
+        past = list(_past(await db.fetch(Q.purged_months), await db.fetch(Q.broken_statements)))
     statuses = Counter[str]()
     for group in groups:
         statuses[group["status"]] += group["count"]
     return Report(
         messages=dict(sorted(statuses.items())),
         tenants=[Balance(row["name"], row["cash"] or 0, row["frozen"] or 0) for row in accounts],
-        problems=[*_faults(groups), *_orphans(orphans), *_accounts(accounts, groups), *_totals(totals, groups)],
+        problems=[*_faults(groups), *_orphans(orphans), *_accounts(accounts, groups), *_totals(totals, groups), *past],
     )
 
 
@@ -79,6 +81,14 @@ def _orphans(orphans: list[Row]) -> Iterator[Problem]:
         yield Problem("orphan", f"{counted(count, 'row')} of {source} without a message; the first names {example}")
 
 
+def _past(purged_months: list[Row], statements: list[Row]) -> Iterator[Problem]:
+    for month, application_id in purged_months:
+        which = f"application {application_id} in {month:%Y-%m}"
+        yield Problem("purged_totals", f"the daily totals of {which} differ from those kept when the month was purged")
+    for (number,) in statements:
+        yield Problem("statement", f"statement {number} does not follow on from the one before it")
+
+
 def _accounts(accounts: list[Row], groups: list[Row]) -> Iterator[Problem]:
     sums: dict[int, Counter[str]] = defaultdict(Counter)
     for group in groups:
@@ -89,7 +99,7 @@ def _accounts(accounts: list[Row], groups: list[Row]) -> Iterator[Problem]:
             yield Problem("account", f"tenant {name} has no account")
             continue
         for column, source, expected in (
-            ("cash", "its recharges and messages", row["recharged"] + found["cash"]),
+            ("cash", "its recharges and messages", row["recharged"] - row["purged"] + found["cash"]),
             ("frozen", "its messages' movements", found["frozen"] + row["reserved"]),
             ("frozen", "its open messages", found["held"] + row["reserved"]),
         ):

@@ -3,17 +3,21 @@
 SET LOCAL work_mem = '128MB';
 SET LOCAL enable_nestloop = off;
 
--- name: judge_messages()
+-- name: first_kept_id()
+-- The facts before it are gone or going, and `purged_totals` stands in for them.
+SELECT first_id(day_start(first_kept_day()));
+
+-- name: judge_messages(kept)
 -- Each message against its own facts, summed by what daily_totals sums by, its status and its fault, if any.
 WITH ledger AS (
     SELECT message_id, sum(cash)::bigint AS cash, sum(frozen)::bigint AS frozen,
            count(*) FILTER (WHERE move = 'charge') AS charges, count(*) FILTER (WHERE move = 'refund') AS refunds,
            min(greatest(abs(cash), abs(frozen))) AS least_moved, max(greatest(abs(cash), abs(frozen))) AS most_moved
-    FROM message_ledger GROUP BY message_id
+    FROM message_ledger WHERE message_id >= :kept GROUP BY message_id
 ), verdicts AS (
     SELECT DISTINCT ON (message_id) message_id, status, money, revision, amount, tenant_id, application_id,
            count(*) OVER (PARTITION BY message_id) AS revisions
-    FROM outcomes ORDER BY message_id, revision DESC
+    FROM outcomes WHERE message_id >= :kept ORDER BY message_id, revision DESC
 ), told AS (
     SELECT subject_id, count(*) AS receipts
     FROM (SELECT subject_id, msg_id FROM deliveries WHERE transport = 'cmpp'
@@ -51,12 +55,13 @@ WITH ledger AS (
     LEFT JOIN ledger l ON l.message_id = m.id
     LEFT JOIN told t ON t.subject_id = m.id
     CROSS JOIN LATERAL (SELECT coalesce(v.money, o.money) AS money) s
+    WHERE m.id >= :kept
 )
 SELECT tenant_id, application_id, day, service_id, status, closed, fault, count(*) AS count, min(id) AS example,
        sum(cash)::bigint AS cash, sum(frozen)::bigint AS frozen, sum(held)::bigint AS held
 FROM judged GROUP BY 1, 2, 3, 4, 5, 6, 7;
 
--- name: orphans()
+-- name: orphans(kept)
 -- Facts and open work about a message or an uplink that is not stored.
 SELECT source, count(*) AS count, min(id) AS example
 FROM (
@@ -70,14 +75,32 @@ FROM (
     UNION ALL SELECT 'delivery_attempts', subject_id FROM delivery_attempts WHERE transport = 'cmpp'
 ) f
 WHERE NOT EXISTS (SELECT FROM messages WHERE id = f.id)
+  AND (id >= :kept OR source = 'outbox' OR NOT EXISTS (SELECT FROM purges WHERE finished_at IS NULL))
   AND (source NOT LIKE 'deliver%' OR NOT EXISTS (SELECT FROM uplinks WHERE id = f.id))
 GROUP BY source ORDER BY source;
 
 -- name: accounts()
 SELECT t.id, t.name, a.cash, a.frozen,
        (SELECT coalesce(sum(amount), 0)::bigint FROM recharges WHERE tenant_id = t.id) AS recharged,
-       (SELECT coalesce(sum(amount), 0)::bigint FROM reservations WHERE tenant_id = t.id) AS reserved
+       (SELECT coalesce(sum(amount), 0)::bigint FROM reservations WHERE tenant_id = t.id) AS reserved,
+       (SELECT coalesce(sum(spent), 0)::bigint FROM purged_totals WHERE tenant_id = t.id) AS purged
 FROM tenants t LEFT JOIN accounts a ON a.tenant_id = t.id ORDER BY t.id;
 
 -- name: daily_totals()
-SELECT * FROM daily_totals;
+SELECT * FROM daily_totals WHERE day >= first_kept_day();
+
+-- name: purged_months()
+-- Where the totals that a purge took from the facts differ from those that the journal kept.
+SELECT month, application_id FROM (
+    SELECT month_of(day) AS month, application_id, messages, delivered, failed, frozen, spent FROM daily_totals
+    WHERE day < first_kept_day()
+    UNION ALL SELECT month, application_id, -messages, -delivered, -failed, 0, -spent FROM purged_totals
+) sides GROUP BY 1, 2 HAVING (sum(messages), sum(delivered), sum(failed), sum(frozen), sum(spent)) <> (0, 0, 0, 0, 0)
+ORDER BY 1, 2;
+
+-- name: broken_statements()
+-- Each must open with the closing balance of the one before, and none may be missing.
+SELECT number FROM (
+    SELECT number, serial = row_number() OVER own AND opening = lag(closing, 1, 0::bigint) OVER own AS follows
+    FROM statements WINDOW own AS (PARTITION BY tenant_id ORDER BY serial)
+) s WHERE NOT follows ORDER BY number;

@@ -15,7 +15,7 @@ from smsengine.access import audit
 from smsengine.access.audit import Actor, Change
 from smsengine.access.inputs import require
 from smsengine.errors import say
-from smsengine.reports.calendar import date_of, day_number
+from smsengine.statistics.calendar import date_of
 from smsengine.statistics import figures
 from smsengine.statistics.projector import slices
 from smsengine.storage.database import Connection, Database, Db
@@ -90,10 +90,8 @@ async def _stage(db: Connection, day: int) -> tuple[int, int]:
 
 async def ask(db: Connection, actor: Actor, first_day: date, last_day: date) -> range:
     """Have these days built again. Returns them."""
-    first, last = day_number(first_day), day_number(last_day)
-    require(first <= last, "first_day", "is after the last day")
+    first, last = figures.days_between(first_day, last_day)
     require(last_day < figures.today(), "last_day", "a day has reports only once it is over")
-    require(last - first < figures.MOST_DAYS, "first_day", say("choose at most {n} days", n=figures.MOST_DAYS))
     kept = await db.fetchval(Q.first_kept_day)
     require(first >= kept, "first_day", say("the messages before {day} are purged", day=date_of(kept)))
     await db.execute(Q.ask, first=first, last=last)

@@ -1,17 +1,16 @@
 """The rows of the daily reports. Pages, JSON and exports all read these."""
 
-from datetime import date
+from datetime import date, timedelta
 from typing import Any, Final, Self
 
 from msgspec import Struct
 
 from smsengine.access.inputs import require
 from smsengine.billing.money import Yuan
-from smsengine.errors import say
 from smsengine.records.paging import Id, bounded
 from smsengine.reports.building import Dimension
-from smsengine.reports.calendar import date_of, day_number
-from smsengine.statistics.figures import DEFAULT_DAYS, MOST_DAYS, today
+from smsengine.statistics.calendar import date_of, day_number
+from smsengine.statistics.figures import days_between, today
 from smsengine.storage.database import Db, Row
 from smsengine.storage.queries import load_queries
 
@@ -31,12 +30,7 @@ class Wanted(Struct, kw_only=True):
     channel_id: Id | None = None
 
     def parameters(self) -> dict[str, Any]:
-        for key, day in ("first_day", self.first_day), ("last_day", self.last_day):
-            require(day is None or 2000 <= day.year < 2100, key, "expected a date from 2000 to 2099")
-        last = day_number(self.last_day) if self.last_day else day_number(today()) - 1
-        first = day_number(self.first_day) if self.first_day else last - DEFAULT_DAYS + 1
-        require(first <= last, "first_day", "is after the last day")
-        require(last - first < MOST_DAYS, "first_day", say("choose at most {n} days", n=MOST_DAYS))
+        first, last = days_between(self.first_day, self.last_day or today() - timedelta(1))
         for key, fits in (
             ("tenant_id", self.by != "channel"),
             ("application_id", self.by not in ("channel", "tenant")),

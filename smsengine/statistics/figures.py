@@ -11,6 +11,7 @@ from smsengine.errors import say
 from smsengine.records.paging import Id, bounded
 from smsengine.sending import journal
 from smsengine.sending.ids import moment_of
+from smsengine.statistics.calendar import day_number
 from smsengine.storage.database import Db, Row
 from smsengine.storage.queries import load_queries
 
@@ -19,7 +20,6 @@ Q = load_queries(__file__)
 DEFAULT_DAYS: Final = 30
 MOST_DAYS: Final = 366
 DEPTH_CAP: Final = 10_000
-_EPOCH: Final = date(1970, 1, 1).toordinal()
 
 Dimension = Literal["tenant", "application", "channel", "signature"]
 
@@ -33,6 +33,7 @@ class Scope(Struct, kw_only=True):
     application_id: Id | None = None
     signature_id: Id | None = None
     channel_id: Id | None = None
+    linked: bool | None = None  # whether the text contains an approved link
 
 
 class Counts(Struct, frozen=True):
@@ -40,7 +41,7 @@ class Counts(Struct, frozen=True):
     sent: int = 0  # not refused by us: delivered + failed + unknown
     delivered: int = 0
     failed: int = 0
-    unknown: int = 0  # no final status yet
+    unknown: int = 0  # no final status yet, or one that does not say whether it arrived
 
     @classmethod
     def of(cls, submitted: int, refused: int, delivered: int, failed: int) -> Self:
@@ -137,12 +138,20 @@ async def behind_since(db: Db) -> int | None:
     return moment
 
 
-def _moments(scope: Scope) -> tuple[int, int]:
-    scope = checked(scope, Scope)
-    last = (scope.last_day or today()).toordinal() - _EPOCH
-    first = scope.first_day.toordinal() - _EPOCH if scope.first_day else last - DEFAULT_DAYS + 1
+def days_between(first_day: date | None, last_day: date) -> tuple[int, int]:
+    """The numbers of a period's first and last day."""
+    for key, day in ("first_day", first_day), ("last_day", last_day):
+        require(day is None or 2000 <= day.year < 2100, key, "expected a date from 2000 to 2099")
+    last = day_number(last_day)
+    first = day_number(first_day) if first_day else last - DEFAULT_DAYS + 1
     require(first <= last, "first_day", "is after the last day")
     require(last - first < MOST_DAYS, "first_day", say("choose at most {n} days", n=MOST_DAYS))
+    return first, last
+
+
+def _moments(scope: Scope) -> tuple[int, int]:
+    scope = checked(scope, Scope)
+    first, last = days_between(scope.first_day, scope.last_day or today())
     return clock.start_of(first), clock.start_of(last + 1)
 
 
@@ -158,7 +167,7 @@ async def _figures(
         rows = await reader.fetch(
             Q.figures, by=by, span=span, since=since, until=until, tenant_id=scope.tenant_id,
             application_id=scope.application_id, signature_id=scope.signature_id, channel_id=scope.channel_id,
-            limit=most,
+            linked=scope.linked, limit=most,
         )  # fmt: skip
     return list(map(_read, rows))
 

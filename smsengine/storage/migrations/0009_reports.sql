@@ -154,3 +154,10 @@ BEGIN
     RETURN NULL;
 END $$;
 CREATE TRIGGER refuse_purged AFTER INSERT ON inbox REFERENCING NEW TABLE asked EXECUTE FUNCTION refuse_purged();
+
+-- Rows that have left `audit_log`, a month in one or more files. Nothing deletes these.
+CREATE TABLE audit_archives (
+    file_id integer PRIMARY KEY REFERENCES files,
+    month date NOT NULL,
+    entries integer NOT NULL
+);

@@ -1,0 +1,54 @@
+"""smsengine purge"""
+
+import click
+
+from smsengine import clock
+from smsengine.commands import config_option, run_with_database
+from smsengine.commands.showing import operator, say, table
+from smsengine.config import Config
+from smsengine.errors import UserError
+from smsengine.messages.wording import counted
+from smsengine.statistics.calendar import read_month
+from smsengine.retention import purge as service
+from smsengine.storage.database import Database
+from smsengine.storage.secrets import Vault
+
+
+@click.command()
+@click.argument("month", required=False)
+@config_option
+@click.option("--dry-run", is_flag=True, help="Say what would go, and change nothing.")
+@click.option("--yes", is_flag=True, help="Do not ask.")
+@click.option("--reason", default="an operator asked for it", help="Why, for the audit log.")
+def purge(month: str | None, config: Config, dry_run: bool, yes: bool, reason: str) -> None:
+    """Delete the messages of MONTH (such as 2026-03) for good. Without MONTH, list the months."""
+    months = run_with_database(config, lambda database, _: service.months(database, clock.now()))
+    if month is None:
+        lines = [(f"{each.month:%Y-%m}", f"{each.messages:,}", each.state, each.kept_until) for each in months]
+        table(("Month", "Messages", "State", "Online until"), lines)
+        return
+    wanted = read_month(month)
+    has_begun = any(each.month == wanted and each.state == "purging" for each in months)
+    if has_begun:
+        say(f"The purge of {month} has begun and is not finished.")
+    else:
+        plan = run_with_database(config, lambda database, _: service.plan(database, wanted, clock.now()))
+        if plan.blocked:
+            raise UserError(" ".join([f"{month} cannot be purged.", *plan.blocked]))
+        say(f"{month} has {counted(plan.messages, 'message')} and {counted(plan.uplinks, 'uplink')}.")
+        say(f"Purging it frees about {plan.megabytes:,} MB. Balances, reports and statements stay.")
+    if dry_run:
+        say("Dry run: nothing was changed.")
+        return
+    if not (yes or has_begun):
+        click.confirm("Delete them for good?", abort=True)
+
+    async def run(database: Database, _: Vault) -> str | None:
+        if not has_begun:
+            async with database.transaction() as db:
+                await service.ask(db, operator(), wanted, clock.now(), reason)
+        return await service.carry_out(database)
+
+    if obstacle := run_with_database(config, run):
+        raise UserError(f"The purge of {month} must wait. {obstacle} A running node finishes it by itself.")
+    say(f"Purged {month}.")

@@ -1,0 +1,41 @@
+"""What goes by age alone: the system log expires, and the audit log moves to files."""
+
+import contextlib
+from typing import Final
+
+from smsengine import clock
+from smsengine.config import Config
+from smsengine.files import service as files
+from smsengine.statistics.calendar import end_of, months_later
+from smsengine.retention import rows, settings
+from smsengine.retention.settings import Q
+from smsengine.storage.database import Database
+
+ARCHIVE: Final = files.Purpose("audit archive", operator="logs")
+ENTRIES_IN_A_FILE = 10_000
+OPERATION_DAYS: Final = 30  # for which a portal's idempotency key is remembered
+
+
+async def expire(database: Database, now: int) -> int:
+    """Returns how many rows went."""
+    kept = {"system_log": (await settings.read(database)).system_log_days, "operations": OPERATION_DAYS}
+    with contextlib.closing(await database.connect()) as db:
+        return sum(
+            [await rows.remove(db, table, "at < moment($1)", now - days * clock.DAY) for table, days in kept.items()]
+        )
+
+
+async def archive_audit_log(database: Database, config: Config, now: int) -> int:
+    """Move each month whose every day is old enough. If a file cannot be stored, its rows stay. Returns how many."""
+    before, moved = now - (await settings.read(database)).audit_days * clock.DAY, 0
+    while (month := await database.fetchval(Q.oldest_audit_month)) and end_of(month) <= before:
+        async with database.transaction() as db:
+            count, first, last, content = await db.fetchrow(
+                Q.take_audit_rows, since=end_of(months_later(month, -1)), until=end_of(month), size=ENTRIES_IN_A_FILE
+            )
+            if count:
+                name = f"audit-{month:%Y-%m}-{first}-{last}.json"
+                file_id = await files.save(db, config, name, content, ARCHIVE, None)
+                await db.execute(Q.add_archive, month=month, file_id=file_id, entries=count)
+        moved += count
+    return moved

@@ -1,0 +1,37 @@
+"""How long things are kept."""
+
+from typing import Annotated
+
+from msgspec import Meta, Struct, structs
+
+from smsengine.access import audit
+from smsengine.access.audit import Actor, Change
+from smsengine.access.inputs import checked
+from smsengine.access.records import lock_configuration
+from smsengine.storage.connection import Connection, Db
+from smsengine.storage.queries import load_queries
+
+Q = load_queries(__file__)
+
+Months = Annotated[int, Meta(ge=1, le=120)]
+Days = Annotated[int, Meta(ge=7, le=3650)]
+
+
+class Settings(Struct, kw_only=True):
+    keep_months: Months = 12  # whole months before the present one, which no purge may take
+    purge_automatically: bool = False
+    audit_days: Days = 180  # online; then they move to files
+    system_log_days: Days = 30
+
+
+async def read(db: Db) -> Settings:
+    return Settings(**await db.fetchrow(Q.read_settings))
+
+
+async def save(db: Connection, actor: Actor, entry: Settings) -> None:
+    after = structs.asdict(checked(entry, Settings))
+    await lock_configuration(db)
+    before = structs.asdict(await read(db))
+    if changes := {key: [before[key], value] for key, value in after.items() if value != before[key]}:
+        await db.execute(Q.write_settings, **after)
+        await audit.record(db, actor, Change("changed", "retention", None, "", changes))
