@@ -127,7 +127,13 @@ _HEADINGS = {
 def _report(name: str, shape: type[Struct]) -> Mapping[str, Any]:
     columns = {key: heading for key, heading in _HEADINGS.items() if key in shape.__struct_fields__}
     path = f"/reports/{name}"
-    return {"path": path, "template": f"reports/{name}.html", "api": path, "extras": _overview, "export": Export(columns)}
+    return {
+        "path": path,
+        "template": f"reports/{name}.html",
+        "api": path,
+        "extras": _overview,
+        "export": Export(columns),
+    }
 
 
 @area.listing(

@@ -45,7 +45,9 @@ async def due(db: Db, now: int) -> list[list[int]]:
     today = clock.day_of(now)
     complete_before = clock.day_of(await figures.behind_since(db) or now)
     rolling, others = [], []
-    for day, changed, asked, built_at, took in await db.fetch(Q.days, today=min(today, complete_before)):
+    for day, changed, asked, built_at, took in await db.fetch(Q.days, today=today):
+        if day >= complete_before:  # the projector has yet to count it
+            continue
         if day >= today - ROLLING_DAYS and complete_before >= today and (built_at or 0) < clock.start_of(today):
             rolling.append(day)
         elif asked or (changed and (built_at is None or now - built_at >= max(LEAST_REST, REST_FACTOR * took))):

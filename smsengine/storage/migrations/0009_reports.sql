@@ -76,7 +76,7 @@ $$;
 CREATE FUNCTION report_names(tenant_id integer, application_id integer, signature_id integer, link_id integer, channel_id integer)
 RETURNS TABLE (tenant text, application text, signature text, link text, channel text) LANGUAGE sql STABLE AS $$
     SELECT (SELECT name FROM tenants WHERE id = $1), (SELECT name FROM applications WHERE id = $2),
-           (SELECT name FROM signatures WHERE id = $3), NULL::text,
+           (SELECT name FROM signatures WHERE id = $3), (SELECT url FROM links WHERE id = $4),
            (SELECT name FROM channels WHERE id = $5)
 $$;
 
