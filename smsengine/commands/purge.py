@@ -8,8 +8,8 @@ from smsengine.commands.showing import operator, say, table
 from smsengine.config import Config
 from smsengine.errors import UserError
 from smsengine.messages.wording import counted
-from smsengine.statistics.calendar import read_month
 from smsengine.retention import purge as service
+from smsengine.statistics.calendar import read_month
 from smsengine.storage.database import Database
 from smsengine.storage.secrets import Vault
 

@@ -15,8 +15,8 @@ from smsengine.access import audit
 from smsengine.access.audit import Actor, Change
 from smsengine.access.inputs import require
 from smsengine.errors import say
-from smsengine.statistics.calendar import date_of
 from smsengine.statistics import figures
+from smsengine.statistics.calendar import date_of
 from smsengine.statistics.projector import slices
 from smsengine.storage.database import Connection, Database, Db
 from smsengine.storage.queries import load_queries

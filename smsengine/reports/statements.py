@@ -7,8 +7,8 @@ from smsengine.access import audit
 from smsengine.access.audit import Actor, Change
 from smsengine.access.inputs import Missing
 from smsengine.errors import say
-from smsengine.statistics.calendar import end_of, month_of, months_later
 from smsengine.statistics import figures
+from smsengine.statistics.calendar import end_of, month_of, months_later
 from smsengine.storage.database import Database, Db, Row
 from smsengine.storage.queries import load_queries
 

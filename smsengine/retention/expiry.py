@@ -6,9 +6,9 @@ from typing import Final
 from smsengine import clock
 from smsengine.config import Config
 from smsengine.files import service as files
-from smsengine.statistics.calendar import end_of, months_later
 from smsengine.retention import rows, settings
 from smsengine.retention.settings import Q
+from smsengine.statistics.calendar import end_of, months_later
 from smsengine.storage.database import Database
 
 ARCHIVE: Final = files.Purpose("audit archive", operator="logs")

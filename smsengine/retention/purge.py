@@ -19,10 +19,10 @@ from smsengine.access.inputs import Conflict
 from smsengine.access.records import lock_configuration
 from smsengine.errors import say
 from smsengine.reports import building
-from smsengine.statistics.calendar import end_of, month_of, months_later
 from smsengine.retention import rows, settings
 from smsengine.retention.settings import Q
 from smsengine.sending.ids import first_id
+from smsengine.statistics.calendar import end_of, month_of, months_later
 from smsengine.statistics.projector import Projector
 from smsengine.storage.database import Connection, Database, Db, Row
 

@@ -15,6 +15,7 @@ from typing import Final
 import trio
 
 from smsengine import clock
+from smsengine.monitor import slots as monitor_slots
 from smsengine.sending.ids import day_of_id, first_id
 from smsengine.storage.database import Database, Db, Row
 from smsengine.storage.queries import load_queries
@@ -80,6 +81,7 @@ async def _start_over(db: Db, cursors: list[Row], days: Iterable[int]) -> None:
     first_kept = await db.fetchval(Q.first_kept_day)  # a purged day's sums are all that is left of it
     for day in sorted(day for day in days if day >= first_kept):
         await db.execute(Q.forget_day, day=day)
+        await monitor_slots.forget_day(db, day)
         await db.execute(Q.note_changed, days=[day])
         async for ids in slices(db, day):
             await _fold(db, [ids], None)
@@ -97,3 +99,4 @@ async def slices(db: Db, day: int) -> AsyncIterator[tuple[int, int]]:
 async def _fold(db: Db, ranges: Sequence[tuple[int, int]], writers: list[int] | None) -> None:
     firsts, lasts = zip(*ranges, strict=True)
     await db.execute(Q.fold, firsts=firsts, lasts=lasts, low=min(firsts), high=max(lasts), writers=writers)
+    await monitor_slots.fold(db, ranges, writers)
