@@ -30,7 +30,7 @@ MOST_AT_ONCE = 2  # any others wait their turn
 MEMORY_MB = 1024
 _NICENESS = 10
 
-_turns = trio.lowlevel.RunVar[trio.CapacityLimiter]("turns")
+_turns = trio.lowlevel.RunVar[trio.CapacityLimiter | None]("turns", None)
 _parent: Connection | None = None  # set in a child
 
 
@@ -53,7 +53,7 @@ async def run(
 
     `on_progress` gets every report, in order. It may be async, and a child that gets ahead of it waits.
     """
-    if (turns := _turns.get(None)) is None:
+    if (turns := _turns.get()) is None:
         _turns.set(turns := trio.CapacityLimiter(MOST_AT_ONCE))
     context = multiprocessing.get_context("spawn")  # which a frozen executable supports too
     async with turns:

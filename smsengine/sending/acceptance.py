@@ -62,6 +62,8 @@ class Acceptance:
             tally_for(batch, admitted[0][0])  # only a tenant with a tally has its balance guarded
         for message, first in admitted:
             state = first if first.step == "closed" or purse.left > 0 else _NO_BALANCE
+            if state.step != "closed" and self.gate and (refusal := self.gate(batch, message)):
+                state = lifecycle.refused(refusal)
             if state.step != "closed":
                 state = _TEST_FAILURE if message.address.endswith(FAILING_TEST_NUMBER) else _TEST_SUCCESS
                 batch.closed.append((message, state))
@@ -78,6 +80,12 @@ class Acceptance:
         """Store a message that is no customer's, and so draws on no balance and no daily limit of one."""
         self._store(batch, message, state)
         tally_for(batch, message).submits += 1
+
+    def accept_reserved(self, batch: Batch, message: Message, state: State) -> None:
+        """Store a task's message. The task has taken its money and its share of the daily limits already."""
+        if state.money == "frozen" and self.gate and (refusal := self.gate(batch, message)):
+            state = lifecycle.refused(refusal)
+        self._store(batch, message, state)
 
     def _store(self, batch: Batch, message: Message, state: State) -> None:
         if state.step == "closed":

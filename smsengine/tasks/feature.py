@@ -1,7 +1,54 @@
-"""This feature in a running node."""
+"""Tasks in a running node. One node leads them, and every node counts their messages in its own commits."""
 
+from collections.abc import Iterator
+
+from msgspec.structs import astuple
+from prometheus_client.core import Metric
+
+from smsengine.config import Config
+from smsengine.files.store import open_store
+from smsengine.gauges import counter, gauge
+from smsengine.sending.batch import Batch
+from smsengine.sending.engine import Engine
 from smsengine.sending.feature import Feature
+from smsengine.storage.secrets import Vault
+from smsengine.tasks import control, progress
+from smsengine.tasks.cursor import Key
+from smsengine.tasks.rows import Q
+from smsengine.tasks.supervisor import Supervisor
 
 
 class Tasks(Feature):
-    pass
+    def __init__(self, engine: Engine, config: Config, vault: Vault) -> None:
+        super().__init__(engine, config, vault)
+        self._supervisor = Supervisor(engine, open_store(config))
+        self._cursor = self._supervisor.cursor
+        self._changes: dict[Key, list[int]] = {}
+        engine.journal.keepers.insert(0, self._cursor)
+
+    async def lead(self) -> None:
+        await self._supervisor.run()
+
+    def configure(self) -> None:
+        if self._supervisor.statuses:  # a template may have been withdrawn
+            self._supervisor.wake()
+
+    def fill(self, batch: Batch, start_work: bool) -> None:
+        self._changes = progress.changes(batch)
+        changes = [(*key, *figures) for key, figures in self._changes.items() if any(figures)]
+        if changes or self._cursor.steps:
+            steps = list(map(astuple, self._cursor.steps.values()))
+            batch.statements.append((Q.advance, {"steps": steps, "changes": changes}))
+
+    def committed(self, batch: Batch) -> None:
+        if self._changes or self._cursor.steps:
+            self._cursor.settled({key: figures[progress.WAITING] for key, figures in self._changes.items()}, batch.now)
+
+    def collect(self) -> Iterator[Metric]:
+        statuses, shares = self._supervisor.statuses, self._cursor.shares.values()
+        yield gauge(
+            "tasks", "Open tasks, on the node that leads", {each: statuses[each] for each in control.OPEN}, "status"
+        )
+        left = sum(share.total - share.released for share in shares)
+        yield gauge("task_rows_left", "Rows of sending tasks that are not messages yet", left)
+        yield counter("task_rows_released", "Rows that this node has turned into messages", self._cursor.rows_released)

@@ -1,7 +1,30 @@
-"""This feature in the snapshot."""
+"""Keeps the queued messages of a paused or stopped task from going out."""
 
-from smsengine.sending.snapshot import Piece
+from collections.abc import Mapping
+from typing import Final, Self
+
+from smsengine.errors import say
+from smsengine.sending.message import Deferral, Message
+from smsengine.sending.snapshot import Application, Piece
+from smsengine.storage.connection import Db
+from smsengine.storage.secrets import Vault
+from smsengine.tasks.rows import Q
+
+# A stopped task's messages are only put aside too: the cancellation that gives them their status is on its way.
+HELD: Final = Deferral(1 << 62, say("its task is paused or stopped"))
 
 
 class Holds(Piece):
-    pass
+    PARTS = ("tasks",)
+
+    def __init__(self, task_ids: frozenset[int] = frozenset()) -> None:
+        self.task_ids = task_ids
+        if task_ids:
+            self.rechecks = (self._recheck,)
+
+    @classmethod
+    async def load(cls, db: Db, vault: Vault, old: Self | None, changed: Mapping[str, list[int]]) -> Self:
+        return cls(frozenset(await db.fetchval(Q.held_ids)))
+
+    def _recheck(self, message: Message, _application: Application) -> Deferral | None:
+        return HELD if message.parent_id in self.task_ids else None

@@ -8,7 +8,7 @@ import contextlib
 import functools
 import posixpath
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import date, datetime, time, timedelta
 from pathlib import Path
 from xml.etree.ElementTree import Element, ParseError
@@ -75,8 +75,9 @@ class Workbook:
         formats = self._formats(self._members[sheet.name]) if self._styles else iter(())
         plain: dict[int, Show] = {}
         formatted, first_column = (0, plain), sheet.start[1] + 1
+        rows: Iterator[Sequence[object]] = sheet.iter_rows(preserve_errors=True)
         with _reading():
-            for number, row in enumerate(sheet.iter_rows(preserve_errors=True), 1):
+            for number, row in enumerate(rows, 1):
                 while formatted[0] < number:
                     formatted = next(formats, (1 << 62, plain))
                 shows = formatted[1] if formatted[0] == number else plain

@@ -1,0 +1,287 @@
+"""Sending to a list, and following the task."""
+
+import csv
+import io
+from collections.abc import Awaitable, Callable
+from datetime import datetime
+from typing import Any, Literal, TypeVar
+
+from msgspec import Struct
+
+from admin_ui import task_views as views
+from admin_ui.actions import Id
+from admin_ui.area import Area
+from admin_ui.listing import Export, Filters, Select
+from admin_ui.problems import Problem
+from admin_ui.routes import Menu
+from admin_ui.task_views import Task, TaskFilters, TaskRow
+from admin_ui.values import BigId, Download, Upload, jsonable, shaped
+from admin_ui.visit import Visit
+from smsengine.access.inputs import Missing, require
+from smsengine.billing.money import Yuan
+from smsengine.errors import say
+from smsengine.reviews.certification import is_certified
+from smsengine.risk import rules
+from smsengine.storage.connection import Row
+from smsengine.tasks import accepting, control, creating, reading, rows
+from smsengine.tasks.control import Status
+from smsengine.tasks.creating import MAX_MEGABYTES, Paper, Sender, TaskInput
+from smsengine.tasks.reading import Q, Run
+
+area = Area("client_tasks")
+T = TypeVar("T")
+ONE = "/sms/tasks/<big:task_id>"
+
+
+class Offer(Struct):
+    """An application that a task can be sent with."""
+
+    id: int
+    name: str
+    price: str
+    mismatch: str
+    message_class: str
+    most_numbers: int
+    signatures: list[tuple[int, str]]
+    templates: list[tuple[int, int, str, str]]  # each with its signature's id, its name and its text
+
+
+class Form(Struct):
+    offers: list[dict[str, Any]]  # for its script
+    is_certified: bool
+
+
+@area.page(
+    "/sms/send", "client_tasks/new.html", title=say("Send SMS"), permission="send", menu=Menu("sending", "send", 10)
+)
+async def new(visit: Visit) -> Form:
+    offers = [
+        shaped(
+            Offer, row, price=str(Yuan(row["price"])), most_numbers=await rules.most_numbers(visit.database, row["id"])
+        )
+        for row in await visit.database.fetch(Q.applications, tenant_id=visit.tenant_id)
+        if row["signatures"] and (row["templates"] or row["mismatch"] != "reject")
+    ]
+    return Form(jsonable(offers), await is_certified(visit.database, visit.tenant_id))
+
+
+class SampleOf(Struct):
+    template_id: Id | None = None
+
+
+@area.download("/sms/tasks/sample", title=say("Sample list"), permission="send", audited=False)
+async def sample(visit: Visit, query: SampleOf) -> Download:
+    content = ""
+    if query.template_id:
+        content = await visit.database.fetchval(Q.own_template, id=query.template_id, tenant_id=visit.tenant_id)
+        if content is None:
+            raise Missing("", say("There is no such template."))
+    names, text = rows.variables_of(content), io.StringIO()
+    examples = [[f"1380013800{n}\t", *(f"{name} {n + 1}" for name in names)] for n in range(2)]
+    csv.writer(text).writerows([["手机号" if visit.language == "zh" else "mobile", *names], *examples])
+    return Download("sample.csv", text.getvalue().encode("utf-8-sig"), "text/csv")
+
+
+class NewTask(TaskInput, kw_only=True):
+    file: Upload | None = None
+    consent_file: Upload | None = None
+
+
+class Made(Struct):
+    id: BigId
+    status: Status
+
+
+@area.action("POST", "/sms/tasks", title=say("Create a task"), permission="send", status=201, megabytes=MAX_MEGABYTES)
+async def create(visit: Visit, entry: NewTask) -> Made:
+    key = visit.request.headers.get("Idempotency-Key")
+    require(
+        key is None or (8 <= len(key) <= 128 and key.isprintable()), "", "An Idempotency-Key has 8 to 128 characters."
+    )
+    file, consent = (Paper(each.name, each.content) if each else None for each in (entry.file, entry.consent_file))
+    sender = Sender(visit.tenant_id, visit.peer.ip, key)
+    task_id = await creating.create(
+        visit.db, visit.actor, visit.node.engine, visit.config, sender, entry, file, consent
+    )
+    return await _made(visit, task_id)
+
+
+async def _made(visit: Visit, task_id: int) -> Made:
+    return shaped(Made, await control.find(visit.db, task_id, visit.tenant_id))
+
+
+async def _applications(visit: Visit) -> dict[str, object]:
+    return {"applications": dict(await visit.database.fetch(Q.application_names, tenant_id=visit.tenant_id))}
+
+
+@area.listing(
+    "/sms/tasks",
+    "client_tasks/index.html",
+    api="/sms/tasks",
+    title=say("Tasks"),
+    permission="messages",
+    menu=Menu("sending", "list-checks", 20),
+    extras=_applications,
+)
+async def index(visit: Visit, query: TaskFilters) -> Select[TaskRow]:
+    return views.listed(visit, query, visit.tenant_id)
+
+
+@area.pending(say("Tasks to confirm"), "client_tasks.index", status="draft")
+async def drafts(visit: Visit) -> int:
+    return int(await visit.database.fetchval(Q.count_open, status="draft", tenant_id=visit.tenant_id))
+
+
+class LeftOut(Struct):
+    line: int
+    number: str  # as it was written
+    kind: str
+    cause: str
+
+
+class Preview(Struct):
+    """What to know before confirming."""
+
+    spendable: Yuan
+    refusal: str | None  # of some of the sample rows
+    is_hopeless: bool  # of them all
+    needs_review: bool
+    deferred_until: datetime | None
+    title_lines: list[int]  # passed over
+    by_order: dict[str, str]  # variables that no heading names, with the heading that each was given
+    first_odd: LeftOut | None  # the first row with an odd variable
+
+
+class TaskPage(Struct):
+    task: Task
+    faults: list[LeftOut]  # the first invalid rows
+    preview: Preview | None  # of a draft
+
+
+def _left_out(kind: str, row: rows.Skipped) -> LeftOut:
+    return LeftOut(row[0], row[1], say(kind), rows.unpack(row[2]))
+
+
+@area.page(ONE, "client_tasks/show.html", api=ONE, title=say("Task"), permission="messages", under="client_tasks.index")
+async def show(visit: Visit, task_id: int) -> TaskPage:
+    row = await control.find(visit.database, task_id, visit.tenant_id)
+    found, preview = accepting.findings_of(row), None
+    if row["status"] == "draft":
+        seen = accepting.outlook(visit.node.engine, row)
+        preview = Preview(
+            Yuan(await visit.database.fetchval(Q.spendable, tenant_id=visit.tenant_id)),
+            seen.refusal,
+            seen.is_hopeless,
+            seen.needs_review,
+            views.moment(seen.deferred_until),
+            found.titles,
+            found.by_order,
+            found.first_odd and _left_out("odd", found.first_odd),
+        )
+    task = await views.detail(visit, row, views.samples_of(row))
+    return TaskPage(task, [_left_out("invalid", each) for each in found.faults], preview)
+
+
+class _Paged(Select[T]):
+    """Rows that a function reads, given the `key` of the last one and a limit. Their number is known."""
+
+    def __init__(self, read: Callable[[Any, int], Awaitable[list[Row]]], make: Callable[[Row], T], total: int) -> None:
+        self.read, self.make, self.key, self.total = read, make, "key", total
+
+    async def rows(self, visit: Visit, after: object, limit: int) -> list[Row]:
+        return await self.read(after, limit)
+
+    async def count(self, visit: Visit, cap: int) -> int:
+        return self.total
+
+
+class LeftOutFilters(Filters):
+    kind: Literal["invalid", "repeated", "blocked"] | None = None
+
+
+@area.listing(
+    None,
+    None,
+    api=f"{ONE}/left-out",
+    title=say("Rows that a task leaves out"),
+    permission="messages",
+    export=Export({"line": say("Line"), "number": say("Mobile"), "kind": say("Left out as"), "cause": say("Cause")}),
+)
+async def left_out(visit: Visit, query: LeftOutFilters, task_id: int) -> Select[LeftOut]:
+    task = await control.find(visit.database, task_id, visit.tenant_id)
+    runs = [Run(pile, 0, task[pile]) for pile in rows.LEFT_OUT if query.kind in (None, pile)]
+
+    async def read(after: int | None, limit: int) -> list[Row]:
+        found = await reading.read_runs(visit.database, task_id, runs, after or 0, limit)
+        return [{"key": key, "found": each} for key, each in enumerate(found, (after or 0) + 1)]
+
+    return _Paged(read, lambda row: _left_out(*row["found"]), sum(run.end for run in runs))
+
+
+class Result(Struct):
+    id: BigId | None  # the message's
+    address: str
+    content: str
+    status: str
+    stat: str | None
+    units: int
+    charged: Yuan
+    at: datetime | None
+    done_at: datetime | None
+
+
+@area.listing(
+    None,
+    None,
+    api=f"{ONE}/results",
+    title=say("Results of a task"),
+    permission="messages",
+    export=Export(
+        {
+            "address": say("Mobile"),
+            "content": say("Text"),
+            "status": say("Status"),
+            "stat": say("Receipt code"),
+            "units": say("Billing units"),
+            "charged": say("Charged (yuan)"),
+            "at": say("Submitted"),
+            "done_at": say("Ended"),
+            "id": say("Message ID"),
+        }
+    ),
+)
+async def results(visit: Visit, task_id: int) -> Select[Result]:
+    task = await control.find(visit.database, task_id, visit.tenant_id)
+
+    def make(row: Row) -> Result:
+        times = {key: views.moment(row[key]) for key in ("at", "done_at")}
+        return shaped(Result, row, status=say(row["status"]), **times)
+
+    total = task["total"] if task["ended_at"] else task["released"]
+    return _Paged(lambda after, limit: reading.results(visit.database, task, after, limit), make, total)
+
+
+@area.action("POST", f"{ONE}/confirm", title=say("Confirm a task"), permission="send")
+async def confirm(visit: Visit, task_id: int) -> Made:
+    try:
+        status = await accepting.confirm(visit.db, visit.actor, visit.node.engine, task_id, visit.tenant_id)
+    except accepting.OverDailyLimit as error:
+        raise Problem(429, "DAILY_SEND_LIMIT_EXCEEDED", error.cause) from None
+    return Made(BigId(task_id), status)
+
+
+@area.action("POST", f"{ONE}/pause", title=say("Pause a task"), permission="send")
+async def pause(visit: Visit, task_id: int) -> None:
+    await control.pause(visit.db, visit.actor, task_id, visit.tenant_id)
+
+
+@area.action("POST", f"{ONE}/resume", title=say("Resume a task"), permission="send")
+async def resume(visit: Visit, task_id: int) -> None:
+    await control.resume(visit.db, visit.actor, task_id, visit.tenant_id)
+
+
+@area.action(
+    "POST", f"{ONE}/cancel", title=say("Cancel the task"), permission="send", preflight=views.before_cancelling
+)
+async def cancel(visit: Visit, task_id: int) -> None:
+    await control.cancel(visit.db, visit.actor, task_id, visit.tenant_id)

@@ -1,0 +1,142 @@
+"""From a draft to a task that will be sent: judged, and paid for whole or not at all."""
+
+from typing import NamedTuple
+
+import msgspec
+
+from smsengine import clock
+from smsengine.access.audit import Actor
+from smsengine.access.inputs import Conflict
+from smsengine.billing.money import Yuan
+from smsengine.cmpp.text import UCS2
+from smsengine.errors import say
+from smsengine.messages.reasons import retold
+from smsengine.messages.wording import joined
+from smsengine.reviews.certification import require_certified
+from smsengine.risk import rules
+from smsengine.sending.admission import Request, suspension
+from smsengine.sending.engine import Engine
+from smsengine.sending.message import Message, Stat, State
+from smsengine.sending.snapshot import Application
+from smsengine.storage.connection import Connection, Db, Row
+from smsengine.tasks import control, rows
+from smsengine.tasks.control import Status
+from smsengine.tasks.rows import Findings, Q, Staged
+
+REVIEW_LIFE = 72 * clock.HOUR
+UNMATCHED = say("The text is not one of the application's approved templates.")
+_PASSING = None, Stat.OFFLINE, Stat.BLOCKED, Stat.OPTED_OUT  # these say nothing of the other rows, or of later
+_OF_CHANNELS = {  # their own reasons name groups
+    Stat.NO_ROUTE: say("no route is open for these numbers; ask the operator"),
+    Stat.NOT_FILED: say("the signature has not been filed with the carriers yet"),
+}
+
+
+class OverDailyLimit(Conflict):
+    pass
+
+
+class Outlook(NamedTuple):
+    """What the checks say of a task's sample rows."""
+
+    refusal: str | None  # the first
+    is_hopeless: bool  # every sample is refused
+    needs_review: bool
+    deferred_until: int | None
+
+
+def request_for(text: str, number: str, task_id: int | None = None, origin: str | None = None) -> Request:
+    return Request([number], text, UCS2, "client", "", "", "", None, None, None, 0, parent_id=task_id, origin=origin)
+
+
+def usable_application(engine: Engine, application_id: int) -> Application:
+    application = engine.router.snapshot.applications[application_id]
+    if refusal := suspension(application):
+        raise Conflict("", say("Nothing can be sent: {cause}.", cause=retold(refusal.reason)))
+    return application
+
+
+def trial(
+    engine: Engine, application_id: int, content: str, row: Staged, at: int | None = None
+) -> tuple[Message, State]:
+    """A row's message as admission would take it. Nothing is stored or counted."""
+    request = request_for(rows.renderer(content)(*row), row[0])
+    request.send_at = at
+    return engine.admission.admit(engine.router.snapshot.applications[application_id], request, clock.now())[0]
+
+
+def findings_of(task: Row) -> Findings:
+    return msgspec.convert(task["findings"] or {}, Findings)
+
+
+def outlook(engine: Engine, task: Row) -> Outlook:
+    start = max(task["send_at"] or 0, clock.now())
+    tried = [trial(engine, task["application_id"], task["content"], row, start) for row in findings_of(task).samples]
+    refused = [state for _, state in tried if state.stat not in _PASSING]
+    refusal = next((_OF_CHANNELS.get(state.stat or "") or retold(state.reason or "") for state in refused), None)
+    later = max((message.send_at for message, _ in tried), default=0)
+    needs_review = any(message.needs_review for message, _ in tried)
+    return Outlook(refusal, len(refused) == len(tried), needs_review, later if later > start + clock.MINUTE else None)
+
+
+async def judge(db: Db, task: Row, *, for_good: bool) -> rules.Judgment:
+    found = findings_of(task)
+    facts = rules.Facts(
+        rows=task["rows_read"],
+        message_class=task["message_class"],
+        invalid=task["invalid"],
+        repeated=task["repeated"],
+        blocked=task["blocked"] - found.opted_out,
+        odd_variables=found.odd_variables,
+        send_at=task["send_at"],
+    )
+    return await rules.judge_task(db, task["application_id"], task["id"] if for_good else None, facts)
+
+
+async def confirm(db: Connection, actor: Actor, engine: Engine, task_id: int, tenant_id: int | None = None) -> Status:
+    """If it raises, the task stays a draft. Commit at once, since it ends by locking the tenant's account."""
+    task = await control.for_change(db, task_id, tenant_id)
+    status: Status = task["status"]
+    if task["accepted_at"]:
+        return status
+    control.require_status(task, "draft")
+    await require_certified(db, task["tenant_id"])
+    application = usable_application(engine, task["application_id"])
+    if await db.fetchval(Q.is_withdrawn, id=task_id):
+        raise Conflict("", control.WITHDRAWN)
+    seen = outlook(engine, task)
+    judgment = await judge(db, task, for_good=True)
+    if judgment.action == "reject":
+        await control.record(db, actor, "confirmed", task, status="rejected")
+        await control.end(db, task_id, "rejected", joined(*judgment.reasons))
+        return "rejected"
+    if seen.is_hopeless:
+        raise Conflict("", say("Nothing can be sent: {cause}.", cause=seen.refusal))
+
+    now, amount = clock.now(), task["units"] * task["price"]
+    is_held = seen.needs_review or judgment.action == "review"
+    status = "pending_audit" if is_held else control.ready_status(task)
+    expires_at = max(now, task["send_at"] or 0) + REVIEW_LIFE if is_held else None
+    await db.execute(Q.accept, id=task_id, status=status, now=now, expires_at=expires_at, unmatched=seen.needs_review)
+    await control.record(db, actor, "confirmed", task, status=status, rows=task["total"], amount=Yuan(amount))
+    await _pay(db, task, application, amount, clock.day_of(now))
+    return status
+
+
+async def _pay(db: Connection, task: Row, application: Application, amount: int, day: int) -> None:
+    spendable = await db.fetchval(Q.freeze, tenant_id=task["tenant_id"], amount=amount)
+    if spendable <= amount - task["longest"] * task["price"]:  # as for any message, the last may overdraw
+        short = say("The task costs ¥{amount}, and ¥{left} is available.", amount=Yuan(amount), left=Yuan(spendable))
+        raise Conflict("", short)
+    owners = {"application_id": application.id, "tenant_id": application.tenant.id}
+    used = dict(await db.fetch(Q.use_quotas, day=day, count=task["total"], **owners))
+    for scope, limit in ("application", application.daily_limit), ("tenant", application.tenant.daily_limit):
+        if limit is not None and used[scope] > limit:
+            over = say(
+                "The task has {count:,} numbers, and the {scope}'s daily limit leaves room for {left:,} today.",
+                count=task["total"],
+                scope=say(scope),
+                left=max(limit - used[scope] + task["total"], 0),
+            )
+            raise OverDailyLimit("", over)
+    await db.execute(Q.reserve, id=task["id"], price=task["price"], amount=amount)

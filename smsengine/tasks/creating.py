@@ -1,0 +1,157 @@
+"""Making a task. It gets its number at once, and its list is read afterwards."""
+
+from datetime import datetime, timedelta
+from typing import Annotated, NamedTuple
+
+from msgspec import Meta, Struct
+
+from smsengine import clock
+from smsengine.access.audit import Actor
+from smsengine.access.inputs import Conflict, Invalid, require
+from smsengine.config import Config
+from smsengine.content.templates import MAX_VARIABLES, VARIABLE
+from smsengine.errors import say
+from smsengine.files import service as files
+from smsengine.files.kinds import plain_name
+from smsengine.messages.reasons import retold
+from smsengine.protection.wording import require_opt_out_line
+from smsengine.reviews.certification import require_certified
+from smsengine.sending.admission import FURTHEST_SCHEDULE
+from smsengine.sending.engine import Engine
+from smsengine.sending.message import MAX_UNITS, Message, Stat
+from smsengine.storage.connection import Connection
+from smsengine.tasks import control, rows
+from smsengine.tasks.accepting import trial, usable_application
+from smsengine.tasks.rows import Q
+
+MAX_MEGABYTES = 20
+MOST_UNCONFIRMED = 20  # of one tenant
+LIST = files.Purpose("task list", has_numbers=True, lifetime=timedelta(days=7))
+CONSENT = files.Purpose("task consent", tenant="messages")
+_ANY_NUMBER = "10000000000"
+_OF_THE_TEXT = Stat.NO_SIGNATURE, Stat.NO_TEMPLATE, Stat.SENSITIVE_WORD, Stat.TOO_LONG
+
+Id = Annotated[int, Meta(ge=1, le=2**31 - 1)]
+Text = Annotated[str, Meta(max_length=MAX_UNITS * 67)]
+
+
+class Value(Struct):
+    name: Annotated[str, Meta(max_length=32)]
+    value: Text = ""
+
+
+class TaskInput(Struct, kw_only=True):
+    application_id: Id
+    template_id: Id | None = None
+    content: Text = ""  # in place of a template
+    variables: Annotated[list[Value], Meta(max_length=MAX_VARIABLES)] = []  # for the rows that bring no value
+    numbers: str = ""  # in place of a file, and in the same forms
+    name: Annotated[str, Meta(max_length=100)] = ""
+    send_at: datetime | None = None
+    spread_minutes: Annotated[int, Meta(ge=0, le=7 * 24 * 60)] = 0
+    consent_note: Annotated[str, Meta(max_length=1000)] = ""
+    confirm: bool = False  # send it as soon as it has been checked
+
+
+class Paper(NamedTuple):
+    name: str
+    content: bytes
+
+
+class Sender(NamedTuple):
+    tenant_id: int
+    address: str | None
+    request_key: str | None = None
+
+
+async def create(
+    db: Connection,
+    actor: Actor,
+    engine: Engine,
+    config: Config,
+    sender: Sender,
+    entry: TaskInput,
+    file: Paper | None = None,
+    consent: Paper | None = None,
+) -> int:
+    tenant_id = sender.tenant_id
+    await db.execute(Q.take_turn, tenant_id=tenant_id)
+    if first := sender.request_key and await db.fetchval(Q.find_request, tenant_id=tenant_id, key=sender.request_key):
+        return int(first)
+    application = engine.router.snapshot.applications.get(entry.application_id)
+    require(application and application.tenant.id == tenant_id, "application_id", "is not one of your applications")
+    content = await _content(db, entry)
+    await require_certified(db, tenant_id)
+    application = usable_application(engine, entry.application_id)
+    shared = {each.name: each.value.strip() for each in entry.variables if each.value.strip()}
+    for name in shared.keys() - rows.variables_of(content):
+        raise Invalid("variables", say("the text has no variable {name}", name=name))
+    message = _judge_text(engine, entry, content, shared)
+    if not entry.template_id:
+        await require_opt_out_line(db, application.id, message.message_class, content)
+    send_at = int(entry.send_at.timestamp() * 1000) if entry.send_at else None
+    if send_at is not None:
+        require(send_at > clock.now() - clock.MINUTE, "send_at", "is in the past")
+        require(send_at <= clock.now() + FURTHEST_SCHEDULE, "send_at", "is more than 31 days ahead")
+    if await db.fetchval(Q.count_unconfirmed, tenant_id=tenant_id) >= MOST_UNCONFIRMED:
+        raise Conflict("", say("{n} tasks await your confirmation. Confirm or cancel some first.", n=MOST_UNCONFIRMED))
+
+    key = "file" if file else "numbers"
+    require(not (file and entry.numbers.strip()), key, "give either numbers or a file, not both")
+    name, listed = file or ("numbers.txt", entry.numbers.strip().encode())
+    require(listed, key, "is empty" if file else "type or paste the numbers, or choose a file")
+    require(len(listed) <= MAX_MEGABYTES << 20, key, say("is larger than {n} MB", n=MAX_MEGABYTES))
+    consent_id = consent and await files.save_upload(db, config, *consent, CONSENT, tenant_id, key="consent_file")
+    file_name = plain_name(name) if file else ""
+    task = await db.fetchrow(
+        Q.add_task,
+        tenant_id=tenant_id,
+        application_id=application.id,
+        signature_id=message.signature_id,
+        template_id=entry.template_id,
+        name=entry.name.strip(),
+        content=content,
+        variables=shared,
+        message_class=message.message_class,
+        price=application.price,
+        send_at=send_at,
+        spread_minutes=entry.spread_minutes,
+        confirmed=entry.confirm,
+        created_by=actor.name,
+        origin=sender.address,
+        consent_note=entry.consent_note.strip(),
+        consent_file_id=consent_id,
+        request_key=sender.request_key,
+        file_id=await files.save(db, config, name, listed, LIST, tenant_id, key=key),
+        file_name=file_name,
+    )
+    await control.record(db, actor, "created", task, application=application.name, file=file_name)
+    return int(task["id"])
+
+
+async def _content(db: Connection, entry: TaskInput) -> str:
+    if entry.template_id:
+        content = await db.fetchval(Q.approved_template, id=entry.template_id, application_id=entry.application_id)
+        require(content, "template_id", "is not an approved template of this application")
+        require(not entry.content.strip(), "content", "a template's text cannot be changed")
+        return str(content)
+    content = entry.content.strip()
+    require(content, "content", "choose a template, or write the text")
+    require(
+        "${" not in VARIABLE.sub("", content), "content", "write a variable as ${name}, in English letters or digits"
+    )
+    too_many = say("has more than {n} variables", n=MAX_VARIABLES)
+    require(len(VARIABLE.findall(content)) <= MAX_VARIABLES, "content", too_many)
+    require(not content.endswith("】") or content.count("】") > 1, "content", "has nothing after the signature")
+    return content
+
+
+def _judge_text(engine: Engine, entry: TaskInput, content: str, shared: dict[str, str]) -> Message:
+    """What would be wrong with it whoever it went to is said now, and not after a million rows."""
+    key = "template_id" if entry.template_id else "content"
+    require(not VARIABLE.search(content.partition("】")[0]), key, "must begin with a signature, as in 【某某科技】")
+    row = _ANY_NUMBER, *(shared.get(name, "0") for name in rows.variables_of(content))
+    message, state = trial(engine, entry.application_id, content, row)
+    if state.stat in _OF_THE_TEXT:
+        raise Invalid(key, retold(state.reason or ""))
+    return message

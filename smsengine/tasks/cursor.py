@@ -1,0 +1,217 @@
+"""Turns the rows of running tasks into messages, only a little ahead of what the channels take.
+
+A share keeps about `AHEAD_SECONDS` of its own recent pace in the queue. That is enough to keep a fast channel full,
+and on a slow one a live message of the same application, which waits in the same lane, has few rows before it.
+"""
+
+import math
+from collections.abc import Callable
+from time import monotonic
+from typing import Final, TypeAlias
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from smsengine import clock
+from smsengine.sending import lifecycle
+from smsengine.sending.admission import suspension
+from smsengine.sending.batch import Batch, Event
+from smsengine.sending.books import tally_for
+from smsengine.sending.engine import Engine
+from smsengine.sending.journal import Keeper
+from smsengine.storage.connection import Connection, Row
+from smsengine.tasks import rows
+from smsengine.tasks.accepting import request_for
+from smsengine.tasks.holds import Holds
+from smsengine.tasks.rows import CHUNK, Q, Staged
+
+AHEAD_SECONDS: Final = 0.05
+LEAST_AHEAD: Final = 8
+MOST_AHEAD: Final = 2000
+SLICE = 400  # rows in one commit, of all tasks together
+SLICE_BESIDE_LIVE: Final = 100  # while customers' submissions wait for the same commit
+_MOST_CHUNKS: Final = 4  # read in one turn
+_OTHERS_SECONDS: Final = 0.025  # how often to look at what other nodes have sent
+_CATCH_UP: Final = clock.SECOND  # a spread task makes up for no longer a gap than this
+
+Key: TypeAlias = tuple[int, str]  # a task and a carrier
+
+
+class Step(Struct, gc=False):
+    """The schema's `task_step`."""
+
+    task_id: int
+    carrier: str
+    tenant_id: int
+    start: int
+    count: int
+    quoted: int
+    frozen: int
+    next_at: float
+    rests_until: int
+
+
+class Share:
+    """A task's rows for one carrier, as last committed."""
+
+    def __init__(self, row: Row) -> None:
+        self.task, self.key = row, (row["task_id"], row["carrier"])
+        self.render = rows.renderer(row["content"])
+        self.total: int = row["total"]
+        self.interval: float = row["spread_minutes"] * clock.MINUTE / self.total
+        self.released = self.waiting = self.rests_until = 0
+        self.next_at = 0.0
+        self.place, self.chunk = -1, list[Staged]()
+        self.is_resting = False  # until the next poll
+        self._drained, self._drained_at = 0.0, monotonic()
+
+    def follow(self, row: Row) -> None:
+        self.note_waiting(row["waiting"] - self.waiting)  # other nodes' channels drain it too
+        self.released, self.next_at, self.rests_until = row["released"], row["next_at"], row["rests_until"]
+
+    def note_waiting(self, change: int, added: int = 0) -> None:
+        """`added` rows were released with this change."""
+        self.waiting += change
+        self._drained, self._drained_at = self._pace() + max(added - change, 0), monotonic()
+
+    def wanted(self, now: int) -> int:
+        """How many rows may be released now."""
+        room = min(LEAST_AHEAD + int(self._pace()), MOST_AHEAD) - self.waiting
+        if self.interval:
+            room = min(room, math.floor((now - self.due_at(now)) / self.interval) + 1)
+        return min(room, self.total - self.released, CHUNK - self.released % CHUNK)
+
+    def due_at(self, now: int) -> float:
+        return max(self.next_at, now - _CATCH_UP) if self.released else now
+
+    def _pace(self) -> float:
+        return self._drained * math.exp((self._drained_at - monotonic()) / AHEAD_SECONDS)
+
+
+class Cursor(Keeper):
+    def __init__(self, engine: Engine, give_up: Callable[[int], object]) -> None:
+        """`give_up` is told of a task whose rows cannot be stored."""
+        self.shares: dict[Key, Share] = {}  # the next in turn first
+        self.steps: dict[Key, Step] = {}  # of the batch in the making
+        self.rows_released = 0
+        self._engine, self._give_up = engine, give_up
+        self._task_ids: list[int] = []
+        self._read_at = 0.0
+
+    def follow(self, task_ids: list[int]) -> None:
+        """These are the tasks that this node releases."""
+        if task_ids != self._task_ids:
+            self._task_ids = task_ids
+            self._engine.journal.poll_soon()
+
+    async def recover(self, db: Connection) -> None:
+        found = await db.fetch(Q.running_shares, ids=self._task_ids) if self._task_ids else []
+        self._read_at = monotonic()
+        fresh = {(row["task_id"], row["carrier"]): row for row in found}
+        self.shares = {key: share for key, share in self.shares.items() if key in fresh}
+        for key, row in fresh.items():
+            if key not in self.shares:
+                self.shares[key] = Share(row)
+            self.shares[key].follow(row)
+
+    async def read(self, db: Connection, now: int, poll: bool) -> None:
+        if poll:
+            await self.recover(db)
+            for share in self.shares.values():
+                share.is_resting = False
+        if not self.shares or self._engine.dispatcher.is_stopping:
+            return
+        journal, snapshot = self._engine.journal, self._engine.router.snapshot
+        if self._engine.cluster.is_shared and any(share.waiting for share in self.shares.values()):
+            if monotonic() >= self._read_at + _OTHERS_SECONDS:
+                await self.recover(db)
+            journal.wake(_OTHERS_SECONDS)
+        budget, chunks = SLICE_BESIDE_LIVE if journal.submissions else SLICE, _MOST_CHUNKS
+        held = snapshot.piece(Holds).task_ids
+        for share in list(self.shares.values()):
+            if share.is_resting or share.key[0] in held or (count := min(share.wanted(now), budget)) <= 0:
+                continue
+            application = snapshot.applications.get(share.task["application_id"])
+            if not application or suspension(application):  # its rows wait, as its queued messages do
+                continue
+            if share.place != (place := share.released // CHUNK):
+                share.chunk, share.place = await rows.read_chunk(db, *share.key, place), place
+                chunks -= 1
+            journal.events.append(_Release(self, share.key, share.released, count))
+            self.shares[share.key] = self.shares.pop(share.key)
+            if not (budget := budget - count) or not chunks:
+                break
+
+    def release(self, batch: Batch, key: Key, start: int, count: int) -> None:
+        share = self.shares.get(key)
+        if not share or share.released != start or share.place != start // CHUNK or key in self.steps:
+            return  # decided again, after the task had moved on
+        task, now, engine = share.task, batch.now, self._engine
+        application = engine.router.snapshot.applications[task["application_id"]]
+        if suspension(application):
+            return
+        application = replace(application, price=task["price"])
+        step = Step(*key, task["tenant_id"], start, 0, 0, 0, share.next_at, 0)
+        admit, accept, render = engine.admission.admit, engine.acceptance.accept_reserved, share.render
+        origin, has_template, is_approved = task["origin"], task["template_id"], task["is_approved"]
+        for at in range(start % CHUNK, start % CHUNK + count):
+            row = share.chunk[at]
+            message, state = admit(application, request_for(render(*row), row[0], key[0], origin), now)[0]
+            # In quiet hours rows wait where they are. So they do for a text that is withdrawn, which ends the task.
+            if message.send_at > now or not message.signature_id or (has_template and not message.template_id):
+                share.is_resting, step.rests_until = True, message.send_at if message.send_at > now else 0
+                break
+            if is_approved and state.step == "review":
+                state = lifecycle.reviewed(message, state, approved=True, reason="", now=now)
+            step.quoted += message.amount
+            accept(batch, message, state)
+            step.frozen += message.amount  # which a refusal has made 0
+            step.count += 1
+        if step.count:
+            tally_for(batch, message).submits += step.count
+            step.next_at = share.due_at(now) + step.count * share.interval
+        if step.count or step.rests_until != share.rests_until:
+            self.steps[key] = step
+
+    def committed(self, batch: Batch) -> None:
+        """It comes before the other keepers, since they go by the balances, which `commit_batch` read too early."""
+        for key, step in self.steps.items():
+            share = self.shares[key]
+            share.released, share.next_at, share.rests_until = step.start + step.count, step.next_at, step.rests_until
+            self.rows_released += step.count
+            if step.tenant_id in batch.balances:
+                batch.balances[step.tenant_id] += step.quoted
+
+    def settled(self, waiting: dict[Key, int], now: int) -> None:
+        """After a commit, with the change that it made to each share's waiting messages."""
+        steps, self.steps = self.steps, {}
+        for key, change in waiting.items():
+            if share := self.shares.get(key):
+                share.note_waiting(change, steps[key].count if key in steps else 0)
+                if not share.is_resting and share.wanted(now) > 0:
+                    self._engine.journal.wake(hurry=share.wanted(now) > 4 * LEAST_AHEAD)
+
+    def abandoned(self, batch: Batch) -> None:
+        self.steps = {}
+
+    def give_up(self, key: Key) -> None:
+        self._give_up(key[0])
+        if share := self.shares.get(key):
+            share.is_resting = True
+
+
+class _Release(Struct, gc=False):
+    cursor: Cursor
+    key: Key
+    start: int
+    count: int
+
+    def decide(self, batch: Batch) -> None:
+        self.cursor.release(batch, self.key, self.start, self.count)
+
+    def give_up(self, reason: str) -> Event | None:
+        self.cursor.give_up(self.key)
+        return None
+
+    def turn_away(self) -> bool:
+        return True

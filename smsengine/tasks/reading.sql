@@ -1,0 +1,54 @@
+-- name: list_tasks(tenant_id, application_id, status, search, since, until, after, limit)
+-- A task counts for the time at which it is sent, and until then for the time at which it was made as well.
+SELECT t.*, id_millis(t.id) AS created_at, n.name AS tenant, a.name AS application
+FROM task_figures t JOIN tenants n ON n.id = t.tenant_id JOIN applications a ON a.id = t.application_id
+WHERE (:tenant_id::integer IS NULL OR t.tenant_id = :tenant_id)
+  AND (:application_id::integer IS NULL OR t.application_id = :application_id)
+  AND (:status::text IS NULL OR t.status = :status)
+  AND (:search = '' OR t.id::text = :search OR strpos(lower(t.name || ' ' || t.content), lower(:search)) > 0)
+  AND (:since::timestamptz IS NULL OR moment(coalesce(t.started_at, t.send_at, id_millis(t.id))) >= :since)
+  AND (:until::timestamptz IS NULL OR moment(coalesce(t.started_at, t.send_at, id_millis(t.id))) < :until)
+  AND (:after::bigint IS NULL OR t.id < :after)
+ORDER BY t.id DESC LIMIT :limit;
+
+-- name: held_tasks(tenant_id, after, limit)
+-- Oldest first.
+SELECT t.*, id_millis(t.id) AS created_at, n.name AS tenant, a.name AS application
+FROM task_figures t JOIN tenants n ON n.id = t.tenant_id JOIN applications a ON a.id = t.application_id
+WHERE t.ended_at IS NULL AND t.status = 'pending_audit' AND (:tenant_id::integer IS NULL OR t.tenant_id = :tenant_id)
+  AND (:after::bigint IS NULL OR t.id > :after)
+ORDER BY t.id LIMIT :limit;
+
+-- name: count_open(status, tenant_id)
+SELECT count(*) FROM tasks WHERE ended_at IS NULL AND status = :status AND tenant_id = coalesce(:tenant_id, tenant_id);
+
+-- name: shares(task_id)
+SELECT * FROM task_shares WHERE task_id = :task_id ORDER BY carrier;
+
+-- name: results(task_id, after, limit)
+SELECT m.id, m.address, m.content, m.units, id_millis(m.id) AS at, v.at AS done_at, v.stat, v.reason,
+       coalesce(v.status, o.status) AS status,
+       CASE WHEN coalesce(v.money, o.money) = 'charged' THEN m.amount ELSE 0 END AS charged
+FROM (SELECT * FROM messages WHERE parent_id = :task_id AND id > :after ORDER BY id LIMIT :limit) m
+LEFT JOIN LATERAL (SELECT * FROM outcomes WHERE message_id = m.id ORDER BY revision DESC LIMIT 1) v ON true
+LEFT JOIN LATERAL (SELECT * FROM outbox WHERE message_id = m.id LIMIT 1) o ON true
+ORDER BY m.id;
+
+-- name: applications(tenant_id)
+-- What the form for a new task offers.
+SELECT a.id, a.name, a.price, a.mismatch, a.message_class,
+       ARRAY(SELECT (s.id, s.name) FROM signatures s WHERE s.application_id = a.id AND s.status = 'approved' ORDER BY s.id)
+           AS signatures,
+       ARRAY(SELECT (t.id, t.signature_id, t.name, t.content) FROM templates t
+             WHERE t.application_id = a.id AND t.status = 'approved' ORDER BY t.id DESC) AS templates
+FROM applications a WHERE a.tenant_id = :tenant_id AND a.status = 'active' ORDER BY a.id;
+
+-- name: application_names(tenant_id)
+SELECT id, name FROM applications WHERE tenant_id = :tenant_id ORDER BY name;
+
+-- name: own_template(id, tenant_id)
+SELECT t.content FROM templates t JOIN applications a ON a.id = t.application_id
+WHERE t.id = :id AND a.tenant_id = :tenant_id;
+
+-- name: spendable(tenant_id)
+SELECT cash + credit - frozen FROM accounts WHERE tenant_id = :tenant_id;

@@ -1,0 +1,69 @@
+"""How a task's rows are stored, and how a row becomes a text."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, Final, TypeAlias
+
+from msgspec import Struct, msgpack
+
+from smsengine.content.templates import VARIABLE
+from smsengine.errors import Sentence, say
+from smsengine.storage.connection import Db
+from smsengine.storage.queries import load_queries
+
+Q = load_queries(__file__)
+CHUNK: Final = 1000  # rows
+LEFT_OUT: Final = ("invalid", "repeated", "blocked")
+
+Staged: TypeAlias = tuple[str, ...]  # a number, and its values in the order of `variables_of`
+Skipped: TypeAlias = tuple[int, str, Any]  # a line, its number as written, and the packed cause
+
+
+class Findings(Struct, kw_only=True):
+    """What the check of a list found, beside the counts that a task has columns for."""
+
+    samples: list[Staged] = []  # a few for each carrier, in the list's order
+    faults: list[Skipped] = []  # the first invalid rows
+    opted_out: int = 0  # counted among the blocked
+    odd_variables: int = 0
+    first_odd: Skipped | None = None
+    titles: list[int] = []  # lines that were passed over
+    by_order: dict[str, str] = {}  # variables that no heading names, with the heading that each was given
+
+
+def variables_of(content: str) -> list[str]:
+    return list(dict.fromkeys(found[2:-1] for found in VARIABLE.findall(content)))
+
+
+def renderer(content: str) -> Callable[..., str]:
+    """Takes the cells of a staged row."""
+    places = {name: place for place, name in enumerate(variables_of(content), 1)}
+    fixed = [piece.replace("{", "{{").replace("}", "}}") for piece in VARIABLE.split(content)]
+    fields = [f"{{{places[found[2:-1]]}}}" for found in VARIABLE.findall(content)]
+    return "".join(piece + field for piece, field in zip(fixed, [*fields, ""], strict=True)).format
+
+
+def pack(text: object) -> Any:
+    """A sentence as plain data, so that it can be stored and still be translated."""
+    if isinstance(text, Sentence):
+        return ["".join(text.template), {name: pack(value) for name, value in text.values.items()}]
+    return text if type(text) is int else str(text).replace("\0", "")
+
+
+def pack_cause(cause: str) -> Any:
+    return pack(cause) if isinstance(cause, Sentence) else [cause, {}]
+
+
+def unpack(packed: Any) -> Any:
+    if isinstance(packed, list | tuple):
+        return say(packed[0], **{name: unpack(value) for name, value in packed[1].items()})
+    return packed
+
+
+def encode(rows: Sequence[Staged | Skipped]) -> bytes:
+    return msgpack.encode(rows)
+
+
+async def read_chunk(db: Db, task_id: int, pile: str, place: int) -> list[Any]:
+    """Empty if there is none, as for a task that ended long ago."""
+    packed = await db.fetchval(Q.read_chunk, task_id=task_id, pile=pile, place=place)
+    return msgpack.decode(packed, type=list[tuple[Any, ...]]) if packed else []

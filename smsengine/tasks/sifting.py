@@ -1,0 +1,74 @@
+"""The first pass over a list, which needs no database: what is invalid, what is repeated, what each text costs."""
+
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Final, NamedTuple
+
+from msgspec import Struct
+
+from smsengine import workers
+from smsengine.access.inputs import Invalid
+from smsengine.cmpp.text import billing_units
+from smsengine.errors import say
+from smsengine.files.store import Store, copy_out
+from smsengine.risk.variables import oddity
+from smsengine.sending.message import MAX_UNITS
+from smsengine.tasks import rows
+from smsengine.tasks.recipients import open_list
+from smsengine.tasks.rows import Skipped, Staged
+
+MAX_ROWS: Final = 1_000_000
+_REPEATED = rows.pack(say("the number stands earlier in the list"))
+_TOO_LONG = rows.pack(say("the text would be longer than {n:,} characters", n=MAX_UNITS * 67))
+
+
+class Job(NamedTuple):
+    store: Store
+    key: str
+    is_typed: bool
+    content: str
+    shared: dict[str, str]
+    longest_variable: int | None  # None if no risk rule asks about variables
+
+
+class Sifted(Struct, gc=False):
+    """A run of the list's rows."""
+
+    titles: list[int]
+    by_order: dict[str, str]
+    good: list[tuple[int, int, Staged]] = []  # each after its line and its billing units
+    invalid: list[Skipped] = []
+    repeated: list[Skipped] = []
+    odd: list[Skipped] = []  # good rows too
+
+
+def sift(job: Job, tell: Callable[[Sifted], object] = workers.report) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        copy_out(job.store, job.key, path := Path(folder, "list"))
+        for run in _runs(job, path.read_text("utf-8") if job.is_typed else path):
+            tell(run)
+
+
+def _runs(job: Job, source: Path | str) -> Iterator[Sifted]:
+    recipients = open_list(source, rows.variables_of(job.content), job.shared)
+    render, longest = rows.renderer(job.content), job.longest_variable
+    run, seen = Sifted(recipients.titles, recipients.by_order), set[int]()
+    for count, (line, written, found) in enumerate(recipients.rows(), 1):
+        if count > MAX_ROWS:
+            raise Invalid("", say("has more than {most:,} rows; split it", most=MAX_ROWS))
+        if isinstance(found, Invalid):
+            run.invalid.append((line, written[:40], rows.pack_cause(found.cause)))
+        elif (units := billing_units(render(*found))) > MAX_UNITS:
+            run.invalid.append((line, found[0], _TOO_LONG))
+        elif (number := int(found[0])) in seen:
+            run.repeated.append((line, found[0], _REPEATED))
+        else:
+            seen.add(number)
+            run.good.append((line, units, tuple(found)))
+            if longest and (fault := oddity(found[1:], longest)):
+                run.odd.append((line, found[0], rows.pack(fault)))
+        if count % rows.CHUNK == 0:
+            yield run
+            run = Sifted(run.titles, run.by_order)
+    yield run
