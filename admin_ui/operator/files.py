@@ -1,23 +1,21 @@
 """Stored files, for the operators who may read them."""
 
 from admin_ui.area import Area
-from admin_ui.downloads import add_download
+from admin_ui.downloads import Manner, hand_over
 from admin_ui.problems import Problem
+from admin_ui.values import Download
 from admin_ui.visit import Visit
 from smsengine.errors import say
 from smsengine.files import service as files
-from smsengine.storage.connection import Row
 
 area = Area("files")
 
 
-async def _entitled(visit: Visit, file_id: int) -> Row:
+@area.download("/files/<id:file_id>", title=say("Download a file"), permission="view", audited=False)
+async def download(visit: Visit, query: Manner, file_id: int) -> Download:
     file = await files.find(visit.database, file_id)
     if not visit.may(file["operator_needs"]):
         raise Problem(403, "FORBIDDEN", say("Your role does not allow this."))
     if file["has_numbers"] and not visit.may("reveal"):
         raise Problem(403, "FORBIDDEN", say("This file holds whole mobile numbers, which your role may not see."))
-    return file
-
-
-add_download(area, "view", _entitled)
+    return await hand_over(visit, file, query)

@@ -4,20 +4,22 @@ from datetime import datetime
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import asdict
 
 from admin_ui.actions import Created, Preflight, Reason
 from admin_ui.area import Area
 from admin_ui.listing import Filters, Search, Select
 from admin_ui.routes import Menu
-from admin_ui.values import shaped
+from admin_ui.values import BigId, shaped
 from admin_ui.visit import Visit
 from smsengine import clock
 from smsengine.access.inputs import Switch
 from smsengine.billing.money import Yuan
 from smsengine.errors import say
+from smsengine.reviews import certification, records
 from smsengine.storage.connection import Row
 from smsengine.tenants import tenants
-from smsengine.tenants.tenants import TENANTS, Q, TenantInput
+from smsengine.tenants.tenants import TENANTS, Q, TenantInput, TenantSettings
 
 area = Area("tenants")
 Status = Literal["active", "disabled", "archived"]
@@ -41,6 +43,7 @@ class TenantRow(Struct):
     id: int
     name: str
     status: Status
+    certified: bool
     rate: int | None
     daily_limit: int | None
     applications: int
@@ -106,8 +109,19 @@ class TenantApplication(Struct):
     messages_today: int
 
 
+class TenantPapers(Struct):
+    """What it last handed in for certification."""
+
+    review_id: BigId
+    status: records.Status
+    company: str
+    credit_code: str
+    submitted_at: datetime
+
+
 class TenantPage(Struct):
     tenant: TenantRow
+    papers: TenantPapers | None
     applications: list[TenantApplication]
 
 
@@ -127,7 +141,12 @@ async def show(visit: Visit, tenant_id: int) -> TenantPage:
     if row is None:
         raise TENANTS.missing(tenant_id)
     applications = await visit.database.fetch(Q.applications_of, tenant_id=tenant_id, day=day)
-    return TenantPage(_tenant_row(visit, row), [shaped(TenantApplication, each) for each in applications])
+    papers = await certification.latest(visit.database, tenant_id)
+    return TenantPage(
+        _tenant_row(visit, row),
+        papers and shaped(TenantPapers, papers),
+        [shaped(TenantApplication, each) for each in applications],
+    )
 
 
 @area.action(
@@ -140,8 +159,23 @@ async def create(visit: Visit, entry: TenantInput) -> Created:
 @area.action(
     "PUT", "/enterprises/<id:tenant_id>", title=say("Edit tenant"), permission="configure", recent_password=True
 )
-async def edit(visit: Visit, entry: TenantInput, tenant_id: int) -> None:
-    await tenants.save_tenant(visit.db, visit.actor, entry, tenant_id)
+async def edit(visit: Visit, entry: TenantSettings, tenant_id: int) -> None:
+    await tenants.amend_tenant(visit.db, visit.actor, tenant_id, **asdict(entry))
+
+
+class Certified(Struct):
+    certified: bool
+
+
+@area.action(
+    "POST",
+    "/enterprises/<id:tenant_id>/certified",
+    title=say("Grant or revoke a certification"),
+    permission="configure",
+    recent_password=True,
+)
+async def set_certified(visit: Visit, entry: Certified, tenant_id: int) -> None:
+    await tenants.amend_tenant(visit.db, visit.actor, tenant_id, certified=entry.certified)
 
 
 class TenantStatus(Struct):

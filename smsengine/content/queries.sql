@@ -7,7 +7,7 @@ WHERE s.id BETWEEN coalesce(:id, 0) AND coalesce(:id, 2147483647) AND s.deleted_
 SELECT name, id FROM signatures WHERE application_id = :application_id AND deleted_at IS NULL;
 
 -- name: read_templates(id)
-SELECT m.*, t.name || '/' || a.name || '/' || m.name AS label
+SELECT m.*, a.tenant_id, a.message_class AS application_class, t.name || '/' || a.name || '/' || m.name AS label
 FROM templates m JOIN applications a ON a.id = m.application_id JOIN tenants t ON t.id = a.tenant_id
 WHERE m.id BETWEEN coalesce(:id, 0) AND coalesce(:id, 2147483647) AND m.deleted_at IS NULL AND t.archived_at IS NULL;
 
@@ -15,10 +15,17 @@ WHERE m.id BETWEEN coalesce(:id, 0) AND coalesce(:id, 2147483647) AND m.deleted_
 SELECT ARRAY(SELECT name FROM templates WHERE application_id = :application_id AND deleted_at IS NULL);
 
 -- name: add_templates(application_id, rows)
-INSERT INTO templates (application_id, signature_id, name, status, content, message_class)
+INSERT INTO templates (application_id, signature_id, name, status, content, message_class, consent_note)
 SELECT :application_id, r.* FROM jsonb_to_recordset(:rows)
-    AS r (signature_id integer, name text, status text, content text, class text)
+    AS r (signature_id integer, name text, status text, content text, class text, consent_note text)
 RETURNING name, id;
+
+-- name: set_consent_file(id, file_id)
+UPDATE templates SET consent_file_id = :file_id, changed_at = now() WHERE id = :id;
+
+-- name: owns_signature(id, tenant_id)
+SELECT true FROM signatures s JOIN applications a ON a.id = s.application_id
+WHERE s.id = :id AND a.tenant_id = :tenant_id AND s.deleted_at IS NULL;
 
 -- name: approved_content(application_ids)
 SELECT s.application_id, s.name, s.id, s.extension::text,
@@ -38,6 +45,9 @@ SELECT EXISTS (
     SELECT FROM outbox o, LATERAL (SELECT signature_id, template_id FROM messages WHERE id = o.message_id OFFSET 0) m
     WHERE o.application_id = :application_id AND (m.signature_id = :signature_id OR m.template_id = :template_id)
 );
+
+-- name: count_open_tasks(signature_id, template_id)
+SELECT count(*) FROM tasks WHERE ended_at IS NULL AND (signature_id = :signature_id OR template_id = :template_id);
 
 -- name: delete_signature(id)
 -- Its extension stays claimed in `extensions`.

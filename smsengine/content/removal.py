@@ -12,6 +12,7 @@ from smsengine.storage.connection import Connection, Db, Row
 async def reasons_to_keep_signature(db: Db, signature: Row) -> list[str]:
     templates, filings = await db.fetchrow(Q.signature_uses, id=signature["id"])
     reasons = await _open_messages(db, signature["application_id"], signature["id"], None)
+    reasons += await _open_tasks(db, signature["id"], None)
     if templates:
         names = ", ".join(templates[:3]) + "…" * (len(templates) > 3)
         reasons.append(say("Templates that use it: {n} ({names}). Delete them first.", n=len(templates), names=names))
@@ -21,7 +22,8 @@ async def reasons_to_keep_signature(db: Db, signature: Row) -> list[str]:
 
 
 async def reasons_to_keep_template(db: Db, template: Row) -> list[str]:
-    return await _open_messages(db, template["application_id"], None, template["id"])
+    reasons = await _open_messages(db, template["application_id"], None, template["id"])
+    return reasons + await _open_tasks(db, None, template["id"])
 
 
 async def delete_signature(db: Connection, actor: Actor, signature_id: int, reason: str) -> None:
@@ -40,6 +42,11 @@ async def delete_template(db: Connection, actor: Actor, template_id: int, reason
     await db.execute(Q.delete_template, id=template_id)
     detail = {"reason": reason, "status": row["status"], "content": row["content"]}
     await audit.record(db, actor, Change("removed", "template", template_id, row["label"], detail))
+
+
+async def _open_tasks(db: Db, signature_id: int | None, template_id: int | None) -> list[str]:
+    count = await db.fetchval(Q.count_open_tasks, signature_id=signature_id, template_id=template_id)
+    return [say("Unfinished tasks that use it: {n}. Wait for them, or cancel them.", n=count)] if count else []
 
 
 async def _open_messages(db: Db, application_id: int, signature_id: int | None, template_id: int | None) -> list[str]:

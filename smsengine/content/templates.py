@@ -3,27 +3,35 @@
 import re
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
+from typing import Annotated, Literal
 
-from msgspec import Struct, field
+from msgspec import Meta, Struct, field
 from msgspec.structs import replace
 
 from smsengine.access import audit
-from smsengine.access.audit import Actor
-from smsengine.access.inputs import Invalid, Name, checked, plain, require
+from smsengine.access.audit import Actor, Change
+from smsengine.access.inputs import Conflict, Invalid, Name, checked, plain, require
 from smsengine.access.records import Table, lock_configuration
 from smsengine.cmpp.text import billing_units
-from smsengine.content.signatures import SIGNATURE, Verdict
+from smsengine.content.signatures import LISTS, SIGNATURE, SIGNATURES, Verdict
 from smsengine.errors import say
-from smsengine.risk.words import WordFilter
+from smsengine.files import service as files
+from smsengine.protection.wording import require_opt_out_line
+from smsengine.risk.words import WordFilter, load_filter
 from smsengine.sending.message import MAX_UNITS, MessageClass
-from smsengine.storage.connection import Connection, Row
+from smsengine.storage.connection import Connection, Db, Row
 from smsengine.storage.queries import load_queries
 from smsengine.tenants.applications import APPLICATIONS
 
 Q = load_queries(__file__)
 MAX_VARIABLES = 50
 VARIABLE = re.compile(r"\$\{[A-Za-z0-9_]{1,32}\}")
+CONSENT = files.Purpose("consent", operator="review", tenant="content")
 _SIGNATURE = re.compile(SIGNATURE)
+_LEAST_FIXED = 4  # letters and characters
+
+Id = Annotated[int, Meta(ge=1, le=2**31 - 1)]
+ConsentNote = Annotated[str, Meta(max_length=1000)]
 
 
 class TemplateInput(Struct, kw_only=True):
@@ -31,6 +39,18 @@ class TemplateInput(Struct, kw_only=True):
     content: str
     status: Verdict = "approved"
     message_class: MessageClass | None = field(name="class", default=None)  # None for the application's
+    consent_note: ConsentNote = ""
+
+
+class Draft(Struct, kw_only=True):
+    """A template as a portal's editor has it. It belongs to its signature's application."""
+
+    signature_id: Id
+    name: Name
+    content: Annotated[str, Meta(min_length=1, max_length=5000)]
+    message_class: MessageClass | None = field(name="class", default=None)
+    consent_note: ConsentNote = ""
+    consent_file_id: Id | None = None
 
 
 TEMPLATES = Table("templates", "template", TemplateInput, Q.read_templates)
@@ -41,7 +61,8 @@ async def add_templates(
 ) -> list[int]:
     """Create any number in one statement, and return their ids. A fault's key begins with its entry's `[index].`."""
     await lock_configuration(db)
-    owner = (await APPLICATIONS.row(db, application_id))["label"]
+    application = await APPLICATIONS.row(db, application_id)
+    owner = application["label"]
     signatures = await _signatures(db, application_id)
     taken = set(await db.fetchval(Q.template_names, application_id=application_id))
     valid, rows = [], []
@@ -49,7 +70,7 @@ async def add_templates(
         try:
             entry = checked(entry, TemplateInput)
             require(entry.name not in taken, "name", "another template already has this name")
-            rows.append(plain(entry) | {"signature_id": _judge(entry.content, signatures, words)})
+            rows.append(plain(entry) | {"signature_id": await _judge(db, entry, application, signatures, words)})
         except Invalid as error:
             raise Invalid(f"[{index}].{error.key}", error.cause) from None
         taken.add(entry.name)
@@ -65,27 +86,99 @@ async def change_template(
     entry = checked(entry, TemplateInput)
     row = await TEMPLATES.for_change(db, template_id, application_id=application_id)
     signature_id = row["signature_id"]
-    if entry.content != row["content"]:
-        signature_id = _judge(entry.content, await _signatures(db, application_id), words)
-    await _save(db, actor, entry, row, signature_id=signature_id)
+    if (entry.content, entry.message_class) != (row["content"], row["message_class"]):
+        signature_id = await _judge_one(db, entry, application_id, words)
+    await store(db, actor, entry, row, signature_id=signature_id)
     return template_id
 
 
-async def set_status(db: Connection, actor: Actor, template_id: int, status: Verdict) -> None:
+async def save_draft(db: Connection, actor: Actor, draft: Draft, status: Verdict, template_id: int | None) -> int:
+    signature = await SIGNATURES.for_change(db, draft.signature_id)
+    begins = say("must begin with the chosen signature {name}", name=signature["name"])
+    require(draft.content.startswith(signature["name"]), "content", begins)
+    application_id, words = signature["application_id"], await load_filter(db)
+    entry = TemplateInput(
+        name=draft.name,
+        content=draft.content,
+        status=status,
+        message_class=draft.message_class,
+        consent_note=draft.consent_note,
+    )
+    if template_id is None:
+        try:
+            (template_id,) = await add_templates(db, actor, words, [entry], application_id)
+        except Invalid as error:
+            raise Invalid(error.key.removeprefix("[0]."), error.cause) from None
+    else:
+        row = await TEMPLATES.row(db, template_id)
+        require(application_id == row["application_id"], "signature_id", "belongs to another application")
+        await change_template(db, actor, words, entry, application_id, template_id)
+    await _set_consent_file(db, actor, await TEMPLATES.row(db, template_id), draft.consent_file_id)
+    return template_id
+
+
+async def _set_consent_file(db: Connection, actor: Actor, row: Row, file_id: int | None) -> None:
+    """The file that it replaces is kept: it is the evidence for what was sent before."""
+    if file_id != row["consent_file_id"]:
+        if file_id:
+            await files.attach(db, file_id, CONSENT, row["tenant_id"], key="consent_file")
+        await db.execute(Q.set_consent_file, id=row["id"], file_id=file_id)
+        detail = {"consent_file_id": [row["consent_file_id"], file_id]}
+        await audit.record(db, actor, Change("changed", "template", row["id"], row["label"], detail))
+
+
+async def find(db: Db, template_id: int, tenant_id: int | None = None) -> Row:
+    """As the lists have it. With `tenant_id`, anyone else's is missing."""
+    unfiltered = dict.fromkeys(LISTS.list_templates.parameters) | {"search": "", "text": ""}
+    row = await db.fetchrow(LISTS.list_templates, **unfiltered | {"id": template_id, "tenant_id": tenant_id})
+    if row is None:
+        raise TEMPLATES.missing(template_id)
+    return row
+
+
+async def judge_again(db: Db, row: Row, words: WordFilter) -> None:
+    """The sensitive words, or the application's class, may have changed since it was saved."""
+    await _judge_one(db, TEMPLATES.decode(row, None), row["application_id"], words)
+
+
+async def _judge_one(db: Db, entry: TemplateInput, application_id: int, words: WordFilter) -> int:
+    application = await APPLICATIONS.row(db, application_id)
+    return await _judge(db, entry, application, await _signatures(db, application_id), words)
+
+
+def is_mostly_variables(content: str) -> bool:
+    fixed = VARIABLE.sub("", content.partition("】")[2])
+    return bool(VARIABLE.search(content)) and sum(map(str.isalnum, fixed)) < _LEAST_FIXED
+
+
+async def set_status(db: Connection, actor: Actor, template_id: int, status: Literal["approved", "disabled"]) -> None:
+    """Disable an approved one, or take that back. This is no way round a review."""
     row = await TEMPLATES.for_change(db, template_id)
-    await _save(db, actor, replace(TEMPLATES.decode(row, None), status=status), row)
+    if row["status"] not in ("approved", "disabled"):
+        raise Conflict("", "This template has not passed review. It is decided in the review centre.")
+    await store(db, actor, replace(TEMPLATES.decode(row, None), status=status), row)
 
 
-async def _save(db: Connection, actor: Actor, entry: TemplateInput, row: Row, **columns: object) -> None:
+async def store(db: Connection, actor: Actor, entry: TemplateInput, row: Row, **columns: object) -> None:
     await TEMPLATES.save(db, actor, None, entry, row, row["label"], changed_at=datetime.now(UTC), **columns)
 
 
-async def _signatures(db: Connection, application_id: int) -> dict[str, int]:
+async def _signatures(db: Db, application_id: int) -> dict[str, int]:
     return dict(await db.fetch(Q.signature_ids, application_id=application_id))
 
 
-def _judge(content: str, signatures: Mapping[str, int], words: WordFilter) -> int:
+async def _judge(
+    db: Db, entry: TemplateInput, application: Row, signatures: Mapping[str, int], words: WordFilter
+) -> int:
     """The id of the content's signature, if all is well."""
+    signature_id = _judge_text(entry.content, signatures, words)
+    await require_opt_out_line(
+        db, application["id"], entry.message_class or application["message_class"], entry.content
+    )
+    return signature_id
+
+
+def _judge_text(content: str, signatures: Mapping[str, int], words: WordFilter) -> int:
     signature = _SIGNATURE.match(content)
     if not signature:
         raise Invalid("content", "must begin with a signature, as in 【某某科技】")

@@ -1,9 +1,9 @@
--- name: add_file(key, tenant_id, name, media_type, size, sha256, for_name, for_operator, for_tenant, for_has_numbers, for_lifetime)
-INSERT INTO files (key, tenant_id, name, media_type, size, sha256, purpose, operator_needs, tenant_needs, has_numbers,
+-- name: add_files(keys, names, media_types, sizes, sha256s, tenant_id, name, operator, tenant, has_numbers, lifetime)
+INSERT INTO files (key, name, media_type, size, sha256, tenant_id, purpose, operator_needs, tenant_needs, has_numbers,
                    expires_at)
-VALUES (:key, :tenant_id, :name, :media_type, :size, :sha256, :for_name, :for_operator, :for_tenant, :for_has_numbers,
-        now() + :for_lifetime::interval)
-RETURNING id;
+SELECT stored.*, :tenant_id, :name, :operator, :tenant, :has_numbers, now() + :lifetime::interval
+FROM unnest(:keys::text[], :names::text[], :media_types::text[], :sizes::bigint[], :sha256s::bytea[]) stored
+RETURNING key, id;
 
 -- name: read_file(id)
 SELECT *, key IS NULL OR coalesce(expires_at <= now(), false) AS is_gone FROM files WHERE id = :id;

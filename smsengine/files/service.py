@@ -6,7 +6,7 @@ back, the sweep removes them.
 
 import hashlib
 import io
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from datetime import timedelta
 from pathlib import Path
 from typing import NamedTuple
@@ -25,6 +25,7 @@ from smsengine.storage.queries import load_queries
 
 Q = load_queries(__file__)
 DOCUMENTS: tuple[Kind, ...] = ("image", "pdf", "office")
+SCANS: tuple[Kind, ...] = ("image", "pdf")
 
 
 class Purpose(NamedTuple):
@@ -35,6 +36,10 @@ class Purpose(NamedTuple):
     tenant: Permission | None = None  # what the owner's users need; None keeps it from them all
     has_numbers: bool = False  # whole mobile numbers: an operator needs `reveal` too, and is audited
     lifetime: timedelta | None = None
+
+    def until_attached(self) -> "Purpose":
+        """For an upload that is saved ahead of the transaction which may come to use it."""
+        return self._replace(lifetime=timedelta(days=1))
 
 
 class Stored(NamedTuple):
@@ -59,9 +64,16 @@ def put(store: Store, name: str, source: bytes | Path) -> Stored:
 
 async def add(db: Db, stored: Stored, purpose: Purpose, tenant_id: int | None, *, key: str = "file") -> int:
     """Give stored bytes their row, within a day, and return its id. `tenant_id` is None for the platform's own."""
-    await _require_room(db, tenant_id, stored.size, key)
-    values = stored._asdict() | {f"for_{name}": value for name, value in purpose._asdict().items()}
-    return int(await db.fetchval(Q.add_file, tenant_id=tenant_id, **values))
+    return (await add_many(db, [stored], purpose, tenant_id, key=key))[0]
+
+
+async def add_many(
+    db: Db, stored: Sequence[Stored], purpose: Purpose, tenant_id: int | None, *, key: str = "file"
+) -> list[int]:
+    await _require_room(db, tenant_id, sum(each.size for each in stored), key)
+    columns = {f"{name}s": [getattr(each, name) for each in stored] for name in Stored._fields}
+    ids = dict(await db.fetch(Q.add_files, tenant_id=tenant_id, **columns, **purpose._asdict()))
+    return [ids[each.key] for each in stored]
 
 
 async def save(

@@ -6,7 +6,8 @@ from msgspec import Meta
 
 from smsengine.access import audit
 from smsengine.access.audit import Actor, Change
-from smsengine.access.inputs import require
+from smsengine.access.inputs import Missing, require
+from smsengine.errors import say
 from smsengine.logs import scrub
 from smsengine.storage.connection import Connection, Db, Row
 from smsengine.storage.queries import load_queries
@@ -14,6 +15,7 @@ from smsengine.storage.queries import load_queries
 Q = load_queries(__file__)
 Kind = Literal["certification", "signature", "template", "messages", "link", "task", "change"]
 Status = Literal["pending", "approved", "rejected", "withdrawn", "expired"]
+QUEUES: tuple[Kind, ...] = ("certification", "signature", "template", "messages")  # decided in the review centre
 Note = Annotated[str, Meta(max_length=500)]
 
 
@@ -58,3 +60,12 @@ async def record_decision(
 async def history(db: Db, kind: Kind, subject_id: int) -> list[Row]:
     """Its last 50 reviews, newest first. A tenant is not shown the `reviewer`."""
     return await db.fetch(Q.history, kind=kind, subject_id=subject_id)
+
+
+async def find(db: Db, review_id: int, kind: Kind | None = None) -> Row:
+    """With its tenant and application, and for messages their group."""
+    unfiltered = dict.fromkeys(Q.list_reviews.parameters) | {"search": "", "oldest_first": True}
+    row = await db.fetchrow(Q.list_reviews, **unfiltered | {"id": review_id, "kind": kind})
+    if row is None:
+        raise Missing("", say("there is no {kind} with the id {id}", kind=say("review"), id=review_id))
+    return row

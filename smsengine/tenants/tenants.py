@@ -1,6 +1,8 @@
 """Tenants: the companies that send, each with one account of money."""
 
-from msgspec import Struct
+from typing import Annotated
+
+from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from smsengine.access import audit
@@ -15,11 +17,17 @@ from smsengine.storage.queries import load_queries
 Q = load_queries(__file__, "tenants.sql")
 
 
-class TenantInput(Struct, kw_only=True):
+class TenantSettings(Struct, kw_only=True):
     name: Name
     status: Switch = "active"
     rate: Rate | None = None
     daily_limit: DailyLimit | None = None
+    storage_mb: Annotated[int, Meta(ge=1, le=10_000_000)] = 2048
+    review_window_seconds: Annotated[int, Meta(ge=1, le=3600)] = 10
+
+
+class TenantInput(TenantSettings, kw_only=True):
+    certified: bool = True  # a reviewer sets it too, so it is no part of the settings that a form sends back
 
 
 TENANTS = Table("tenants", "tenant", TenantInput, Q.read_tenants)  # without the archived
@@ -34,9 +42,14 @@ async def save_tenant(db: Connection, actor: Actor, entry: TenantInput, tenant_i
     return saved.id
 
 
-async def set_status(db: Connection, actor: Actor, tenant_id: int, status: Switch) -> None:
+async def amend_tenant(db: Connection, actor: Actor, tenant_id: int, **changes: object) -> None:
+    """Change these fields, and leave the others as they are."""
     row = await TENANTS.for_change(db, tenant_id)
-    await save_tenant(db, actor, replace(TENANTS.decode(row, None), status=status), tenant_id)
+    await save_tenant(db, actor, replace(TENANTS.decode(row, None), **changes), tenant_id)
+
+
+async def set_status(db: Connection, actor: Actor, tenant_id: int, status: Switch) -> None:
+    await amend_tenant(db, actor, tenant_id, status=status)
 
 
 async def reasons_to_keep(db: Db, tenant: Row) -> list[str]:

@@ -5,7 +5,7 @@ WHERE id BETWEEN coalesce(:id, 0) AND coalesce(:id, 2147483647) AND archived_at 
 -- name: list_tenants(id, search, status, is_short, day, after, limit)
 -- The biggest spenders of the day first. An archived tenant is found only by its id or its status.
 SELECT * FROM (
-    SELECT t.id, t.name, t.rate, t.daily_limit, t.created_at, t.archived_at, s.status,
+    SELECT t.id, t.name, t.rate, t.daily_limit, t.certified, t.created_at, t.archived_at, s.status,
            a.cash, a.frozen, a.credit, a.cash + a.credit - a.frozen AS available,
            coalesce(m.spent, 0) AS spent_today, coalesce(m.returned, 0) AS returned_today,
            coalesce(p.applications, 0) AS applications, coalesce(p.messages, 0) AS messages_today,

@@ -1,12 +1,16 @@
-// The template editor: the chosen signature opens the text, variables go in at the cursor, and the size is kept current.
+// The template editor: the chosen signature opens the text, variables go in at the cursor, and size and price are kept current.
 "use strict";
 {
-  const size = $("#template-size"), { signature_id: choice, content } = size.form.elements;
+  const size = $("#template-size"), price = $("#template-price"), terms = JSON.parse(size.dataset.terms);
+  const { signature_id: choice, class: messageClass, content } = size.form.elements;
 
   // A string's length counts UTF-16 units, as billing does.
   const measure = () => {
     const { length } = content.value.replace(/\$\{\w{1,32}\}/g, ""), units = length <= 70 ? 1 : Math.ceil(length / 67);
-    size.value = fill(length === content.value.length ? size.dataset.fixed : size.dataset.varying, { length, units });
+    const kind = length === content.value.length ? "fixed" : "varying", chosen = terms[choice.value];
+    size.value = fill(size.dataset[kind], { length, units });
+    price.textContent = chosen ? fill(price.dataset[kind], { price: `¥${(units * chosen.price / 1e4).toFixed(4)}` }) : "";
+    for (const part of $$("[data-marketing]")) part.hidden = (messageClass.value || chosen?.class) !== "marketing";
   };
 
   const sign = () => {
@@ -25,7 +29,14 @@
     measure();
   });
 
+  on("click", "[data-ending]", ({ dataset: { ending } }) => {
+    const text = content.value.trimEnd();
+    if (!text.endsWith(ending)) content.value = text + (/[\p{L}\p{N}}]$/u.test(text) ? "，" : "") + ending;
+    content.dispatchEvent(new Event("input", { bubbles: true }));
+  });
+
   choice.addEventListener("change", sign);
+  messageClass.addEventListener("change", measure);
   content.addEventListener("input", measure);
   sign();
   content.setSelectionRange(content.value.length, content.value.length);

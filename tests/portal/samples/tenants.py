@@ -21,6 +21,7 @@ async def samples(site):
         "tenants.show": Sample({"tenant_id": 1}),
         "tenants.create": Sample(body={"name": "远帆物流"}),
         "tenants.edit": Sample(tenant, {"name": MARKUP, "daily_limit": 5000}),
+        "tenants.set_certified": Sample(tenant, {"certified": False}),
         "tenants.set_status": Sample(tenant, {"status": "disabled"}),
         "tenants.archive": Sample(tenant, {"reason": "contract ended"}),
         "tenants.restore": Sample(tenant),

@@ -1,0 +1,145 @@
+"""A tenant's templates, from draft to approval."""
+
+from msgspec import Struct
+
+from admin_ui.actions import Created, Id, Preflight, Reason
+from admin_ui.area import Area
+from admin_ui.downloads import Attachment, attachment, receive_scan
+from admin_ui.listing import Select
+from admin_ui.review_history import PastReview, past_reviews
+from admin_ui.routes import Menu
+from admin_ui.template_editor import (
+    Editor,
+    Preset,
+    TemplateFilters,
+    TemplateForm,
+    TemplateRow,
+    before_deleting,
+    editor,
+    select_templates,
+    template_row,
+)
+from admin_ui.visit import Visit
+from smsengine.content import drafts, removal, templates
+from smsengine.content.signatures import LISTS
+from smsengine.content.templates import CONSENT, TEMPLATES
+from smsengine.errors import say
+from smsengine.reviews.certification import is_certified
+
+area = Area("client_templates")
+_ONE = "/templates/<id:template_id>"
+
+
+async def _standing(visit: Visit) -> dict[str, object]:
+    return {
+        "certified": await is_certified(visit.database, visit.tenant_id),
+        "applications": dict(await visit.database.fetch(LISTS.applications_of, tenant_id=visit.tenant_id)),
+    }
+
+
+@area.listing(
+    "/templates",
+    "client_templates/list.html",
+    api="/templates",
+    title=say("Templates"),
+    permission="content",
+    menu=Menu("content", "file-text", 30),
+    extras=_standing,
+)
+async def index(visit: Visit, query: TemplateFilters) -> Select[TemplateRow]:
+    return select_templates(query, visit.tenant_id)
+
+
+@area.pending(say("Rejected templates"), "client_templates.index", status="rejected")
+async def rejected(visit: Visit) -> int:
+    return int(await visit.database.fetchval(LISTS.count_rejected_templates, tenant_id=visit.tenant_id))
+
+
+class Start(Preset):
+    template_id: Id | None = None  # begin with a copy of this one
+
+
+@area.page(
+    "/templates/new",
+    "client_templates/form.html",
+    title=say("New template"),
+    permission="content",
+    under="client_templates.index",
+    extras=_standing,
+)
+async def new(visit: Visit, query: Start) -> Editor:
+    if query.template_id:
+        return await editor(visit, await templates.find(visit.database, query.template_id, visit.tenant_id))
+    return await editor(visit, None, query)
+
+
+@area.page(
+    f"{_ONE}/edit",
+    "client_templates/form.html",
+    title=say("Edit template"),
+    permission="content",
+    under="client_templates.index",
+    extras=_standing,
+)
+async def edit_form(visit: Visit, template_id: int) -> Editor:
+    return await editor(visit, await templates.find(visit.database, template_id, visit.tenant_id))
+
+
+class TemplatePage(Struct):
+    template: TemplateRow
+    consent_file: Attachment | None
+    reviews: list[PastReview]
+
+
+@area.page(
+    _ONE,
+    "client_templates/show.html",
+    api=_ONE,
+    title=say("Template"),
+    permission="content",
+    under="client_templates.index",
+)
+async def show(visit: Visit, template_id: int) -> TemplatePage:
+    row = await templates.find(visit.database, template_id, visit.tenant_id)
+    reviews = await past_reviews(visit.database, "template", template_id)
+    return TemplatePage(template_row(row), await attachment(visit, row["consent_file_id"]), reviews)
+
+
+class OwnTemplate(TemplateForm, kw_only=True):
+    submit: bool = False  # for review, at once
+
+
+async def _receive(visit: Visit, entry: OwnTemplate) -> int | None:
+    return await receive_scan(visit, entry.consent_file, CONSENT, visit.tenant_id, "consent_file")
+
+
+@area.action("POST", "/templates", title=say("Create template"), permission="content", status=201, before=_receive)
+async def create(visit: Visit, entry: OwnTemplate, prepared: int | None) -> Created:
+    draft = entry.with_file(prepared)
+    return Created(await drafts.save(visit.db, visit.actor, visit.tenant_id, draft, submit=entry.submit))
+
+
+@area.action("PUT", _ONE, title=say("Edit template"), permission="content", before=_receive)
+async def edit(visit: Visit, entry: OwnTemplate, prepared: int | None, template_id: int) -> None:
+    draft = entry.with_file(prepared)
+    await drafts.save(visit.db, visit.actor, visit.tenant_id, draft, submit=entry.submit, template_id=template_id)
+
+
+@area.action("POST", f"{_ONE}/submit", title=say("Submit for review"), permission="content")
+async def submit(visit: Visit, template_id: int) -> None:
+    await drafts.submit(visit.db, visit.actor, visit.tenant_id, template_id)
+
+
+@area.action("POST", f"{_ONE}/withdraw", title=say("Withdraw from review"), permission="content")
+async def withdraw(visit: Visit, template_id: int) -> None:
+    await drafts.withdraw(visit.db, visit.actor, visit.tenant_id, template_id)
+
+
+async def _before_deleting(visit: Visit, template_id: int) -> Preflight:
+    return await before_deleting(visit, await TEMPLATES.for_change(visit.db, template_id, tenant_id=visit.tenant_id))
+
+
+@area.action("DELETE", _ONE, title=say("Delete template"), permission="content", preflight=_before_deleting)
+async def delete(visit: Visit, entry: Reason, template_id: int) -> None:
+    await TEMPLATES.for_change(visit.db, template_id, tenant_id=visit.tenant_id)
+    await removal.delete_template(visit.db, visit.actor, template_id, entry.reason)

@@ -1,0 +1,61 @@
+"""What a tenant does with its own templates. Whatever it writes is sent only after a reviewer has approved it."""
+
+from msgspec.structs import replace
+
+from smsengine.access.audit import Actor
+from smsengine.access.inputs import Conflict, require
+from smsengine.content import templates
+from smsengine.content.signatures import SIGNATURES
+from smsengine.content.templates import TEMPLATES, Draft
+from smsengine.reviews.certification import require_certified
+from smsengine.risk.words import load_filter
+from smsengine.storage.connection import Connection, Row
+
+_USABLE = ("approved", "pending")  # signatures with which a template may go to review
+
+
+async def save(
+    db: Connection, actor: Actor, tenant_id: int, draft: Draft, *, submit: bool, template_id: int | None = None
+) -> int:
+    """An approved template stays so only if its text and its class stay as they are."""
+    row = await TEMPLATES.for_change(db, template_id, tenant_id=tenant_id)
+    await require_certified(db, tenant_id)
+    is_own = await db.fetchval(templates.Q.owns_signature, id=draft.signature_id, tenant_id=tenant_id)
+    require(is_own, "signature_id", "is not one of the choices")
+    _require_enabled(row)
+    is_same = row and (draft.content, draft.message_class) == (row["content"], row["message_class"])
+    if is_same and row["status"] == "approved":
+        return await templates.save_draft(db, actor, draft, "approved", template_id)
+    if submit:
+        _require_usable(await SIGNATURES.row(db, draft.signature_id))
+    template_id = await templates.save_draft(db, actor, draft, "pending" if submit else "draft", template_id)
+    if submit and is_same:  # saving judges only what has changed
+        await templates.judge_again(db, await TEMPLATES.row(db, template_id), await load_filter(db))
+    return template_id
+
+
+async def submit(db: Connection, actor: Actor, tenant_id: int, template_id: int) -> None:
+    row = await TEMPLATES.for_change(db, template_id, tenant_id=tenant_id)
+    await require_certified(db, tenant_id)
+    _require_enabled(row)
+    if row["status"] not in ("draft", "rejected"):
+        raise Conflict("", "It has been submitted already. Reload the page to see where it stands.")
+    _require_usable(await SIGNATURES.row(db, row["signature_id"]))
+    await templates.judge_again(db, row, await load_filter(db))
+    await templates.store(db, actor, replace(TEMPLATES.decode(row, None), status="pending"), row)
+
+
+async def withdraw(db: Connection, actor: Actor, tenant_id: int, template_id: int) -> None:
+    row = await TEMPLATES.for_change(db, template_id, tenant_id=tenant_id)
+    if row["status"] != "pending":
+        raise Conflict("", "It is not waiting for review. Reload the page to see where it stands.")
+    await templates.store(db, actor, replace(TEMPLATES.decode(row, None), status="draft"), row)
+
+
+def _require_enabled(row: Row) -> None:
+    if row and row["status"] == "disabled":
+        raise Conflict("", "The operator has disabled this template, so it cannot be changed.")
+
+
+def _require_usable(signature: Row) -> None:
+    require(signature["status"] in _USABLE, "signature_id", "must be approved, or be under review itself")

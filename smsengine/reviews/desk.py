@@ -1,0 +1,127 @@
+"""Deciding a review. Every kind goes the same way, and differs only in what is checked and in what follows."""
+
+from collections.abc import Collection
+
+from msgspec import Struct, field
+
+from smsengine import clock
+from smsengine.access.audit import Actor
+from smsengine.access.inputs import Conflict, Invalid
+from smsengine.access.records import lock_configuration
+from smsengine.content import templates
+from smsengine.content.signatures import SIGNATURES
+from smsengine.content.templates import TEMPLATES
+from smsengine.errors import say
+from smsengine.filing import materials
+from smsengine.messages.wording import when
+from smsengine.reviews import certification, records
+from smsengine.reviews.records import Q
+from smsengine.risk.words import WordFilter, load_filter
+from smsengine.storage.connection import Connection, Db, Row
+
+
+class Case(Struct):
+    """A review, and what stands between it and a decision."""
+
+    review: Row
+    closed: str | None = None  # why it cannot be decided at all
+    faults: list[str] = field(default_factory=list)  # why it cannot be approved
+    cautions: list[str] = field(default_factory=list)
+
+    def obstacles(self, *, approving: bool) -> list[str]:
+        return [self.closed] if self.closed else self.faults if approving else []
+
+
+class Desk:
+    """For one request, which may be about many reviews."""
+
+    def __init__(self, db: Db) -> None:
+        self._db = db
+        self._words: WordFilter | None = None
+
+    async def examine(self, review: Row) -> Case:
+        case = Case(review, _why_closed(review))
+        if case.closed:
+            return case
+        if review["kind"] == "certification":
+            await self._certification(case)
+            return case
+        if not review["certified"]:
+            case.faults.append(say("The tenant is not certified."))
+        if review["tenant_status"] != "active":
+            case.cautions.append(say("The tenant is disabled."))
+        words = self._words = self._words or await load_filter(self._db)
+        if review["kind"] == "template":
+            await self._template(case, words)
+        elif word := words.find(review["content"] or review["subject"]):
+            case.faults.append(say("It contains the sensitive word {word!r}.", word=word))
+        if review["kind"] == "signature" and (empty := await materials.missing(self._db, review["subject_id"])):
+            case.faults.append(say("Required material is missing: {names}.", names=", ".join(empty)))
+        return case
+
+    async def _certification(self, case: Case) -> None:
+        code, tenant_id = case.review["content"], case.review["tenant_id"]
+        if not certification.is_sound(code):
+            case.cautions.append(say("The credit code fails its check digit. Compare it with the licence."))
+        if names := await self._db.fetchval(Q.holders_of_code, credit_code=code, tenant_id=tenant_id):
+            case.cautions.append(say("The same credit code is certified for {names}.", names=", ".join(names)))
+        if case.review["subject"] != case.review["tenant"]:
+            case.cautions.append(say("The company's name differs from the tenant's name."))
+
+    async def _template(self, case: Case, words: WordFilter) -> None:
+        row = await TEMPLATES.row(self._db, case.review["subject_id"])
+        signature = await SIGNATURES.row(self._db, row["signature_id"])
+        if signature["status"] != "approved":
+            case.faults.append(say("Its signature {name} is not approved.", name=signature["name"]))
+        try:
+            await templates.judge_again(self._db, row, words)
+        except Invalid as error:
+            case.faults.append(say("The content is at fault: {cause}.", cause=error.cause))
+        if (row["message_class"] or row["application_class"]) == "marketing" and not (
+            row["consent_note"] or row["consent_file_id"]
+        ):
+            case.cautions.append(say("It is marketing, and carries no evidence of consent."))
+        if templates.is_mostly_variables(row["content"]):
+            case.cautions.append(say("It has almost no fixed text, so nearly any message would match it."))
+
+
+def _why_closed(review: Row) -> str | None:
+    status, expires_at = review["status"], review["expires_at"]
+    if status in ("approved", "rejected"):
+        words = say("{name} approved it at {time}.") if status == "approved" else say("{name} rejected it at {time}.")
+        return say(words, name=review["reviewer"], time=when(int(review["decided_at"].timestamp() * 1000)))
+    if status == "withdrawn":
+        return say("It has been withdrawn or changed. Any newer version waits in the queue.")
+    if status == "expired" or (expires_at and expires_at <= clock.now()):
+        return say("Its messages have expired, and their money is released.")
+    return None if review["kind"] in records.QUEUES else say("It is decided on a page of its own.")
+
+
+async def take(db: Connection, review_ids: Collection[int], kind: records.Kind | None = None) -> list[Case]:
+    """These reviews, which nobody else can change, and no message can join, until the transaction ends."""
+    await lock_configuration(db)
+    await db.execute(Q.lock_groups, ids=list(review_ids))
+    desk = Desk(db)
+    return [await desk.examine(await records.find(db, each, kind)) for each in sorted(set(review_ids))]
+
+
+async def decide(db: Connection, actor: Actor, case: Case, *, approved: bool, note: str) -> None:
+    """`case` comes from `take`, in this transaction."""
+    if obstacles := case.obstacles(approving=approved):
+        raise Conflict("", obstacles[0])
+    review = case.review
+    kind, subject_id = review["kind"], review["subject_id"]
+    label = "/".join(filter(None, (review["tenant"], review["application"], review["subject"])))
+    await records.record_decision(
+        db, actor, kind, subject_id, approved=approved, note=note, tenant_id=review["tenant_id"], subject=label
+    )
+    verdict = {"id": subject_id, "status": "approved" if approved else "rejected", "note": "" if approved else note}
+    if kind == "signature":
+        await db.execute(Q.decide_signature, **verdict)
+        await materials.signature_decided(db, actor, subject_id, approved)
+    elif kind == "template":
+        await db.execute(Q.decide_template, **verdict)
+    elif kind == "messages":
+        await db.execute(Q.close_group, review_id=review["id"])  # the leading node passes it on to each member
+    elif approved:
+        await db.execute(Q.certify, tenant_id=subject_id)
