@@ -34,8 +34,10 @@ class Pending(NamedTuple):
 class Area:
     """Its name is that of its module, its .po file, its CSS file and its tests' samples."""
 
-    def __init__(self, name: str) -> None:
-        self.name = name
+    def __init__(self, name: str, guard: Handler | None = None) -> None:
+        """`guard` runs before each of its routes, takes any of the path's values, and refuses by raising."""
+        self.name, self.guard = name, guard
+        self.banners: list[Handler] = []
         self.routes: list[Route] = []
         self.bell: list[Pending] = []
 
@@ -195,8 +197,14 @@ class Area:
 
         return declare
 
+    def banner(self, handler: H) -> H:
+        """It returns a Banner for the top of every page of its portal, or None. Keep it cheap."""
+        self.banners.append(handler)
+        return handler
+
     def _common(self, handler: Handler, title: str, permission: Permission | None, shape: Any) -> dict[str, Any]:
-        return {"name": f"{self.name}.{handler.__name__}", "title": title, "permission": permission, "input": shape}
+        name = f"{self.name}.{handler.__name__}"
+        return {"name": name, "title": title, "permission": permission, "input": shape, "guard": self.guard}
 
     def _add_json(self, api: str | None, read: Handler, output: Any, common: dict[str, Any]) -> None:
         async def respond(visit: Visit, **values: Any) -> Response:
@@ -223,6 +231,9 @@ class Area:
             context = {**values, **(structs.asdict(data) if isinstance(data, Struct) else data or {})}
             if extras:
                 context |= await call(extras, visit, **values)
+            if kind == "page" and visit.session and "X-Background" not in visit.request.headers:
+                found = [await banner(visit) for area in visit.portal.areas for banner in area.banners]
+                visit.banners = [each for each in found if each]
             assert template
             return Response(await render(template, context), 422 if visit.errors else 200)
 

@@ -151,13 +151,15 @@ class Listing:
         notice = visit.translate("Stopped at {n} rows. Narrow the filters to get the rest.", n=f"{export.most or 0:,}")
 
         async def body() -> AsyncIterator[bytes]:
-            yield "\ufeff".encode() + _csv(visit, [[visit.translate(each) for each in export.columns.values()]])
+            yield "\ufeff".encode() + csv_rows(visit, [[visit.translate(each) for each in export.columns.values()]])
             after, left = None, export.most or 2**63
             while left and (rows := await select.rows(visit, after, min(left, _EXPORT_ROWS))):
                 after, left = rows[-1][select.key], left - len(rows)
-                yield _csv(visit, [[getattr(item, name) for name in export.columns] for item in map(select.make, rows)])
+                yield csv_rows(
+                    visit, [[getattr(item, name) for name in export.columns] for item in map(select.make, rows)]
+                )
             if cut:
-                yield _csv(visit, [[notice]])
+                yield csv_rows(visit, [[notice]])
 
         name = f"{self.name.partition('.')[2]}-{datetime.now(clock.BEIJING):%Y%m%d-%H%M%S}.csv"
         response = Download(name, body(), "text/csv").response()
@@ -167,7 +169,7 @@ class Listing:
         return response
 
 
-def _csv(visit: Visit, rows: list[list[Any]]) -> bytes:
+def csv_rows(visit: Visit, rows: list[list[Any]]) -> bytes:
     text = io.StringIO()
     csv.writer(text).writerows([_cell(visit, value) for value in row] for row in rows)
     return text.getvalue().encode()
@@ -181,3 +183,6 @@ def _cell(visit: Visit, value: object) -> str:
     if isinstance(value, str | BigId):
         return as_cell(visit.translate(value) if isinstance(value, Sentence) else str(value))
     return "" if value is None else str(value)
+
+
+_csv = csv_rows

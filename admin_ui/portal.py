@@ -18,7 +18,7 @@ from admin_ui.area import Area
 from admin_ui.language import LANGUAGES, catalogues
 from admin_ui.problems import Problem, explain, too_large
 from admin_ui.rendering import assets, render
-from admin_ui.routes import Route, Section, json_response
+from admin_ui.routes import Route, Section, call, json_response
 from admin_ui.visit import Platform, Visit, current, peer_of
 from smsengine.access import sessions
 from smsengine.errors import say
@@ -144,6 +144,8 @@ class Portal:
         visit.route = route = self._by_endpoint[endpoint]
         visit.session = await self._session(visit)
         _admit(visit, route)
+        if route.guard:
+            await call(route.guard, visit, **values)
         try:
             return await route.respond(visit, **values)
         except RequestEntityTooLarge:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import structlog
 from werkzeug.exceptions import HTTPException
 
-from smsengine.access.inputs import Conflict, Invalid, Missing
+from smsengine.access.inputs import Conflict, Invalid, Missing, Taken
 from smsengine.access.login import SessionEnded
 from smsengine.errors import UserError, say
 from smsengine.storage.connection import AWAY
@@ -34,6 +34,8 @@ def explain(error: Exception) -> Problem:
             return error
         case Missing():
             return Problem(404, "NOT_FOUND", error.cause)
+        case Taken():
+            return Problem(409, "CONFLICT", error.cause, {error.key: error.cause})
         case Conflict():
             return Problem(409, "CONFLICT", error.cause)
         case Invalid():

@@ -127,6 +127,7 @@ environment.globals |= {
     "_": lambda text, /, **values: current.get().translate(text, **values),
     "translate_in": lambda area, text: translate(current.get().language, area, text),
     "url": lambda name, /, **values: current.get().portal.url(name, **values),
+    "own": lambda name: f"{'client_' * current.get().at_client}{name}",  # this portal's route of that name
     "may": lambda permission: current.get().may(permission),
     "can": lambda name: current.get().portal.allows(current.get(), name),
     "with_query": _with_query,

@@ -44,6 +44,7 @@ class Route:
     guarded: bool = False  # it has a preflight
     shows_secret: bool = False
     largest_file: int = MAX_FILE
+    guard: Handler | None = None  # its area's
     menu: Menu | None = None
     under: str | None = None  # the page whose menu entry and breadcrumb stand for this one
 

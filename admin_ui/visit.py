@@ -42,6 +42,12 @@ class Peer(NamedTuple):
     private: bool  # nobody on a network can read what it sends
 
 
+class Banner(NamedTuple):
+    tone: str
+    text: str
+    page: str | None = None  # where to put it right
+
+
 def peer_of(request: Request, config: WebConfig) -> Peer:
     ip, https = (request.scope.get("client") or ("",))[0], request.scope["scheme"] == "https"
     if not is_relayed(request):
@@ -67,6 +73,7 @@ class Visit:
     session: Session | None = None
     errors: dict[str, str] = field(default_factory=dict)  # of a list's filters
     headings: list[bool] = field(default_factory=list)  # not empty while a table writes its header
+    banners: list[Banner] = field(default_factory=list)
     finishers: list[Callable[[Response], object]] = field(default_factory=list)  # these run only on success
     db: Connection = field(init=False)  # in an action or its preflight: the transaction
     actor: Actor = field(init=False)  # likewise, and in an export

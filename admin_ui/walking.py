@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 from msgspec import structs
 
 from admin_ui.listing import Filters, Listed, Select
+from admin_ui.values import BigId
 from admin_ui.visit import Visit
 from smsengine import clock
 from smsengine.access.inputs import require
@@ -27,17 +28,25 @@ class Timed(Filters, kw_only=True):
 
 class Walk(Select[T]):
     def __init__(
-        self, service: Callable[[Db, F], Awaitable[Page[Any]]], shape: type[F], query: Timed, make: Callable[[Any], T]
+        self,
+        service: Callable[[Db, F], Awaitable[Page[Any]]],
+        shape: type[F],
+        query: Timed,
+        make: Callable[[Any], T],
+        **fixed: object,
     ) -> None:
+        """`fixed` are filters that the visitor does not choose, such as a tenant's own id."""
         values = {
-            name: value or None for name, value in structs.asdict(query).items() if name in shape.__struct_fields__
+            name: (int(value) if isinstance(value, BigId) else value) or None
+            for name, value in structs.asdict(query).items()
+            if name in shape.__struct_fields__
         }
         for name in "since", "until":
             if moment := values[name]:
                 require(2000 <= moment.year <= 2090, name, "expected a time from 2000 to 2090")
                 values[name] = round(moment.timestamp() * clock.SECOND)
         self._read: Callable[[Db, Any, int], Awaitable[Page[Any]]] = lambda db, after, size: service(
-            db, shape(**values, after=after, size=size)
+            db, shape(**values | fixed, after=after, size=size)
         )
         self._make, self.make, self.key = make, lambda row: make(row["found"]), "after"
 

@@ -31,7 +31,7 @@ Direction = Literal["recharge", "reversal"]
 
 class AccountFilters(Filters):
     search: Search = ""
-    short: bool | None = None  # has nothing left to send with
+    short: Literal["true", "soon", "false"] | None = None  # has nothing left to send with, or little
     status: Switch | None = None
 
 
@@ -45,6 +45,9 @@ class AccountRow(Struct):
     available: Yuan
     spent_today: Yuan
     returned_today: Yuan
+    low_balance: Yuan | None  # as it is set
+    threshold: Yuan  # as it holds
+    is_low: bool
 
 
 @area.listing(
@@ -57,13 +60,12 @@ class AccountRow(Struct):
 )
 async def account_list(visit: Visit, query: AccountFilters) -> Select[AccountRow]:
     return Select(
-        tenants.Q.list_tenants,
+        Q.list_accounts,
         lambda row: shaped(AccountRow, row),
         key="place",
-        id=None,
         search=query.search.strip(),
         status=query.status,
-        is_short=query.short,
+        state=query.short,
         day=clock.day_of(clock.now()),
     )
 
@@ -71,6 +73,26 @@ async def account_list(visit: Visit, query: AccountFilters) -> Select[AccountRow
 @area.pending(say("Tenants out of money"), "billing.account_list", short="true", status="active")
 async def short_accounts(visit: Visit) -> int:
     return int(await visit.database.fetchval(Q.count_short_accounts))
+
+
+@area.pending(say("Tenants low on money"), "billing.account_list", short="soon", status="active")
+async def low_accounts(visit: Visit) -> int:
+    return int(await visit.database.fetchval(Q.count_low_accounts))
+
+
+class LowBalance(Struct):
+    low_balance: Yuan | None  # null to go by the spending
+
+
+@area.action(
+    "PUT",
+    "/billing/accounts/<id:tenant_id>/low-balance",
+    title=say("Low-balance warning"),
+    permission="money",
+    recent_password=True,
+)
+async def set_low_balance(visit: Visit, entry: LowBalance, tenant_id: int) -> None:
+    await accounts.set_low_balance(visit.db, visit.actor, entry.low_balance, tenant_id)
 
 
 class Credit(Struct):
@@ -103,13 +125,13 @@ class RechargeRow(Struct):
     note: str
 
 
-def _note(note: str | None) -> str | None:
+def note_of(note: str | None) -> str | None:
     """What an operator wrote is never translated."""
     return OPENING_NOTE if note == OPENING_NOTE else note
 
 
 def _recharge_row(row: Row) -> RechargeRow:
-    return shaped(RechargeRow, row, kind=say(row["kind"]), note=_note(row["note"]))
+    return shaped(RechargeRow, row, kind=say(row["kind"]), note=note_of(row["note"]))
 
 
 async def _choices(visit: Visit) -> dict[str, object]:
@@ -222,6 +244,7 @@ async def recharge(visit: Visit, entry: Payment) -> Created:
 class LedgerFilters(Timed):
     tenant_id: Id | None = None
     application_id: Id | None = None
+    task_id: BigId | None = None
     kind: movements.Kind | None = None
     number: Keyword = ""
 
@@ -236,6 +259,7 @@ class LedgerRow(Struct):
     application_id: int | None
     application: str | None
     message_id: BigId | None
+    task_id: BigId | None
     address: str | None
     recharge_id: int | None
     cash_after: Yuan | None
@@ -245,7 +269,7 @@ class LedgerRow(Struct):
 
 def _ledger_row(row: movements.Movement) -> LedgerRow:
     address = row.address and mask(row.address)
-    at, note = clock.in_beijing(row.at), _note(row.note)
+    at, note = clock.in_beijing(row.at), note_of(row.note)
     return shaped(LedgerRow, asdict(row), at=at, kind=say(row.kind), address=address, note=note)
 
 
@@ -257,6 +281,7 @@ _LEDGER_COLUMNS = {
     "cash": say("Change in cash"),
     "frozen": say("Change in frozen"),
     "message_id": say("Message ID"),
+    "task_id": say("Task ID"),
     "address": say("Mobile"),
     "recharge_id": say("Order number"),
     "cash_after": say("Balance after"),

@@ -23,6 +23,7 @@ from smsengine.messages.reasons import retold
 from smsengine.messages.wording import span
 from smsengine.records import deliveries
 from smsengine.records.deliveries import Debt, Fate, Kind, Way
+from smsengine.tenants import applications
 from smsengine.uplinks.service import resend_either
 
 area = Area("deliveries")
@@ -48,12 +49,12 @@ class Debts(Struct):
     items: list[DebtRow]
 
 
-def _link(visit: Visit, debt: Debt) -> Link:
+def _link(visit: Visit, debt: Debt, elsewhere: set[int]) -> Link:
     application = snapshot_of(visit).applications.get(debt.application_id)
     if debt.transport != "cmpp":
         is_set = application and application.http and debt.transport in application.http.webhooks
         return "webhook_on" if is_set else "switched_off"
-    if visit.node.server.sessions.get(debt.application_id):
+    if visit.node.server.sessions.get(debt.application_id) or debt.application_id in elsewhere:
         return "connected"
     may_connect = application and application.cmpp_enabled and application.active and application.tenant.active
     return "not_connected" if may_connect else "switched_off"
@@ -68,13 +69,15 @@ def _link(visit: Visit, debt: Debt) -> Link:
     menu=Menu("messages", "send", 30),
 )
 async def index(visit: Visit) -> Debts:
+    elsewhere = {row[0] for row in await visit.database.fetch(applications.Q.connected_applications)}
+
     def make(debt: Debt) -> DebtRow:
         waited = clock.now() - debt.since
         return shaped(
             DebtRow,
             structs.asdict(debt),
             application=application_name(snapshot_of(visit), debt.application_id),
-            link=_link(visit, debt),
+            link=_link(visit, debt, elsewhere),
             is_capped=debt.receipts + debt.uplinks == deliveries.MOST_COUNTED,
             since=clock.in_beijing(debt.since),
             waited=span(waited),

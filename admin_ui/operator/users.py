@@ -13,7 +13,7 @@ from admin_ui.values import shaped
 from admin_ui.visit import Visit
 from smsengine.access import sessions, users
 from smsengine.access.inputs import Switch, require
-from smsengine.access.roles import Role
+from smsengine.access.roles import Grant, Role
 from smsengine.access.users import Q, UserInput
 from smsengine.errors import say
 from smsengine.logs import mask
@@ -36,6 +36,7 @@ class UserRow(Struct):
     tenant: str | None
     email: str | None
     mobile: str | None
+    grants: list[Grant]
     status: Status
     last_login_at: datetime | None
 
@@ -50,6 +51,7 @@ async def user_list(visit: Visit, query: UserFilters) -> Select[UserRow]:
         search=query.search.strip(),
         role=query.role,
         status=query.status,
+        tenant_id=None,
     )
 
 
@@ -140,7 +142,7 @@ async def unlock(visit: Visit, user_id: int) -> None:
     await users.unlock(visit.db, visit.actor, user_id)
 
 
-async def _before_deleting(visit: Visit, user_id: int) -> Preflight:
+async def before_deleting(visit: Visit, user_id: int) -> Preflight:
     row = await users.read(visit.db, user_id)
     return Preflight(
         facts={say("User name"): row["name"], say("ID"): user_id, say("Role"): say(row["role"])},
@@ -156,7 +158,7 @@ async def _before_deleting(visit: Visit, user_id: int) -> Preflight:
     title=say("Delete user"),
     permission="users",
     recent_password=True,
-    preflight=_before_deleting,
+    preflight=before_deleting,
 )
 async def delete(visit: Visit, entry: Reason, user_id: int) -> None:
     await users.delete_user(visit.db, visit.actor, user_id, entry.reason)

@@ -38,6 +38,10 @@ class Conflict(Invalid):
     """The input is well formed, but things have changed or stand in its way. A portal answers 409."""
 
 
+class Taken(Conflict):
+    """The field's value must be unique, and something else has it."""
+
+
 def require(holds: object, key: str, cause: str) -> None:
     if not holds:
         raise Invalid(key, cause)

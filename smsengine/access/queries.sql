@@ -99,16 +99,20 @@ SELECT fingerprint, answer FROM operations WHERE user_id = :user_id AND key = :k
 -- name: add_operation(user_id, key, fingerprint, answer)
 INSERT INTO operations (user_id, key, fingerprint, answer) VALUES (:user_id, :key, :fingerprint, :answer);
 
--- name: list_users(search, role, status, after, limit)
+-- name: list_users(search, role, status, tenant_id, after, limit)
 SELECT * FROM (
-    SELECT u.id, u.name, u.role, t.name AS tenant, u.email, u.mobile, u.last_login_at, u.locked_until,
+    SELECT u.id, u.name, u.role, t.name AS tenant, u.email, u.mobile, u.grants, u.last_login_at, u.locked_until,
            CASE WHEN u.deleted_at IS NOT NULL THEN 'deleted' WHEN u.status = 'disabled' THEN 'disabled'
                 WHEN u.locked_until > now() THEN 'locked' ELSE 'active' END AS status
     FROM users u LEFT JOIN tenants t ON t.id = u.tenant_id
+    WHERE :tenant_id::integer IS NULL OR u.tenant_id = :tenant_id
 ) listed
 WHERE strpos(lower(concat_ws(' ', name, email, mobile, tenant)), lower(:search)) > 0
   AND role = coalesce(:role, role) AND coalesce(status = :status, status <> 'deleted') AND id > coalesce(:after, 0)
 ORDER BY id LIMIT :limit;
+
+-- name: count_users(tenant_id)
+SELECT count(*) FROM users WHERE tenant_id = :tenant_id AND deleted_at IS NULL;
 
 -- name: count_locked_users()
 SELECT count(*) FROM users WHERE locked_until > now() AND status = 'active';
@@ -153,3 +157,27 @@ WHERE (:id::bigint IS NULL OR l.id = :id) AND (:after::bigint IS NULL OR l.id < 
   AND (:search::text = '' OR l.event = ANY(:events::text[])
        OR strpos(lower(concat_ws(' ', l.event, l.detail, a.name, c.name)), lower(:search)) > 0)
 ORDER BY l.id DESC LIMIT :limit;
+
+-- name: list_tenant_log(tenant_id, events, level, module, actor, search, words, since, until, after, limit)
+-- What its users did, and those `events` of its applications. `words` are those whose translation holds the search.
+SELECT * FROM (
+    SELECT *, ARRAY[(extract(epoch FROM at) * 1000000)::bigint, place] AS key FROM (
+        SELECT id * 2 AS place, at, 'info' AS level, kind AS module, actor, action, subject_id, subject, detail,
+               request ->> 'ip' AS ip
+        FROM audit_log WHERE tenant_id = :tenant_id
+        UNION ALL
+        SELECT l.id * 2 + 1, l.at, l.level, 'application', NULL, l.event, a.id, a.name, l.detail, l.detail ->> 'peer'
+        FROM system_log l JOIN applications a ON a.id = l.application_id
+        WHERE a.tenant_id = :tenant_id AND l.event = ANY (:events::text[])
+    ) merged
+) keyed
+WHERE at >= :since AND at < :until AND (:after::bigint[] IS NULL OR key < :after)
+  AND (:level::text IS NULL OR level = :level) AND (:module::text = '' OR module = :module)
+  AND (:actor::text = '' OR lower(actor) = lower(:actor))
+  AND (:search::text = '' OR action = ANY (:words::text[]) OR subject = ANY (:words)
+       OR strpos(lower(concat_ws(' ', action, subject, ip)), lower(:search)) > 0)
+ORDER BY key DESC LIMIT :limit;
+
+-- name: tenant_log_modules(tenant_id)
+SELECT kind FROM (SELECT kind FROM audit_log WHERE tenant_id = :tenant_id ORDER BY id DESC LIMIT 5000) recent
+UNION SELECT 'application' ORDER BY 1;

@@ -10,7 +10,7 @@ from msgspec import Meta, Struct, structs
 from smsengine import numbers
 from smsengine.access import audit
 from smsengine.access.audit import HIDDEN, Actor, Change
-from smsengine.access.inputs import Invalid, Missing, Name, Switch, checked, require, require_form
+from smsengine.access.inputs import Invalid, Missing, Name, Switch, Taken, checked, require, require_form
 from smsengine.access.records import Table, lock_configuration
 from smsengine.access.roles import Grant, Role
 from smsengine.errors import say
@@ -152,8 +152,8 @@ async def _save(db: Connection, actor: Actor, entry: UserInput, user_id: int | N
     await lock_configuration(db)
     row = None if user_id is None else await read(db, user_id)
     for key, login in ("name", entry.name), ("email", entry.email), ("mobile", entry.mobile):
-        taken = login and await db.fetchval(Q.find_rival, login=login, id=user_id)
-        require(not taken, key, "another user already logs in with this")
+        if login and await db.fetchval(Q.find_rival, login=login, id=user_id):
+            raise Taken(key, say("another user already logs in with this"))
     tenant_id = None
     if entry.role.startswith("tenant_"):
         require(entry.tenant, "tenant", say("a {role} needs a tenant", role=say(entry.role)))

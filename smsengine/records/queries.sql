@@ -10,6 +10,9 @@ SELECT id FROM unnest(:ids::bigint[]) id WHERE id >= :low AND id < :high ORDER B
 SELECT id FROM messages WHERE address = :number COLLATE "C" AND id >= :low AND id < :high
 ORDER BY id + 0 DESC LIMIT :limit;
 
+-- name: of_task(task_id, low, high, limit)
+SELECT id FROM messages WHERE parent_id = :task_id AND id >= :low AND id < :high ORDER BY id DESC LIMIT :limit;
+
 -- name: scanned(text, tenant_id, application_id, low, high, limit)
 SELECT id FROM messages
 WHERE id >= :low AND id < :high AND (:text::text IS NULL OR strpos(content, :text) > 0)
@@ -80,6 +83,16 @@ WHERE id >= :low AND id < :high AND (:application_id::integer IS NULL OR applica
   AND (NOT :unclaimed OR application_id IS NULL)
 ORDER BY id DESC LIMIT :limit;
 
+-- name: tenants_uplinks(tenant_id, application_id, number, low, high, limit)
+SELECT id FROM uplinks
+WHERE tenant_id = :tenant_id AND id >= :low AND id < :high AND (:number::text IS NULL OR address = :number)
+  AND (:application_id::integer IS NULL OR application_id = :application_id)
+ORDER BY id DESC LIMIT :limit;
+
+-- name: replies_to(message_id, address, tenant_id)
+SELECT id, text FROM uplinks WHERE address = :address AND message_id = :message_id AND tenant_id = :tenant_id
+ORDER BY id LIMIT 20;
+
 -- name: whole_uplinks(ids, text, channel_id, status)
 SELECT * FROM uplinks
 WHERE id = ANY (:ids) AND (:text::text IS NULL OR strpos(text, :text) > 0)
@@ -94,16 +107,17 @@ SELECT DISTINCT subject_id FROM delivery_attempts
 WHERE kind <> 'confirmed' AND kind = :state AND subject_id >= :low AND subject_id < :high
 ORDER BY subject_id DESC LIMIT :limit;
 
--- name: messages(ids, low, high, number, text, tenant_id, application_id, channel_id, status, is_open)
+-- name: messages(ids, low, high, number, text, tenant_id, application_id, task_id, channel_id, status, is_open)
 -- Here and below, OFFSET 0 keeps each look-up to the one day that holds the id. A channel test has no tenant.
 SELECT m.id, id_millis(m.id), m.msg_id, m.source, m.client_id, m.tenant_id, coalesce(t.name, ''), m.application_id,
        coalesce(a.name, ''), m.address, m.content, m.class,
        m.carrier, m.province, m.units, m.amount, s.status, s.stat, s.reason, s.money, s.attempt, s.at, s.channel_id,
-       c.name, s.is_parked
+       c.name, s.is_parked, CASE WHEN m.source = 'client' THEN m.parent_id END
 FROM unnest(:ids::bigint[]) wanted (id)
 CROSS JOIN LATERAL (
     SELECT * FROM messages WHERE id = wanted.id AND id BETWEEN :low AND :high
       AND (:number::text IS NULL OR address = :number) AND (:text::text IS NULL OR strpos(content, :text) > 0)
+      AND (:task_id::bigint IS NULL OR parent_id = :task_id AND source = 'client')
       AND (:tenant_id::integer IS NULL OR tenant_id = :tenant_id)
       AND (:application_id::integer IS NULL OR application_id = :application_id) OFFSET 0
 ) m
@@ -243,6 +257,7 @@ DELETE FROM api_calls c USING (
 ) old WHERE (c.application_id, c.failed) = (old.application_id, old.failed) AND c.id <= old.last;
 
 -- name: list_calls(application_id, failed, after, limit)
-SELECT c.*, k.name AS credential FROM api_calls c LEFT JOIN http_credentials k USING (key, application_id)
+SELECT c.*, k.name AS credential, k.test AS is_test
+FROM api_calls c JOIN http_credentials k USING (key, application_id)
 WHERE c.application_id = :application_id AND (c.failed OR NOT :failed) AND (:after::bigint IS NULL OR c.id < :after)
 ORDER BY c.id DESC LIMIT :limit;

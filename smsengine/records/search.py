@@ -8,14 +8,15 @@ from smsengine import clock
 from smsengine.access.inputs import checked, require
 from smsengine.records.paging import Filter, Id, Keyword, Page, Q, bounded, sieve, source, walk
 from smsengine.records.sources import find_keyword, is_large, messages_of, read_number
+from smsengine.sending.ids import moment_of
 from smsengine.storage.database import Db
 
-OPEN: Final = ("open", "scheduled", "queued", "submitted", "unknown")
+OPEN: Final = ("open", "pending_audit", "scheduled", "queued", "submitted", "unknown")
 TEXT_RANGE: Final = clock.DAY
 
 Status = Literal[
-    "open", "scheduled", "queued", "submitted", "unknown",
-    "delivered", "undelivered", "submit_failed", "timeout", "expired", "canceled", "rejected", "filtered",
+    "open", "pending_audit", "scheduled", "queued", "submitted", "unknown",
+    "delivered", "accepted", "undelivered", "submit_failed", "timeout", "expired", "canceled", "rejected", "filtered",
 ]  # fmt: skip
 
 
@@ -25,6 +26,7 @@ class MessageFilter(Filter, kw_only=True):
     text: Annotated[str, Meta(max_length=200)] | None = None  # contained as written
     tenant_id: Id | None = None
     application_id: Id | None = None
+    task_id: Annotated[int, Meta(ge=1, le=2**63 - 1)] | None = None  # found however old
     channel_id: Id | None = None  # was tried on it, waits for it or ended there
     status: Status | None = None  # "open" is any status that is not final
 
@@ -55,6 +57,13 @@ class Found(Struct, frozen=True):
     channel_id: int | None
     channel: str | None
     is_parked: bool
+    task_id: int | None
+
+
+async def find(db: Db, message_id: int, tenant_id: int) -> Found | None:
+    only = {"ids": [message_id], "low": message_id, "high": message_id, "tenant_id": tenant_id}
+    row = await db.fetchrow(Q.messages, **dict.fromkeys(Q.messages.parameters) | only)
+    return Found(*row) if row else None
 
 
 async def search(db: Db, wanted: MessageFilter) -> Page[Found]:
@@ -64,15 +73,18 @@ async def search(db: Db, wanted: MessageFilter) -> Page[Found]:
     status = None if wanted.status == "open" else wanted.status
     is_open = wanted.status in OPEN if wanted.status else None
     is_brief = wanted.since is not None and (wanted.until or clock.now()) - wanted.since <= TEXT_RANGE + clock.MINUTE
-    is_narrow = given_id or number or any(owner.values()) or is_brief
+    is_narrow = given_id or number or wanted.task_id or any(owner.values()) or is_brief
     require(not text or is_narrow, "text", "also choose a tenant, a number, or a time range of at most 24 hours")
+
+    if wanted.task_id:  # its messages are younger than it is
+        wanted.since = max(wanted.since or 0, min(moment_of(wanted.task_id), wanted.until or clock.now()))
 
     async with bounded(db) as reader:
 
         async def expand(ids: list[int]) -> list[tuple[int, int, Found]]:
             rows = await reader.fetch(
                 Q.messages, ids=ids, low=ids[-1], high=ids[0], number=number, text=text, channel_id=wanted.channel_id,
-                status=status, is_open=is_open, **owner,
+                status=status, is_open=is_open, task_id=wanted.task_id, **owner,
             )  # fmt: skip
             return [(row[0], 0, Found(*row)) for row in rows]
 
@@ -80,6 +92,8 @@ async def search(db: Db, wanted: MessageFilter) -> Page[Found]:
             sources = (await find_keyword(reader, given_id))[2]
         elif number:
             sources = [source(reader, Q.to_number, number=number)]
+        elif wanted.task_id and wanted.status in (None, "delivered"):  # the rarer statuses are found by their marks
+            sources = [source(reader, Q.of_task, task_id=wanted.task_id)]
         elif text and wanted.status in (None, "delivered") and await is_large(reader, wanted, **owner):
             sources = [sieve(reader, Q.scanned, text=text, **owner)]
         else:

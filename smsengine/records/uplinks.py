@@ -16,6 +16,7 @@ Status = Literal["unclaimed", "ambiguous", "unmatched", "matched", "claimed"]
 class UplinkFilter(Filter, kw_only=True):
     number: Keyword | None = None
     text: Annotated[str, Meta(max_length=200)] | None = None
+    tenant_id: Id | None = None
     application_id: Id | None = None
     channel_id: Id | None = None
     status: Status | None = None  # "unclaimed" is ambiguous or unmatched
@@ -34,5 +35,8 @@ async def uplinks(db: Db, wanted: UplinkFilter) -> Page[Uplink]:
             )
             return [(row[0], 0, Uplink(*row)) for row in rows]
 
-        found = source(reader, Q.uplinks, given_id=None, unclaimed=is_unclaimed, **indexed)
+        if wanted.tenant_id:
+            found = source(reader, Q.tenants_uplinks, tenant_id=wanted.tenant_id, **indexed)
+        else:
+            found = source(reader, Q.uplinks, given_id=None, unclaimed=is_unclaimed, **indexed)
         return await walk(wanted, [found], expand, brisk=True)

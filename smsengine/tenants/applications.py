@@ -95,6 +95,8 @@ async def save_application(
         )
 
     saved = await APPLICATIONS.save(db, actor, vault, entry, row, label, tenant_id=tenant_id)
+    if row and "status" in saved.changed:
+        await db.execute(Q.set_paused, id=saved.id, paused=False)
     if "groups" in saved.changed:
         await _bind_groups(db, saved.id, entry.groups)
     if entry.extension and ("extension" in saved.changed or "groups" in saved.changed):
@@ -112,6 +114,8 @@ async def change_application(db: Connection, actor: Actor, vault: Vault, applica
     row = await APPLICATIONS.for_change(db, application_id)
     entry = structs.replace(APPLICATIONS.decode(row, vault), **changes)
     await save_application(db, actor, vault, entry, row["tenant_id"], application_id)
+    if "status" in changes:  # disabling what its tenant had paused takes it out of the tenant's hands
+        await db.execute(Q.set_paused, id=application_id, paused=False)
 
 
 async def reveal_password(db: Connection, actor: Actor, vault: Vault, application_id: int) -> str:

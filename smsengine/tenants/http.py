@@ -159,7 +159,7 @@ async def rotate_webhook_secret(
     """Returns a new secret. The present one, if there is one, signs too until it is retired."""
     row = await _existing(db, application_id)
     if row["old_webhook_secret"] is not None:
-        raise Conflict("", "Retire the previous secret first: the customer may still rely on it.")
+        raise Conflict("", "Retire the previous secret first: the receiving server may still rely on it.")
     secret, old = new_secret(), row["webhook_secret"] and vault.open(row["webhook_secret"])
     await change_http(db, actor, vault, application_id, allowed, webhook_secret=secret, old_webhook_secret=old)
     return secret

@@ -51,6 +51,7 @@ SELECT * FROM http_credentials WHERE application_id = :application_id ORDER BY s
 SELECT * FROM (
     SELECT a.*, t.name AS tenant, t.status = 'active' AS tenant_active,
            coalesce(h.status = 'active', false) AS http_enabled, d.*,
+           (SELECT count(*) FROM live_connections WHERE application_id = a.id) AS connections,
            row_number() OVER (ORDER BY d.today DESC, a.name, a.id) AS place
     FROM applications a JOIN tenants t ON t.id = a.tenant_id LEFT JOIN http_settings h ON h.application_id = a.id,
     LATERAL (
@@ -92,3 +93,19 @@ FROM (
        AND (:after IS NULL OR ARRAY[subject_id, at, delivery_id] < :after)
      ORDER BY subject_id DESC, at DESC, delivery_id DESC LIMIT :limit)
 ) d ORDER BY d.subject_id DESC, d.at DESC, d.delivery_id DESC;
+
+-- name: application_names(tenant_id)
+SELECT id, name FROM applications WHERE tenant_id = :tenant_id ORDER BY name;
+
+-- name: owner_of(id)
+SELECT tenant_id FROM applications WHERE id = :id;
+
+-- name: set_paused(id, paused)
+UPDATE applications SET paused_by_tenant = :paused WHERE id = :id AND paused_by_tenant <> :paused;
+
+-- name: connections_of(application_id)
+-- Empty unless there may be several nodes.
+SELECT number, node, application_id, peer, version, since FROM live_connections WHERE application_id = :application_id ORDER BY since;
+
+-- name: connected_applications()
+SELECT DISTINCT application_id FROM live_connections;

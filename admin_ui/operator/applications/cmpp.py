@@ -15,8 +15,9 @@ from smsengine.access.inputs import Missing, plain
 from smsengine.cmpp.packets import VERSIONS
 from smsengine.errors import say
 from smsengine.intake.session import Session
+from smsengine.storage.connection import Db
 from smsengine.tenants import applications
-from smsengine.tenants.applications import APPLICATIONS
+from smsengine.tenants.applications import APPLICATIONS, Q
 
 
 class LiveConnection(Struct):
@@ -25,11 +26,13 @@ class LiveConnection(Struct):
     version: str
     is_closing: bool
     connected_at: datetime
-    heard_at: datetime  # its last packet, which on an idle connection is a heartbeat
-    submitted_at: datetime | None
     window: int
-    submits_unanswered: int
-    deliveries_unanswered: int
+    node: int | None = None  # for operators, where there are several
+    # Only the node that has the connection knows these.
+    heard_at: datetime | None = None  # its last packet, which on an idle connection is a heartbeat
+    submitted_at: datetime | None = None
+    submits_unanswered: int | None = None
+    deliveries_unanswered: int | None = None
 
 
 class LiveConnections(Struct):
@@ -40,11 +43,15 @@ def _ago(moment: float) -> datetime:
     return datetime.now(clock.BEIJING) - timedelta(seconds=monotonic() - moment)
 
 
+def _version(number: int | None) -> str:
+    return "{}.{}".format(*divmod(number or 0, 16))
+
+
 def _describe(session: Session) -> LiveConnection:
     return LiveConnection(
         id=session.number,
         peer=session.peer,
-        version="{}.{}".format(*divmod(session.link.version or 0, 16)),
+        version=_version(session.link.version),
         is_closing=session.is_leaving,
         connected_at=_ago(session.since),
         heard_at=_ago(session.heard_at),
@@ -55,13 +62,21 @@ def _describe(session: Session) -> LiveConnection:
     )
 
 
+async def _connections(visit: Visit, db: Db, application_id: int) -> list[LiveConnection]:
+    window = (await APPLICATIONS.row(db, application_id))["window"]
+    found = {session.number: _describe(session) for session in sessions_of(visit, application_id)}
+    for number, node, _, peer, version, since in await db.fetch(Q.connections_of, application_id=application_id):
+        elsewhere = LiveConnection(number, peer, _version(version), False, clock.in_beijing(since), window)
+        found.setdefault(number, elsewhere).node = None if visit.at_client else node
+    return list(found.values())
+
+
 @area.page(None, None, api=f"{API}/connections", title=say("Live connections"), permission="view")
 async def connections(visit: Visit, application_id: int) -> LiveConnections:
-    await APPLICATIONS.row(visit.database, application_id)
-    return LiveConnections([_describe(session) for session in sessions_of(visit, application_id)])
+    return LiveConnections(await _connections(visit, visit.database, application_id))
 
 
-async def _with_connections(visit: Visit, application_id: int) -> dict[str, object]:
+async def with_connections(visit: Visit, application_id: int) -> dict[str, object]:
     return {"connections": (await connections(visit, application_id)).items, **await heading(visit, application_id)}
 
 
@@ -79,7 +94,7 @@ class CmppParameters(Struct):
     allowed_networks: list[str]
 
 
-async def _parameters(visit: Visit, application_id: int) -> CmppParameters:
+async def parameters(visit: Visit, application_id: int) -> CmppParameters:
     row, config = await APPLICATIONS.row(visit.database, application_id), visit.config.cmpp
     return shaped(
         CmppParameters,
@@ -105,10 +120,10 @@ class CmppPage(Struct):
     title=say("CMPP interface"),
     permission="view",
     under=LIST,
-    extras=_with_connections,
+    extras=with_connections,
 )
 async def cmpp(visit: Visit, application_id: int) -> CmppPage:
-    return CmppPage(await _parameters(visit, application_id))
+    return CmppPage(await parameters(visit, application_id))
 
 
 class CmppLogin(Struct):
@@ -124,7 +139,7 @@ class CmppLogin(Struct):
     recent_password=True,
     result="applications/password.html",
     shows_secret=True,
-    before=_parameters,
+    before=parameters,
 )
 async def reveal_password(visit: Visit, application_id: int, prepared: CmppParameters) -> CmppLogin:
     return CmppLogin(prepared, await applications.reveal_password(visit.db, visit.actor, visit.vault, application_id))
@@ -138,7 +153,7 @@ async def reveal_password(visit: Visit, application_id: int, prepared: CmppParam
     recent_password=True,
     result="applications/password.html",
     shows_secret=True,
-    before=_parameters,
+    before=parameters,
 )
 async def reset_password(visit: Visit, application_id: int, prepared: CmppParameters) -> CmppLogin:
     password = applications.new_password()
@@ -149,9 +164,11 @@ async def reset_password(visit: Visit, application_id: int, prepared: CmppParame
 @area.action("DELETE", f"{API}/connections/<id:connection_id>", title=say("Disconnect"), permission="operate")
 async def disconnect(visit: Visit, application_id: int, connection_id: int) -> None:
     label = (await APPLICATIONS.row(visit.db, application_id))["label"]
-    session = next((each for each in sessions_of(visit, application_id) if each.number == connection_id), None)
+    session = next(
+        (each for each in await _connections(visit, visit.db, application_id) if each.id == connection_id), None
+    )
     if session is None:
         raise Missing("", "This connection has already closed.")
     detail = {"connection": connection_id, "peer": session.peer}
     await audit.record(visit.db, visit.actor, Change("removed", "connection", application_id, label, detail))
-    visit.finishers.append(lambda _: visit.node.server.disconnect(session, "an operator closed it"))
+    visit.finishers.append(lambda _: visit.node.server.close_anywhere(connection_id))

@@ -33,6 +33,8 @@ class Summary(Struct):
     message_class: MessageClass
     queue: str
     price: Yuan
+    charge_on: str
+    paused_by_tenant: bool
     daily_limit: int
     today: int
     delivered_today: int
@@ -44,11 +46,12 @@ class Summary(Struct):
 
 
 def sessions_of(visit: Visit, application_id: int) -> list[Session]:
+    """Those of this node."""
     return visit.node.server.sessions.get(application_id, [])
 
 
 def summarise(visit: Visit, row: Row) -> Summary:
-    return shaped(Summary, row, connections=len(sessions_of(visit, row["id"])))
+    return shaped(Summary, row, connections=max(row["connections"], len(sessions_of(visit, row["id"]))))
 
 
 async def summary(visit: Visit, application_id: int) -> Summary:

@@ -1,17 +1,21 @@
 """An application's HTTP interface: its settings and its keys."""
 
 from datetime import datetime
+from typing import Literal
 from urllib.parse import urlsplit
 
 from msgspec import Struct, structs
 
+from admin_ui.listing import Filters, Select
 from admin_ui.operator.applications.common import API, LIST, PATH, area, guess_host, heading
-from admin_ui.values import shaped
+from admin_ui.values import BigId, shaped
 from admin_ui.visit import Visit
+from smsengine import clock
 from smsengine.access.inputs import Name, Switch, plain
 from smsengine.config import Address
 from smsengine.errors import say
 from smsengine.intake.api.routes import PREFIX
+from smsengine.records import paging
 from smsengine.storage.connection import Row
 from smsengine.tenants import http as service
 from smsengine.tenants.applications import APPLICATIONS, Q
@@ -43,7 +47,7 @@ class HttpPage(Struct):
     keys: list[Key]
 
 
-def _base_url(visit: Visit) -> str:
+def api_url(visit: Visit) -> str:
     api = visit.config.api
     guess = f"{'https' if api.tls_key else 'http'}://{Address(guess_host(visit, api.listen), api.listen.port)}"
     return (api.public_url or guess).rstrip("/") + PREFIX
@@ -55,7 +59,7 @@ def _last_four(visit: Visit, sealed: bytes | None) -> str | None:
 
 def _url(visit: Visit, url: str | None) -> str | None:
     """A URL often carries a token, so only those who may change it see more than its host."""
-    if url is None or visit.may("configure"):
+    if url is None or visit.may("configure") or visit.may("integrate"):
         return url
     return "{0.scheme}://{0.netloc}/…".format(urlsplit(url))
 
@@ -75,7 +79,7 @@ def _settings(row: Row) -> HttpSettings:
 )
 async def http(visit: Visit, application_id: int) -> HttpPage:
     await APPLICATIONS.row(visit.database, application_id)
-    row, base_url = await service.settings_of(visit.database, application_id), _base_url(visit)
+    row, base_url = await service.settings_of(visit.database, application_id), api_url(visit)
     keys = await visit.database.fetch(Q.credentials_of, application_id=application_id)
     return HttpPage(
         base_url=base_url,
@@ -156,7 +160,7 @@ async def issue_key(visit: Visit, entry: NewKey, application_id: int) -> IssuedK
     id_, made = await service.issue_credential(
         visit.db, visit.actor, visit.vault, application_id, entry.name, test=entry.test
     )
-    return IssuedKey(id_, _base_url(visit), made.key, made.secret)
+    return IssuedKey(id_, api_url(visit), made.key, made.secret)
 
 
 @area.action(
@@ -168,3 +172,40 @@ async def issue_key(visit: Visit, entry: NewKey, application_id: int) -> IssuedK
 )
 async def revoke_key(visit: Visit, application_id: int, credential_id: int) -> None:
     await service.revoke_credential(visit.db, visit.actor, visit.vault, application_id, credential_id)
+
+
+class CallFilters(Filters):
+    outcome: Literal["failed"] | None = None
+
+
+class Call(Struct):
+    at: datetime
+    credential: str
+    is_test: bool
+    method: str
+    path: str
+    peer: str
+    status: int
+    millis: int
+    code: str | None
+    detail: str | None
+    message_id: BigId | None
+
+
+@area.listing(
+    f"{PATH}/calls",
+    "applications/calls.html",
+    api=f"{API}/http/calls",
+    title=say("API calls"),
+    permission="view",
+    under=LIST,
+    extras=heading,
+)
+async def calls(visit: Visit, query: CallFilters, application_id: int) -> Select[Call]:
+    await APPLICATIONS.row(visit.database, application_id)
+    return Select(
+        paging.Q.list_calls,
+        lambda row: shaped(Call, row, at=clock.in_beijing(row["at"])),
+        application_id=application_id,
+        failed=query.outcome == "failed",
+    )

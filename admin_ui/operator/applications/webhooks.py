@@ -153,7 +153,7 @@ class TestOutcome(Struct):
     attempt: Attempt | None  # None if it has not been answered yet
 
 
-async def _send_and_wait(visit: Visit, entry: TestEvent, application_id: int) -> TestOutcome:
+async def send_and_wait(visit: Visit, entry: TestEvent, application_id: int) -> TestOutcome:
     """The node sees the event only once it is committed, so this has a transaction of its own."""
     snapshot = _snapshot(visit, application_id)
     async with visit.database.transaction() as db:
@@ -172,7 +172,7 @@ async def _send_and_wait(visit: Visit, entry: TestEvent, application_id: int) ->
     f"{API}/http/webhooks/test",
     title=say("Send a test event"),
     permission="operate",
-    before=_send_and_wait,
+    before=send_and_wait,
     result="applications/test_event.html",
 )
 async def test_webhook(visit: Visit, prepared: TestOutcome) -> TestOutcome:

@@ -11,8 +11,9 @@ WORDS = [
 SECRET, WEBHOOK_SECRET = "secret-of-web-0123456789", "webhook-secret-0123456789"
 
 
-async def samples(site):
-    stack, settings = site.stack, {"class": "notice", "price": "0.045", "groups": ["main"]}
+async def prepare(site):
+    """Two applications, the first with HTTP, a live connection and a failed webhook. Returns that one's message."""
+    stack = site.stack
     site.secrets += [SECRET, WEBHOOK_SECRET]
     stack.application |= {"extension": "01", "http": {"key": "key-of-web", "secret": SECRET}}
     stack.application["http"]["webhook_secret"] = WEBHOOK_SECRET
@@ -24,7 +25,19 @@ async def samples(site):
     await eventually(lambda: stack.node.engine.router.snapshot.applications[1].http.webhooks)
     await stat_of(await site._exits.enter_async_context(stack.customer()))
     await stack.until("SELECT count(*) FROM delivery_attempts WHERE transport <> 'cmpp'", [1])
-    message_id = await site.database.fetchval("SELECT id FROM messages")
+    await site.database.execute(
+        """INSERT INTO api_calls (application_id, at, key, method, path, peer, status, millis, code, detail, message_id)
+           SELECT 1, now_millis(), 'key-of-web', 'POST', '/api/openapi/v1/sms/messages', '203.0.113.7', 202, 9,
+                  NULL, NULL, id FROM messages
+           UNION ALL SELECT 1, now_millis(), 'key-of-web', 'GET', $1, '203.0.113.7', 404, 1, 'NOT_FOUND', $1, NULL""",
+        MARKUP,
+    )
+    return await site.database.fetchval("SELECT id FROM messages")
+
+
+async def samples(site):
+    stack, settings = site.stack, {"class": "notice", "price": "0.045", "groups": ["main"]}
+    message_id = await prepare(site)
     one, other = {"application_id": 1}, {"application_id": 2}
     return {
         "applications.index": Sample(),
@@ -35,6 +48,7 @@ async def samples(site):
         "applications.connections": Sample(one),
         "applications.http": Sample(one),
         "applications.http_form": Sample(one),
+        "applications.calls": Sample(one),
         "applications.history": Sample(one),
         "applications.create": Sample(body={"tenant_id": 1, "name": "shop", **settings}),
         "applications.edit": Sample(other, {"name": MARKUP, **settings}),

@@ -20,6 +20,7 @@ async def samples(site):
         "billing.recharges": Sample(),
         "billing.receipt": Sample({"recharge_id": paid.json()["id"]}),
         "billing.ledger": Sample(),
+        "billing.set_low_balance": Sample({"tenant_id": 1}, {"low_balance": "50"}),
         "billing.set_credit": Sample({"tenant_id": tenant_id}, {"credit": "100"}),
         "billing.recharge": Sample(body={"tenant_id": tenant_id, "amount": "30", "note": MARKUP}),
     }

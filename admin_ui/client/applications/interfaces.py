@@ -1,0 +1,91 @@
+"""CMPP, HTTP and webhooks. The handlers are the operator's: the area's guard holds them to the tenant's own."""
+
+import functools
+
+from admin_ui.client.applications.settings import LIST, action, area, own_applications
+from admin_ui.listing import Select
+from admin_ui.operator.applications import cmpp as over_cmpp
+from admin_ui.operator.applications import http as over_http
+from admin_ui.operator.applications import webhooks
+from admin_ui.operator.applications.cmpp import CmppParameters
+from admin_ui.operator.applications.common import PATH, Summary, heading
+from admin_ui.operator.applications.http import HttpPage
+from admin_ui.problems import Problem
+from admin_ui.routes import Menu
+from admin_ui.visit import Visit
+from smsengine.errors import say
+
+HTTP = f"{PATH}/http"
+page = functools.partial(area.page, permission="integrate", under=LIST)
+listing = functools.partial(area.listing, permission="integrate", under=LIST, extras=heading)
+with_secret = functools.partial(action, shows_secret=True)
+
+
+async def _addresses(visit: Visit) -> dict[str, object]:
+    return {"docs_url": f"{over_http.api_url(visit)}docs"}
+
+
+@area.listing(
+    "/integration",
+    "client_applications/integration.html",
+    api="/integration",
+    title=say("Connect your system"),
+    permission="integrate",
+    menu=Menu("integration", "cable", 20),
+    extras=_addresses,
+)
+async def integration(visit: Visit) -> Select[Summary]:
+    return own_applications(visit)
+
+
+@page(None, None, api=f"{PATH}/cmpp-params", title=say("CMPP interface"))
+async def cmpp_parameters(visit: Visit, application_id: int) -> CmppParameters:
+    if not (found := await over_cmpp.parameters(visit, application_id)).cmpp_enabled:
+        raise Problem(403, "INTERFACE_DISABLED", say("CMPP is off"))
+    return found
+
+
+page(f"{PATH}/cmpp", "applications/cmpp.html", title=say("CMPP interface"), extras=over_cmpp.with_connections)(
+    over_cmpp.cmpp
+)
+page(None, None, api=f"{PATH}/connections", title=say("Live connections"))(over_cmpp.connections)
+_password = functools.partial(with_secret, "POST", result="applications/password.html", before=cmpp_parameters)
+_password(f"{PATH}/secret/reveal", title=say("Show the CMPP password"))(over_cmpp.reveal_password)
+_password(f"{PATH}/secret/reset", title=say("Reset the CMPP password"))(over_cmpp.reset_password)
+
+
+@page(None, None, api=HTTP, title=say("HTTP interface"))
+async def http_parameters(visit: Visit, application_id: int) -> HttpPage:
+    found = await over_http.http(visit, application_id)
+    if not (found.settings and found.settings.status == "active"):
+        raise Problem(403, "INTERFACE_DISABLED", say("HTTP is off"))
+    return found
+
+
+page(HTTP, "applications/http.html", title=say("HTTP interface"), extras=heading)(over_http.http)
+listing(f"{PATH}/calls", "applications/calls.html", api=f"{HTTP}/calls", title=say("API calls"))(over_http.calls)
+with_secret(
+    "POST",
+    f"{HTTP}/credentials",
+    title=say("New credential"),
+    status=201,
+    result="applications/key.html",
+    before=http_parameters,
+)(over_http.issue_key)
+action("DELETE", f"{HTTP}/credentials/<id:credential_id>", title=say("Revoke a credential"))(over_http.revoke_key)
+
+_signing = functools.partial(with_secret, result="applications/secret.html")
+_signing("PUT", f"{HTTP}/webhooks", title=say("Webhook URLs"))(webhooks.set_webhooks)
+_signing("POST", f"{HTTP}/webhooks/secret", title=say("New webhook secret"))(webhooks.rotate_secret)
+action("DELETE", f"{HTTP}/webhooks/old-secret", title=say("Retire the previous secret"))(webhooks.retire_secret)
+action("POST", f"{HTTP}/webhooks/resend", title=say("Resend"))(webhooks.resend)
+action(
+    "POST",
+    f"{HTTP}/webhooks/test",
+    title=say("Send a test event"),
+    before=webhooks.send_and_wait,
+    result="applications/test_event.html",
+)(webhooks.test_webhook)
+listing(f"{PATH}/webhooks", "applications/history.html", api=f"{HTTP}/webhooks/attempts", title=say("Webhook history"))(
+    webhooks.history
+)

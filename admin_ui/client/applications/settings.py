@@ -1,0 +1,157 @@
+"""The list, each one's settings, and the requests to loosen them."""
+
+import functools
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from admin_ui.actions import Id
+from admin_ui.area import Area
+from admin_ui.listing import Filters, Select
+from admin_ui.operator.applications.common import PATH, Summary, summarise, summary
+from admin_ui.operator.applications.settings import ApplicationStatus
+from admin_ui.operator.changes import Request, wishes
+from admin_ui.routes import Menu
+from admin_ui.values import shaped
+from admin_ui.visit import Visit
+from smsengine import clock
+from smsengine.errors import say
+from smsengine.reviews.certification import is_certified
+from smsengine.tenants import changes, options
+from smsengine.tenants.applications import APPLICATIONS, Q
+from smsengine.tenants.changes import Outcome
+from smsengine.tenants.options import Options
+
+LIST = "client_applications.index"
+
+
+async def _is_ours(visit: Visit, application_id: int | None = None) -> None:
+    if application_id is not None and await visit.database.fetchval(Q.owner_of, id=application_id) != visit.tenant_id:
+        raise APPLICATIONS.missing(application_id)
+
+
+area = Area("client_applications", _is_ours)
+action = functools.partial(area.action, permission="integrate", recent_password=True)
+
+
+def _requests(visit: Visit, application_id: int | None = None, status: str | None = None) -> Select[Request]:
+    return Select(
+        changes.Q.list_changes,
+        lambda row: shaped(Request, row, wishes=wishes(row)),
+        id=None,
+        tenant_id=visit.tenant_id,
+        application_id=application_id,
+        status=status,
+    )
+
+
+async def _latest(visit: Visit, select: Select[Request], most: int) -> list[Request]:
+    return list(map(select.make, await select.rows(visit, None, most)))
+
+
+async def _around_list(visit: Visit) -> dict[str, object]:
+    certified = await is_certified(visit.database, visit.tenant_id)
+    return {"certified": certified, "requests": await _latest(visit, _requests(visit), 5)}
+
+
+def own_applications(visit: Visit) -> Select[Summary]:
+    return Select(
+        Q.list_applications, lambda row: summarise(visit, row), key="place", day=clock.day_of(clock.now()), id=None,
+        tenant_id=visit.tenant_id, status=None, search="",
+    )  # fmt: skip
+
+
+@area.listing(
+    "/applications",
+    "client_applications/index.html",
+    api="/applications",
+    title=say("Applications"),
+    permission="integrate",
+    menu=Menu("integration", "app-window", 10),
+    extras=_around_list,
+)
+async def index(visit: Visit) -> Select[Summary]:
+    return own_applications(visit)
+
+
+class RequestFilters(Filters):
+    application_id: Id | None = None
+    status: changes.Status | None = None
+
+
+@area.listing(
+    "/application-requests",
+    "client_applications/requests.html",
+    api="/application-requests",
+    title=say("Your requests"),
+    permission="integrate",
+    under=LIST,
+)
+async def requests(visit: Visit, query: RequestFilters) -> Select[Request]:
+    return _requests(visit, query.application_id, query.status)
+
+
+class ApplicationPage(Struct):
+    settings: Options
+    waiting: Request | None
+    application: Summary
+
+
+@area.page(PATH, "applications/show.html", api=PATH, title=say("Application"), permission="integrate", under=LIST)
+async def show(visit: Visit, application_id: int) -> ApplicationPage:
+    settings = shaped(Options, await options.read(visit.database, application_id))
+    waiting = await _latest(visit, _requests(visit, application_id, "pending"), 1)
+    return ApplicationPage(settings, next(iter(waiting), None), await summary(visit, application_id))
+
+
+@area.page(
+    f"{PATH}/edit", "client_applications/form.html", title=say("Edit application"), permission="integrate", under=LIST
+)
+async def form(visit: Visit, application_id: int) -> ApplicationPage:
+    return await show(visit, application_id)
+
+
+class Blank(Struct):
+    settings: Options
+    certified: bool
+    application: None = None
+    waiting: None = None
+
+
+@area.page(
+    "/applications/new",
+    "client_applications/form.html",
+    title=say("New application"),
+    permission="integrate",
+    under=LIST,
+)
+async def new(visit: Visit) -> Blank:
+    return Blank(Options(name="", message_class="notice"), await is_certified(visit.database, visit.tenant_id))
+
+
+class Wanted(Options, kw_only=True):
+    reason: Annotated[str, Meta(max_length=500)] = ""  # for the operator who decides
+
+
+class Asked(Struct):
+    request_id: int
+
+
+@action("POST", "/applications", title=say("Ask for an application"), status=202)
+async def create(visit: Visit, entry: Wanted) -> Asked:
+    return Asked(await changes.ask_for_application(visit.db, visit.actor, visit.tenant_id, entry, entry.reason))
+
+
+@action("PUT", PATH, title=say("Edit application"), result="client_applications/outcome.html")
+async def edit(visit: Visit, entry: Wanted, application_id: int) -> Outcome:
+    return await changes.edit(visit.db, visit.actor, visit.vault, visit.tenant_id, application_id, entry, entry.reason)
+
+
+@action("POST", f"{PATH}/status", title=say("Enable or disable an application"))
+async def set_status(visit: Visit, entry: ApplicationStatus, application_id: int) -> Outcome:
+    return await changes.set_status(visit.db, visit.actor, visit.vault, visit.tenant_id, application_id, entry.status)
+
+
+@action("DELETE", "/application-requests/<id:change_id>", title=say("Withdraw the request"))
+async def withdraw(visit: Visit, change_id: int) -> None:
+    await changes.withdraw(visit.db, visit.actor, change_id, visit.tenant_id)

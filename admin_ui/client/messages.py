@@ -1,0 +1,162 @@
+"""A tenant's messages: the search, and each one's story."""
+
+from datetime import datetime
+from typing import get_args
+
+from msgspec import Struct, structs
+
+from admin_ui.actions import Id
+from admin_ui.area import Area
+from admin_ui.client.shared import applications
+from admin_ui.listing import Export, Search, Select
+from admin_ui.operator.messages.shared import msg_id
+from admin_ui.routes import Menu
+from admin_ui.values import BigId, shaped
+from admin_ui.visit import Visit
+from admin_ui.walking import Timed, Walk
+from smsengine import clock
+from smsengine.access.inputs import Missing
+from smsengine.billing.money import Yuan
+from smsengine.errors import say
+from smsengine.messages.facts import load_facts
+from smsengine.messages.timeline import carrier_name
+from smsengine.records import telling
+from smsengine.records.paging import Q
+from smsengine.records.search import Found, MessageFilter, Status, find, search
+from smsengine.sending.ids import moment_of
+
+area = Area("client_messages")
+
+
+class MessageFilters(Timed):
+    id: Search = ""
+    number: Search = ""
+    text: Search = ""
+    application_id: Id | None = None
+    task_id: BigId | None = None
+    status: Status | None = None
+
+
+class Message(Struct):
+    id: BigId
+    at: datetime
+    source: str
+    msg_id: str | None
+    client_id: str | None
+    task_id: BigId | None
+    application_id: int
+    application: str
+    number: str
+    content: str
+    message_class: str
+    carrier: str
+    province: str | None
+    units: int
+    amount: Yuan
+    money: str
+    status: str
+    stat: str | None
+    reason: str | None  # why it failed
+    done_at: datetime | None
+
+
+def _message(found: Found) -> Message:
+    has_failed = found.done_at and found.status not in ("delivered", "accepted")
+    return shaped(
+        Message,
+        structs.asdict(found),
+        at=clock.in_beijing(found.at),
+        msg_id=msg_id(found.msg_id),
+        number=found.address,
+        carrier=carrier_name(found.carrier),
+        money=say(found.money),
+        status=say(found.status),
+        stat=found.stat if found.done_at else None,  # an open one's is that of an attempt which is being made good
+        reason=telling.explain(found.status, found.stat) if has_failed else None,
+        done_at=found.done_at and clock.in_beijing(found.done_at),
+    )
+
+
+async def _choices(visit: Visit) -> dict[str, object]:
+    return await applications(visit) | {"statuses": get_args(Status)}
+
+
+_COLUMNS = {
+    "id": say("Message ID"),
+    "at": say("Submitted"),
+    "application": say("Application"),
+    "task_id": say("Task ID"),
+    "msg_id": say("Msg_Id"),
+    "client_id": say("Your own ID"),
+    "number": say("Mobile"),
+    "content": say("Text"),
+    "carrier": say("Carrier"),
+    "province": say("Province"),
+    "units": say("Billing units"),
+    "amount": say("Amount"),
+    "money": say("Money"),
+    "status": say("Status"),
+    "stat": say("Receipt code"),
+    "reason": say("Reason"),
+    "done_at": say("Ended"),
+}
+
+
+@area.listing(
+    "/messages",
+    "client_messages/index.html",
+    api="/sms/messages",
+    title=say("Sent messages"),
+    permission="messages",
+    menu=Menu("messages", "message-square-text", 10),
+    extras=_choices,
+    export=Export(_COLUMNS),
+)
+async def index(visit: Visit, query: MessageFilters) -> Select[Message]:
+    return Walk(search, MessageFilter, query, _message, tenant_id=visit.tenant_id)
+
+
+class Step(Struct):
+    at: datetime
+    title: str
+    text: str
+    ok: bool | None
+
+
+class Reply(Struct):
+    id: BigId
+    at: datetime
+    text: str | None
+
+
+class Story(Struct):
+    message: Message
+    summary: str
+    sender: str  # as it was submitted
+    expires_at: datetime
+    timeline: list[Step]
+    replies: list[Reply]
+
+
+@area.page(
+    "/messages/<big:message_id>",
+    "client_messages/show.html",
+    api="/sms/messages/<big:message_id>",
+    title=say("Message details"),
+    permission="messages",
+    under="client_messages.index",
+)
+async def show(visit: Visit, message_id: int) -> Story:
+    async with visit.database.transaction("repeatable_read", readonly=True) as db:
+        if not (found := await find(db, message_id, visit.tenant_id)):
+            raise Missing("", "There is no such message.")
+        facts = await load_facts(db, message_id)
+        replies = await db.fetch(Q.replies_to, message_id=message_id, address=found.address, tenant_id=visit.tenant_id)
+    return Story(
+        message=_message(found),
+        summary=telling.explain(found.status, found.stat),
+        sender=facts.message.src_id,
+        expires_at=clock.in_beijing(facts.message.expires_at),
+        timeline=[shaped(Step, step._asdict(), at=clock.in_beijing(step.at)) for step in telling.steps(facts)],
+        replies=[shaped(Reply, row, at=clock.in_beijing(moment_of(row["id"]))) for row in replies],
+    )

@@ -1,0 +1,80 @@
+"""What handsets wrote to a tenant."""
+
+from datetime import datetime
+
+from msgspec import Struct
+
+from admin_ui.actions import Id
+from admin_ui.area import Area
+from admin_ui.client.shared import application_names, applications
+from admin_ui.listing import Export, Search, Select
+from admin_ui.operator.messages.shared import big
+from admin_ui.routes import Menu
+from admin_ui.values import BigId
+from admin_ui.visit import Visit
+from admin_ui.walking import Timed, Walk
+from smsengine import clock
+from smsengine.errors import say
+from smsengine.records.uplinks import UplinkFilter, uplinks
+from smsengine.sending.ids import moment_of
+from smsengine.uplinks.uplink import Uplink
+
+area = Area("client_uplinks")
+
+
+class UplinkFilters(Timed):
+    number: Search = ""
+    text: Search = ""
+    application_id: Id | None = None
+
+
+class UplinkRow(Struct, kw_only=True):
+    id: BigId
+    at: datetime
+    number: str
+    written_to: str | None  # the sender number as the application knows it
+    text: str | None  # null if it is not text
+    missing_parts: int
+    application_id: int | None
+    application: str | None
+    message_id: BigId | None  # that it seems to answer
+
+
+_COLUMNS = {
+    "id": say("ID"),
+    "at": say("Time"),
+    "number": say("Mobile"),
+    "written_to": say("Written to"),
+    "text": say("Text"),
+    "application": say("Application"),
+    "message_id": say("In reply to"),
+}
+
+
+@area.listing(
+    "/uplinks",
+    "client_uplinks/index.html",
+    api="/sms/uplinks",
+    title=say("Replies"),
+    permission="messages",
+    menu=Menu("messages", "reply", 20),
+    extras=applications,
+    export=Export(_COLUMNS),
+)
+async def index(visit: Visit, query: UplinkFilters) -> Select[UplinkRow]:
+    names = await application_names(visit)
+
+    def make(uplink: Uplink) -> UplinkRow:
+        return UplinkRow(
+            id=BigId(uplink.id),
+            at=clock.in_beijing(moment_of(uplink.id)),
+            number=uplink.address,
+            written_to=uplink.customer_src_id,
+            text=uplink.text,
+            missing_parts=uplink.missing,
+            application_id=uplink.application_id,
+            application=names.get(uplink.application_id or 0),
+            message_id=big(uplink.message_id),
+        )
+
+    return Walk(uplinks, UplinkFilter, query, make, tenant_id=visit.tenant_id)

@@ -1,0 +1,89 @@
+"""A tenant's own users, and what each of them may do."""
+
+import functools
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct, structs
+
+from admin_ui.actions import Created
+from admin_ui.area import Area
+from admin_ui.listing import Select
+from admin_ui.operator import users as shared
+from admin_ui.operator.users import Password, UserFilters, UserPage, UserRow
+from admin_ui.routes import Menu
+from admin_ui.values import shaped
+from admin_ui.visit import Visit
+from smsengine.access import users
+from smsengine.access.inputs import Name, Switch, require
+from smsengine.access.records import lock_configuration
+from smsengine.access.roles import Grant
+from smsengine.access.users import USERS, Q, UserInput
+from smsengine.errors import say
+
+MOST_USERS = 200
+LIST, ONE = "client_users.user_list", "/users/<id:user_id>"
+
+
+async def _is_ours(visit: Visit, user_id: int | None = None) -> None:
+    if user_id is not None and (await users.read(visit.database, user_id))["tenant_id"] != visit.tenant_id:
+        raise USERS.missing(user_id)
+
+
+area = Area("client_users", _is_ours)
+
+
+@area.listing(
+    "/users", "users/list.html", api="/users", title=say("Users"), permission="manage", menu=Menu("system", "users", 20)
+)
+async def user_list(visit: Visit, query: UserFilters) -> Select[UserRow]:
+    filters = {"search": query.search.strip(), "role": query.role, "status": query.status}
+    return Select(Q.list_users, lambda row: shaped(UserRow, row), key="id", tenant_id=visit.tenant_id, **filters)
+
+
+@area.page("/users/new", "users/form.html", title=say("New user"), permission="manage", under=LIST)
+async def new_user(visit: Visit) -> UserPage:
+    return UserPage()
+
+
+area.page(ONE, "users/form.html", api=ONE, title=say("Edit user"), permission="manage", under=LIST)(shared.user)
+
+
+class Colleague(Struct, kw_only=True):
+    name: Name
+    role: Literal["tenant_admin", "tenant_user"] = "tenant_user"
+    status: Switch = "active"
+    email: Annotated[str, Meta(max_length=254)] | None = None
+    mobile: Annotated[str, Meta(max_length=20)] | None = None
+    grants: Annotated[list[Grant], Meta(max_length=20)] = []
+
+
+class NewColleague(Colleague, kw_only=True):
+    password: Password
+
+
+async def _of_tenant(visit: Visit, entry: Colleague) -> UserInput:
+    await lock_configuration(visit.db)  # the service finds the tenant by name, so it must not be renamed meanwhile
+    me = await users.read(visit.db, visit.user.user_id)
+    return shaped(UserInput, structs.asdict(entry), tenant=me["tenant"])
+
+
+@area.action("POST", "/users", title=say("Create user"), permission="manage", recent_password=True, status=201)
+async def create(visit: Visit, entry: NewColleague) -> Created:
+    wanted = await _of_tenant(visit, entry)
+    has_room = await visit.db.fetchval(Q.count_users, tenant_id=visit.tenant_id) < MOST_USERS
+    require(has_room, "", say("A company may have {n} users. Delete one first.", n=MOST_USERS))
+    return Created(await users.create_user(visit.db, visit.actor, wanted, entry.password))
+
+
+@area.action("PUT", ONE, title=say("Edit user"), permission="manage", recent_password=True)
+async def edit(visit: Visit, entry: Colleague, user_id: int) -> None:
+    await users.change_user(visit.db, visit.actor, await _of_tenant(visit, entry), user_id)
+
+
+_action = functools.partial(area.action, permission="manage", recent_password=True)
+_action("POST", f"{ONE}/status", title=say("Enable or disable a user"))(shared.set_status)
+_action("POST", f"{ONE}/unlock", title=say("Unlock"))(shared.unlock)
+_action("DELETE", ONE, title=say("Delete user"), preflight=shared.before_deleting)(shared.delete)
+_action("POST", f"{ONE}/password/reset", title=say("Reset password"), result="users/password.html", shows_secret=True)(
+    shared.reset_password
+)
