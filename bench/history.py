@@ -51,28 +51,32 @@ def setup_text(port: int) -> str:
     )
 
 
+async def write(database: Database, since: int, until: int, count: int, earlier: int = 0, rare_every: int = 1000) -> None:
+    """The facts of messages within one day, which follow `earlier` ones."""
+    async with database.transaction() as db:
+        await db.execute(Q.begin_day, seed=earlier % 1009 / 1009)
+        await db.execute(Q.create_plan)
+        await db.execute(
+            Q.plan, since=since, until=until - 1, count=count, now=clock.now(), earlier=earlier, rare_every=rare_every
+        )
+        await db.execute(Q.write_facts)
+
+
 async def fill(database: Database, messages: int, days: int) -> None:
     """Write messages evenly over the days up to a minute ago. Apply `setup_text` first."""
-    now = clock.now()
-    until = now - clock.MINUTE
+    until = clock.now() - clock.MINUTE
     since = until - days * clock.DAY
     every_day = range(clock.day_of(since), clock.day_of(until) + 1)
     for day in every_day:
         await database.execute("SELECT add_partitions($1)", day)
+    await database.execute(Q.add_links)
     waiting = iter(every_day)
 
     async def write_days() -> None:
         for day in waiting:
             start, end = max(clock.start_of(day), since), min(clock.start_of(day + 1), until)
             earlier, through = ((moment - since) * messages // (until - since) for moment in (start, end))
-            async with database.transaction() as db:
-                await db.execute(Q.begin_day, seed=(day - every_day[0]) / len(every_day))
-                await db.execute(Q.create_plan)
-                await db.execute(
-                    Q.plan, since=start, until=end - 1, count=through - earlier, now=now, earlier=earlier,
-                    rare_every=max(messages // RARE_MESSAGES, 10),
-                )  # fmt: skip
-                await db.execute(Q.write_facts)
+            await write(database, start, end, through - earlier, earlier, max(messages // RARE_MESSAGES, 10))
             await Projector(database).recount([day])
 
     async with trio.open_nursery() as nursery:

@@ -1,3 +1,9 @@
+-- name: add_links()
+INSERT INTO links (application_id, signature_id, name, url, status)
+SELECT a.id, s.id, 'offers', 'offers.example/' || s.id, 'approved'
+FROM signatures s JOIN applications a ON a.id = s.application_id JOIN tenants t ON t.id = a.tenant_id
+WHERE t.name LIKE 'history %' AND a.message_class = 'marketing';
+
 -- name: begin_day(seed)
 SELECT setseed(:seed), set_config('work_mem', '128MB', true), set_config('synchronous_commit', 'off', true);
 
@@ -50,12 +56,14 @@ FROM fates f JOIN applications a ON a.id = f.application_id JOIN signatures s ON
 ) x ORDER BY n;
 
 -- name: write_facts()
+-- A third of marketing has its signature's link.
 INSERT INTO messages
 SELECT id, msg_id, amount, at, at + 259200000, tenant_id, application_id, signature_id, NULL, 1, (id >> 6) & 2147483647,
        units, 8, false, 'cmpp', class, charge_on, address,
        signature || CASE class WHEN 'otp' THEN '您的验证码是' WHEN 'notice' THEN '您的订单已发货，单号' ELSE '会员日全场五折，券码' END
            || lpad((trouble * 999999)::integer::text, 6, '0') || repeat('，详情请登录官方应用查看，感谢您的支持', (units - 1) * 4),
-       'SMS', '', '', 'mobile', NULL, 1, NULL
+       'SMS', '', '', 'mobile', NULL, 1, NULL, NULL, NULL,
+       CASE WHEN class = 'marketing' AND trouble < 0.33 THEN (SELECT min(id) FROM links l WHERE l.signature_id = plan.signature_id) END
 FROM plan;
 
 INSERT INTO attempts

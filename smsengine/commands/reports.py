@@ -31,7 +31,7 @@ def rebuild(first_day: datetime, last_day: datetime | None, config: Config, reco
 
     async def run(database: Database, _: Vault) -> int:
         async with database.transaction() as db:
-            days = await building.ask(db, operator(), first_day.date(), (last_day or first_day).date())
+            days = await building.note_rebuild(db, operator(), first_day.date(), (last_day or first_day).date())
         await Projector(database).catch_up()
         for day in days if recount else ():
             await Projector(database).recount([day])
