@@ -13,7 +13,7 @@ from smsengine import bridge, logs
 from smsengine.commands.serve import serving
 from smsengine.config import Config, load
 from smsengine.demo import folder as demo_folder
-from smsengine.demo import traffic
+from smsengine.demo import history, traffic
 from smsengine.intake.api.routes import PREFIX
 from smsengine.setup.apply import apply_file
 from smsengine.simulator import Behaviour, Carrier
@@ -32,7 +32,7 @@ from smsengine.storage.secrets import open_vault
 @click.option("--seconds", type=click.FloatRange(0), default=float("inf"), help="Stop by itself after this long.")
 @click.option("--webhook", metavar="URL", help="Post the playground application's receipts and uplinks here.")
 def demo(folder: Path, seconds: float, webhook: str | None) -> None:
-    """Run the real engine with a simulated carrier, sample tenants and light traffic, on loopback only."""
+    """Run the real engine with a simulated carrier, sample tenants, a history and light traffic, on loopback only."""
     logs.configure("error")
     for name in [name for name in os.environ if name.startswith("SMSENGINE_")]:
         del os.environ[name]  # they may point at a real database
@@ -45,7 +45,9 @@ async def _run(config: Config, path: Path, seconds: float, webhook: str | None) 
     async with trio.open_nursery() as outside, open_database(config) as database:
         setup = path.with_name("setup.toml")
         passwords = demo_folder.write_setup(setup, await outside.start(carrier.serve), webhook)
-        await apply_file(setup, database, await open_vault(config, database), webhooks=config.webhooks)
+        vault = await open_vault(config, database)
+        await apply_file(setup, database, vault, webhooks=config.webhooks)
+        await history.make(database, vault)
         async with serving(config) as (_, told_to_stop), trio.open_nursery() as customers:
             _welcome(config, path, passwords)
             customers.start_soon(traffic.keep_sending, config.cmpp.listen, "100001", passwords.cmpp, "11", traffic.code)
@@ -67,6 +69,7 @@ def _welcome(config: Config, path: Path, passwords: demo_folder.Passwords) -> No
 smsengine is running against a simulated carrier. Nothing reaches a real phone. Ctrl-C stops it.
 
   Operator portal  http://{web}/admin/   user admin, password {passwords.admin}
+  Client portal    http://{web}/client/  user shop, the same password
   Metrics          http://{web}/metrics
   CMPP 2.0 or 3.0  {cmpp}   account 100003, password {passwords.cmpp}, signature 【演示】
   HTTP API         http://{config.api.listen}{PREFIX}docs   key {demo_folder.HTTP_KEY}, secret {passwords.http}

@@ -17,6 +17,10 @@ _PREFIXES = ("138", "139", "150", "188", "131", "186", "133", "189")
 _LONG = "如对商品或配送有任何疑问，请在签收后七日内进入订单页面申请售后，我们会在一个工作日内答复。感谢您的惠顾。"
 
 
+def number() -> str:
+    return f"{random.choice(_PREFIXES)}{random.randrange(10**8):08}"
+
+
 def code() -> str:
     return f"【演示银行】验证码{random.randrange(10**6):06}，10分钟内有效，请勿转告他人。"
 
@@ -24,6 +28,14 @@ def code() -> str:
 def order() -> str:
     ending = random.choices(("", _LONG, "可代开发票。"), (80, 17, 3))[0]
     return f"【演示商城】您的订单{random.randrange(10**8):08}已发货，请留意查收。{ending}"
+
+
+def offer() -> str:
+    return f"【演示商城】会员日全场{random.randrange(5, 9)}折，详见shop.example/vip，拒收请回复R"
+
+
+def parcel() -> str:
+    return f"【演示快递】您的包裹已到驿站，取件码{random.randrange(10**4):04}，请于三日内领取。"
 
 
 async def keep_sending(address: Address, account: str, password: str, src_id: str, compose: Callable[[], str]) -> None:
@@ -40,10 +52,10 @@ async def keep_sending(address: Address, account: str, password: str, src_id: st
                 address.host, address.port, account, password, src_id=src_id, on_receipt=show
             ) as customer:
                 while True:
-                    number = f"{random.choice(_PREFIXES)}{random.randrange(10**8):08}"
-                    sent_at[number] = monotonic()
-                    if (await customer.submit(number, compose())).result:
-                        del sent_at[number]
+                    recipient = number()
+                    sent_at[recipient] = monotonic()
+                    if (await customer.submit(recipient, compose())).result:
+                        del sent_at[recipient]
                     customer.uplinks.clear()
                     await trio.sleep(random.uniform(1, 4))
         except (UserError, OSError):  # whoever plays with the portal may well have locked this customer out

@@ -11,6 +11,8 @@ WITH_A_MONTH: Final = {
     "message_marks": "minute < id_millis($1) / 60000",
     "api_client_ids": "message_id < $1",
     "uplinks": "id < $1 AND NOT EXISTS (SELECT FROM deliveries WHERE subject_id = uplinks.id)",
+    "inapp_messages": "message_id < $1",
+    "risk_hits": "at < moment(id_millis($1))",
     "quotas": "day < day_of(id_millis($1))",
     # With their groups. The reviews of signatures, templates and the like stay.
     "reviews": "kind = 'messages' AND status <> 'pending' AND subject_id < $1",
