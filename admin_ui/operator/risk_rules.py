@@ -1,8 +1,9 @@
 """Risk rules, and the record of their hits."""
 
 from datetime import datetime
+from typing import Annotated
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from admin_ui.actions import Created, Id
 from admin_ui.area import Area
@@ -101,7 +102,7 @@ class HitFilters(Dated):
     action: Action | None = None
     tenant_id: Id | None = None
     application_id: Id | None = None
-    task_id: BigId | None = None
+    task_id: Annotated[int, Meta(ge=1, le=2**63 - 1)] | None = None
 
 
 class HitRow(Struct):

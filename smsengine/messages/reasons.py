@@ -59,6 +59,8 @@ KNOWN: Final = [
     say("marketing is not sent in quiet hours"),
     say("marketing is not sent in quiet hours, and it was scheduled for {time}"),
     say("its validity ends before the quiet hours do"),
+    say("its task is paused or stopped"),
+    say("its task was stopped"),
     say("a variable is longer than {n} characters"),
     say("a variable is empty"),
     say("a variable holds a link"),

@@ -248,8 +248,7 @@ def _remark(snapshot: Snapshot, row: Row) -> Event:
     if row["kind"] == "parked":
         return Event(row["at"], "remark", say("Parked: {why}.", why=why), False)
     if row["kind"] == "approved":
-        note = say("Their note: {note}.", note=why) if why else None
-        return Event(row["at"], "remark", joined(say("Approved by a reviewer."), note), True)
+        return Event(row["at"], "remark", say("Approved in review {which}.", which=why), True)
     words = {"deferred": say("Put off: {why}."), "vendor": say("The vendor said: {why}.")}
     return Event(row["at"], "remark", say(words.get(row["kind"], say("Requeued: {why}.")), why=why))
 

@@ -1,5 +1,6 @@
 import pytest
 
+from smsengine import clock
 from smsengine.access.audit import Actor
 from smsengine.sending.message import Message
 from smsengine.setup.apply import apply_file
@@ -75,6 +76,7 @@ class Platform:
         application = await self.application(account)
         blank = dict.fromkeys(Message.__struct_fields__)
         preset = {"message_class": application.message_class, "extension": application.extension}
+        preset |= {"send_at": clock.now(), "carrier": "mobile"}
         message = Message(**blank | preset | {"content": content, "address": address})
         return message, self._first_refusal((await self.snapshots.load()).checks, message, application)
 

@@ -55,6 +55,9 @@ def test_templates_match_as_regular_expressions_would(seed):
             best = max(fitting, key=lambda i: len(bodies[i].replace("*", "")), default=None)
             found = signature.match("【s】" + text)
             assert (found and found.id) == best, (bodies, text)
+            if found:
+                values = re.fullmatch(bodies[best].replace("*", "(.+?)"), text, re.DOTALL).groups()
+                assert found.values("【s】" + text) == list(values)
 
 
 def test_a_text_that_would_drown_a_backtracking_matcher_is_judged():
@@ -124,7 +127,7 @@ async def test_only_the_part_that_changed_is_rebuilt(platform):
     assert after.applications is before.applications
     assert after.channels is before.channels
     assert (await platform.admit(CODE))[1] is None
-    assert before.checks[-1](blocked[0], before.accounts["100001"]) == blocked[1] is not None
+    assert before.risk_checks[-1](blocked[0], before.accounts["100001"]) == blocked[1] is not None
 
 
 async def test_a_follower_sees_changes_made_while_it_was_cut_off(platform):

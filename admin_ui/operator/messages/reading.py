@@ -1,9 +1,9 @@
 """The search, one message's page, and the parked messages."""
 
 from datetime import datetime
-from typing import get_args
+from typing import Annotated, get_args
 
-from msgspec import Struct, structs
+from msgspec import Meta, Struct, structs
 
 from admin_ui.actions import Id
 from admin_ui.listing import Export, Filters, Search, Select
@@ -34,6 +34,7 @@ class MessageFilters(Timed):
     tenant_id: Id | None = None
     application_id: Id | None = None
     channel_id: Id | None = None
+    task_id: Annotated[int, Meta(ge=1, le=2**63 - 1)] | None = None
     status: Status | None = None
 
 

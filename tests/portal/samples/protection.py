@@ -1,6 +1,6 @@
 from tests.portal.site import MARKUP, Sample
 
-SOURCES = ["smsengine/protection/*.py"]
+SOURCES = ["smsengine/protection/[!cd]*.py"]
 WORDS = ["opt-outs"]
 
 

@@ -1,0 +1,42 @@
+"""What an operator does about a complaint."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+from smsengine.access import audit
+from smsengine.access.audit import Actor, Change
+from smsengine.access.inputs import Invalid
+from smsengine.filing import signatures
+from smsengine.logs import mask, scrub
+from smsengine.protection.dossier import Q
+from smsengine.risk import blocklists
+from smsengine.routing import numberlists
+from smsengine.storage.connection import Connection, Db, Row
+
+
+class Measure(Struct, kw_only=True):
+    number: Annotated[str, Meta(max_length=200)]
+    measure: Literal["block_number", "suspend_signature"]
+    signature_id: Annotated[int, Meta(ge=1, le=2**31 - 1)] | None = None  # the one to suspend
+    reason: Annotated[str, Meta(min_length=4, max_length=200)]
+
+
+async def sender_of(db: Db, number: int, signature_id: int | None) -> Row:
+    for row in await db.fetch(Q.senders, address=str(number)):
+        if row["signature_id"] == signature_id:
+            return row
+    raise Invalid("signature_id", "is not a signature that has written to this number")
+
+
+async def take(db: Connection, actor: Actor, entry: Measure) -> None:
+    """Either way, what has not gone yet is refused when its turn comes, and its money is released."""
+    number = numberlists.number(entry.number, "number")
+    detail: dict[str, object] = {"measure": entry.measure, "reason": scrub(entry.reason)}
+    if entry.measure == "block_number":
+        await blocklists.block(db, actor, [number], None, entry.reason)
+    else:
+        sender = await sender_of(db, number, entry.signature_id)
+        await signatures.switch(db, actor, sender["signature_id"], "disabled")
+        detail["signature"] = f"{sender['tenant']}/{sender['application']}/{sender['signature']}"
+    await audit.record(db, actor, Change("created", "complaint", None, mask(str(number)), detail))
