@@ -127,7 +127,7 @@ async def edit(visit: Visit, entry: OwnTemplate, prepared: int | None, template_
 
 @area.action("POST", f"{_ONE}/submit", title=say("Submit for review"), permission="content")
 async def submit(visit: Visit, template_id: int) -> None:
-    await drafts.submit(visit.db, visit.actor, visit.tenant_id, template_id)
+    await drafts.submit_template(visit.db, visit.actor, visit.tenant_id, template_id)
 
 
 @area.action("POST", f"{_ONE}/withdraw", title=say("Withdraw from review"), permission="content")

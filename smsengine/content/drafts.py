@@ -7,11 +7,10 @@ from smsengine.access.inputs import Conflict, require
 from smsengine.content import templates
 from smsengine.content.signatures import SIGNATURES
 from smsengine.content.templates import TEMPLATES, Draft
+from smsengine.errors import say
 from smsengine.reviews.certification import require_certified
 from smsengine.risk.words import load_filter
 from smsengine.storage.connection import Connection, Row
-
-_USABLE = ("approved", "pending")  # signatures with which a template may go to review
 
 
 async def save(
@@ -26,21 +25,21 @@ async def save(
     is_same = row and (draft.content, draft.message_class) == (row["content"], row["message_class"])
     if is_same and row["status"] == "approved":
         return await templates.save_draft(db, actor, draft, "approved", template_id)
-    if submit:
-        _require_usable(await SIGNATURES.row(db, draft.signature_id))
-    template_id = await templates.save_draft(db, actor, draft, "pending" if submit else "draft", template_id)
-    if submit and is_same:  # saving judges only what has changed
-        await templates.judge_again(db, await TEMPLATES.row(db, template_id), await load_filter(db))
+    template_id = await templates.save_draft(db, actor, draft, "draft", template_id)
+    if submit:  # last, since any later change would open a second review
+        await submit_template(db, actor, tenant_id, template_id)
     return template_id
 
 
-async def submit(db: Connection, actor: Actor, tenant_id: int, template_id: int) -> None:
+async def submit_template(db: Connection, actor: Actor, tenant_id: int, template_id: int) -> None:
     row = await TEMPLATES.for_change(db, template_id, tenant_id=tenant_id)
     await require_certified(db, tenant_id)
     _require_enabled(row)
     if row["status"] not in ("draft", "rejected"):
         raise Conflict("", "It has been submitted already. Reload the page to see where it stands.")
-    _require_usable(await SIGNATURES.row(db, row["signature_id"]))
+    signature = await SIGNATURES.row(db, row["signature_id"])
+    first = say("Submit the signature {name} for review first.", name=signature["name"])
+    require(signature["status"] in ("approved", "pending"), "", first)
     await templates.judge_again(db, row, await load_filter(db))
     await templates.store(db, actor, replace(TEMPLATES.decode(row, None), status="pending"), row)
 
@@ -55,7 +54,3 @@ async def withdraw(db: Connection, actor: Actor, tenant_id: int, template_id: in
 def _require_enabled(row: Row) -> None:
     if row and row["status"] == "disabled":
         raise Conflict("", "The operator has disabled this template, so it cannot be changed.")
-
-
-def _require_usable(signature: Row) -> None:
-    require(signature["status"] in _USABLE, "signature_id", "must be approved, or be under review itself")

@@ -84,7 +84,7 @@ def _looking(*, approving: bool, kind: Kind | None = None) -> Handler:
             say("Tenant"): review.tenant,
             say("Application"): review.application,
             KINDS[review.kind]: f"{review.group.messages:,}" if review.group else review.subject,
-            say("Unified social credit code") if review.kind == "certification" else say("Content"): review.content,
+            say("Unified social credit code") if review.kind == "certification" else say("Text"): review.content,
             say("Frozen"): review.group and review.group.amount,
         }
         return Preflight(

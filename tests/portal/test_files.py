@@ -1,0 +1,46 @@
+from smsengine.files import service as files
+from tests.portal.samples.client_files import add_file, upload
+from tests.portal.site import CLIENT, PORTAL
+from tests.support.documents import picture
+
+
+async def fetch(portal, client, file_id, **query):
+    route = "client_files.download" if portal is CLIENT else "files.download"
+    return await client.get(portal.url(route, file_id=file_id, **query))
+
+
+async def save(site, purpose, name="a.csv", tenant_id=1):
+    return await files.save(site.database, site.stack.config, name, b"13800138000", purpose, tenant_id)
+
+
+async def test_whole_numbers_reach_an_operator_only_with_the_permission_and_an_audit_row(site):
+    file_id = await save(site, files.Purpose("list", tenant="messages", has_numbers=True))
+    reviewer = await site.logged_in("reviewer", "reviewer")
+    assert (await fetch(PORTAL, reviewer, file_id)).status_code == 403
+    assert (await fetch(PORTAL, site.admin, file_id, preview="true")).text == "13800138000"
+    assert (await fetch(CLIENT, await site.tenant(), file_id)).text == "13800138000"
+    logged = await site.stack.column("SELECT (actor, action) FROM audit_log WHERE kind = 'file' ORDER BY id")
+    assert logged == [("admin", "revealed"), ("qingshan", "exported")]
+
+
+async def test_a_file_goes_only_to_those_whom_its_purpose_names(site):
+    tenant, writer = await site.tenant(), await site.logged_in("writer", "tenant_user", grants=["content"])
+    papers = await add_file(site, "certification")
+    assert (await fetch(CLIENT, writer, papers)).status_code == 403
+    assert (await site.act("client_files.upload", **upload("certification"), client=writer)).status_code == 403
+    for tenant_id in 1, None:
+        internal = await save(site, files.Purpose("archive", operator="logs"), tenant_id=tenant_id)
+        assert (await fetch(CLIENT, tenant, internal)).status_code == 404
+    assert (await fetch(PORTAL, await site.logged_in("reviewer", "reviewer"), internal)).status_code == 403
+
+
+async def test_only_pictures_and_pdfs_are_shown_in_the_browser(site):
+    shown = await fetch(PORTAL, site.admin, await add_file(site, "signature"), preview="true")
+    assert (shown.content, shown.headers["Content-Type"]) == (picture(), "image/png")
+    assert shown.headers["Content-Disposition"].startswith("inline")
+    page = await fetch(PORTAL, site.admin, await save(site, files.Purpose("made"), "a.html"), preview="true")
+    assert page.headers["Content-Disposition"].startswith("attachment")
+    assert (page.headers["Content-Type"], page.headers["X-Content-Type-Options"]) == (
+        "application/octet-stream",
+        "nosniff",
+    )
