@@ -91,7 +91,8 @@ class Editor(Struct):
     signature_id: int | None
 
 
-async def editor(visit: Visit, row: Row | None, preset: Preset | None = None) -> Editor:
+async def editor(visit: Visit, row: Row, preset: Preset | None = None) -> Editor:
+    """For a template's row, or with None and a preset for a new one."""
     preset = preset or Preset(row["application_id"], row["signature_id"])
     tenant_id = visit.tenant_id if visit.at_client else None
     choices = {}
