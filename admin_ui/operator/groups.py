@@ -15,7 +15,7 @@ from smsengine.errors import say
 from smsengine.routing import groups
 from smsengine.routing.channels import CHANNELS
 from smsengine.routing.groups import GROUPS, GroupInput, MemberInput, Q
-from smsengine.sending.message import Carrier
+from smsengine.sending.message import Network
 from smsengine.storage.connection import Row
 
 area = Area("groups")
@@ -24,7 +24,7 @@ ONE = "/channel-groups/<id:group_id>"
 
 class GroupFilters(Filters):
     search: Search = ""
-    carrier: Carrier | None = None
+    carrier: Network | None = None
 
 
 class MemberRow(Struct):
@@ -39,7 +39,7 @@ class MemberRow(Struct):
 class GroupRow(Struct):
     id: int
     name: str
-    carrier: Carrier
+    carrier: Network
     channels: list[MemberRow]
     failover: bool
     failover_minutes: int
@@ -69,7 +69,11 @@ async def index(visit: Visit, query: GroupFilters) -> Select[GroupRow]:
 
 async def _choices(visit: Visit) -> dict[str, object]:
     rows = sorted(await CHANNELS.rows(visit.database), key=lambda row: row["name"])
-    return {"choices": [(row["name"], row["carrier"], row["region"]) for row in rows]}
+    return {
+        "choices": [
+            {key: row[key] for key in ("name", "kind", "carrier", "region", "src_id", "tenant")} for row in rows
+        ]
+    }
 
 
 class GroupUser(Struct):
@@ -115,7 +119,7 @@ class GroupForm(Struct, kw_only=True):
     """The hours and the minutes add up. With neither, the limit is the default."""
 
     name: Name
-    carrier: Carrier
+    carrier: Network
     channels: Annotated[list[MemberInput], Meta(max_length=200)] = []
     failover: bool = True
     failover_hours: Annotated[int, Meta(ge=0, le=72)] | None = None

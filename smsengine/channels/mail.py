@@ -9,7 +9,7 @@ from email.mime.text import MIMEText
 from email.policy import compat32
 from email.utils import formataddr, formatdate
 
-import dkim
+import dkim  # type: ignore[import-untyped]
 
 from smsengine.channels.payloads import Email
 from smsengine.sending.message import Stat

@@ -1,4 +1,4 @@
-"""How a channel stands this instant, read from the node's memory."""
+"""How a channel stands this instant, read from the node's memory, or as the node that runs it last said."""
 
 from datetime import datetime
 from time import monotonic
@@ -8,6 +8,7 @@ from msgspec import Struct
 from smsengine import clock
 from smsengine.channels.pool import Running
 from smsengine.sending.outlets import Outlets
+from smsengine.storage.connection import Row
 
 
 class Link(Struct):
@@ -28,7 +29,10 @@ class Standing(Struct):
     state: str  # online, connecting, throttled, or what `channel_states` calls a hindrance
     down_since: datetime | None = None
     links: tuple[Link, ...] = ()
-    breaker: str | None = None  # why it has tripped: failures, silence
+    connected: int = 0
+    node: int | None = None  # if another one runs it
+    daily_limit: int | None = None  # today's, which a warm-up may lower
+    breaker: str | None = None  # why it has tripped: failures, silence, or from another node only "tripped"
     round_trip_millis: int | None = None
     reconnects: int = 0
     failure: Failure | None = None  # of a link that has not come back yet
@@ -51,8 +55,23 @@ def standing(channel: Running | None, outlets: Outlets, is_enabled: bool) -> Sta
             Link(link.peer, clock.in_beijing(link.dialled_at), len(link.unanswered), link.overdue, link.is_retiring)
             for link in sorted(channel.links, key=lambda link: link.dialled_at)
         ),
+        connected=len(channel.links),
+        daily_limit=channel.settings.daily_limit,
         breaker=channel.breaker.cause,
         round_trip_millis=channel.round_trip if channel.answers["accepted"] else None,
         reconnects=channel.reconnects,
         failure=failure,
+    )
+
+
+def standing_elsewhere(row: Row) -> Standing:
+    """From its row of `channel_states`."""
+    return Standing(
+        state=row["hindrance"] or "online",
+        down_since=row["since"] and clock.in_beijing(row["since"]),
+        connected=row["links"],
+        node=row["node"],
+        breaker="tripped" if row["hindrance"] == "tripped" else None,
+        reconnects=row["reconnects"],
+        failure=row["error_kind"] and Failure(row["error_kind"], row["error"], clock.in_beijing(row["retry_at"])),
     )

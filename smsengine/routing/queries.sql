@@ -32,6 +32,9 @@ SELECT (SELECT string_agg(g.name, ', ' ORDER BY g.name)
 -- name: channel_of_unknown_tenant()
 SELECT name, tenant FROM channels c WHERE tenant IS NOT NULL AND NOT EXISTS (SELECT FROM tenants WHERE name = c.tenant);
 
+-- name: tenant_names(chosen)
+SELECT name FROM tenants WHERE archived_at IS NULL OR name = :chosen ORDER BY name;
+
 -- name: set_callback_key(id, key)
 UPDATE channels SET callback_key = :key WHERE id = :id;
 
@@ -111,17 +114,6 @@ FROM applications a, LATERAL (
 ) longest
 WHERE a.id BETWEEN coalesce(:application_id, 0) AND coalesce(:application_id, 2147483647) AND length(sender) > :limit
 LIMIT 1;
-
--- name: find_filing(signature_id, channel_id)
--- The status is null if the signature has no filing there.
-SELECT t.name || '/' || a.name || '/' || s.name AS label,
-       (SELECT status FROM filings WHERE signature_id = s.id AND channel_id = :channel_id)
-FROM signatures s JOIN applications a ON a.id = s.application_id JOIN tenants t ON t.id = a.tenant_id
-WHERE s.id = :signature_id;
-
--- name: set_filing(signature_id, channel_id, status)
-INSERT INTO filings (signature_id, channel_id, status) VALUES (:signature_id, :channel_id, :status)
-ON CONFLICT (signature_id, channel_id) DO UPDATE SET status = excluded.status, changed_at = now();
 
 -- name: normal_paused()
 SELECT normal_paused FROM switches;

@@ -29,8 +29,8 @@ def random_message(chance):
     blank = Message(*[None] * Message.__struct_fields__.index("state"))
     return replace(
         blank,
-        id=chance.getrandbits(60),
-        amount=chance.randint(1, 5000),
+        amount=(amount := chance.randint(1, 5000)),
+        id=amount,  # it seeds the jitter of retries
         send_at=send_at,
         expires_at=send_at + chance.choice([30 * SECOND, 10 * MINUTE, 72 * HOUR, 72 * HOUR]),
         message_class=chance.choice(["otp", "notice", "marketing"]),

@@ -2,7 +2,7 @@ from tests.portal.samples.channels import add_channel
 from tests.portal.site import MARKUP, Sample
 
 SOURCES = ["smsengine/routing/groups.py", "smsengine/routing/senders.py"]
-WORDS = ["mobile", "unicom", "telecom"]
+WORDS = ["mobile", "unicom", "telecom", "email", "push", "inapp", "webhook", "wecom"]
 
 
 async def samples(site):

@@ -1,10 +1,10 @@
 """Channels: how they stand, their settings, and test messages."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from datetime import datetime
 from typing import Any, Literal
 
-from msgspec import Struct
+from msgspec import Struct, structs
 from msgspec.structs import replace
 
 from admin_ui.actions import Created, Preflight, Reason
@@ -19,12 +19,15 @@ from smsengine.access.audit import Change
 from smsengine.access.inputs import Name, Switch
 from smsengine.billing.money import Yuan
 from smsengine.channels import pool, testing
-from smsengine.channels.standing import Standing, standing
+from smsengine.channels.kinds import KINDS
+from smsengine.channels.standing import Standing, standing, standing_elsewhere
 from smsengine.errors import say
+from smsengine.filing.copying import copy_columns
 from smsengine.logs import mask
 from smsengine.routing import channels, switches
 from smsengine.routing.channels import CHANNELS, ChannelInput, Q
 from smsengine.routing.provinces import PROVINCES
+from smsengine.sending.message import MEDIA, Network
 from smsengine.statistics import figures
 from smsengine.storage.connection import Row
 
@@ -34,7 +37,7 @@ ONE = "/channels/<id:channel_id>"
 
 class ChannelFilters(Filters):
     search: Search = ""
-    carrier: Literal["mobile", "unicom", "telecom", "all"] | None = None
+    carrier: Literal[Network, "all"] | None = None
     status: Switch | None = None
 
 
@@ -42,8 +45,10 @@ class ChannelRow(Struct):
     id: int
     name: str
     status: Switch
+    kind: str
     carrier: str
     region: str
+    tenant: str | None
     src_id: str
     connections: int
     rate: int
@@ -56,20 +61,31 @@ class ChannelRow(Struct):
     oldest_waiting_seconds: int | None
 
 
-def _standing(visit: Visit, row: Row) -> Standing:
-    return standing(visit.node.channels.running.get(row["id"]), visit.node.engine.outlets, row["status"] == "active")
+def _standing(visit: Visit, row: Row, states: dict[int, Row]) -> Standing:
+    running = visit.node.channels.running.get(row["id"])
+    if running is None and row["status"] == "active" and row["id"] in states:
+        return standing_elsewhere(states[row["id"]])
+    return standing(running, visit.node.engine.outlets, row["status"] == "active")
+
+
+async def _states(visit: Visit) -> dict[int, Row]:
+    """Of the channels that other nodes run."""
+    rows = await visit.database.fetch(pool.Q.states_elsewhere, node=visit.node.engine.journal.node)
+    return {row["channel_id"]: row for row in rows}
 
 
 async def _row_maker(visit: Visit) -> Callable[[Row], ChannelRow]:
     quality = await figures.channel_quality_today(visit.database)
     queues = {queue.channel_id: queue for queue in await figures.queues(visit.database)}
 
+    states = await _states(visit)
+
     def make(row: Row) -> ChannelRow:
         queue = queues.get(row["id"]) or figures.Queue(row["id"], row["name"], 0, False, None)
         return shaped(
             ChannelRow,
             row,
-            standing=_standing(visit, row),
+            standing=_standing(visit, row, states),
             today=quality[row["id"]].messages if row["id"] in quality else figures.Counts(),
             waiting=queue.waiting,
             waiting_is_capped=queue.is_capped,
@@ -107,7 +123,10 @@ async def index(visit: Visit, query: ChannelFilters) -> Select[ChannelRow]:
 @area.pending(say("Channels that are down"), "channels.index", status="active")
 async def channels_down(visit: Visit) -> int:
     outlets = visit.node.engine.outlets
-    return sum(why != "disabled" for channel_id, (why, _) in outlets.down.items() if channel_id in outlets.left_for)
+    here = sum(why != "disabled" for channel_id, (why, _) in outlets.down.items() if channel_id in outlets.left_for)
+    return here + sum(
+        row["hindrance"] not in (None, "throttled", "disabled") for row in (await _states(visit)).values()
+    )
 
 
 class Settings(ChannelInput, kw_only=True):
@@ -116,7 +135,19 @@ class Settings(ChannelInput, kw_only=True):
 
 
 def _settings(row: Row) -> Settings:
-    return shaped(Settings, row, password="", secrets={}, blank_msg_src=row["msg_src"] == "")
+    options = _defaults(row["kind"]) | row["options"]
+    return shaped(Settings, row, password="", options=options, secrets={}, blank_msg_src=row["msg_src"] == "")
+
+
+def _defaults(kind: str) -> dict[str, Any]:
+    fields = structs.fields(KINDS[kind].Options) if kind in KINDS else ()
+    return {each.name: None if each.required else each.default for each in fields}
+
+
+async def save(visit: Visit, entry: ChannelInput, channel_id: int | None = None) -> int:
+    channel_id = await channels.save_channel(visit.db, visit.actor, visit.vault, entry, channel_id)
+    await channels.check_tenants(visit.db)
+    return channel_id
 
 
 def _input(entry: Settings, password: str) -> ChannelInput:
@@ -148,7 +179,7 @@ async def show(visit: Visit, channel_id: int) -> ChannelPage:
 
 @area.page(None, None, api=f"{ONE}/connections", title=say("Connections"), permission="view")
 async def connections(visit: Visit, channel_id: int) -> Standing:
-    return _standing(visit, await _any_channel(visit, channel_id))
+    return _standing(visit, await _any_channel(visit, channel_id), await _states(visit))
 
 
 class LinkEvent(Struct):
@@ -160,7 +191,8 @@ class LinkEvent(Struct):
 
 
 async def _channel_name(visit: Visit, channel_id: int) -> dict[str, object]:
-    return {"name": (await _any_channel(visit, channel_id))["name"]}
+    row = await _any_channel(visit, channel_id)
+    return {"name": row["name"], "kind": row["kind"]}
 
 
 @area.listing(
@@ -179,33 +211,45 @@ async def link_log(visit: Visit, query: Filters, channel_id: int) -> Select[Link
 
 class FormPage(Struct):
     settings: Settings
+    options: dict[str, Any]
+    stored_secrets: list[str]  # their names
+    tenants: list[str]
     provinces: tuple[str, ...] = PROVINCES
+    kinds: tuple[str, ...] = tuple(KINDS)
+    media: tuple[str, ...] = MEDIA
+
+
+async def form_page(visit: Visit, settings: Settings, stored_secrets: Iterable[str] = ()) -> FormPage:
+    tenants = [row[0] for row in await visit.database.fetch(Q.tenant_names, chosen=settings.tenant)]
+    return FormPage(settings, _defaults(settings.kind) | settings.options, list(stored_secrets), tenants)
 
 
 @area.page(
     "/channels/new", "channels/form.html", title=say("New channel"), permission="configure", under="channels.index"
 )
 async def new(visit: Visit) -> FormPage:
-    return FormPage(Settings(name="", host="", account="", src_id=""))
+    return await form_page(visit, Settings(name=""))
 
 
 @area.page(
     f"{ONE}/edit", "channels/form.html", title=say("Edit channel"), permission="configure", under="channels.index"
 )
 async def edit_form(visit: Visit, channel_id: int) -> FormPage:
-    return FormPage(_settings(await CHANNELS.row(visit.database, channel_id)))
+    row = await CHANNELS.row(visit.database, channel_id)
+    return await form_page(visit, _settings(row), CHANNELS.decode(row, visit.vault).secrets)
 
 
 @area.action("POST", "/channels", title=say("Create channel"), permission="configure", recent_password=True, status=201)
 async def create(visit: Visit, entry: Settings) -> Created:
-    return Created(await channels.save_channel(visit.db, visit.actor, visit.vault, _input(entry, entry.password)))
+    return Created(await save(visit, _input(entry, entry.password)))
 
 
 @area.action("PUT", ONE, title=say("Edit channel"), permission="configure", recent_password=True)
 async def edit(visit: Visit, entry: Settings, channel_id: int) -> None:
     row = await CHANNELS.for_change(visit.db, channel_id)
     changed = _input(entry, entry.password or visit.vault.open(row["password"]))
-    await channels.save_channel(visit.db, visit.actor, visit.vault, changed, channel_id)
+    changed.secrets = CHANNELS.decode(row, visit.vault).secrets | changed.secrets
+    await save(visit, changed, channel_id)
 
 
 class ChannelStatus(Struct):
@@ -226,13 +270,16 @@ class Copy(Struct):
 @area.action("POST", f"{ONE}/copy", title=say("Copy channel"), permission="configure", recent_password=True, status=201)
 async def copy(visit: Visit, entry: Copy, channel_id: int) -> Created:
     name = entry.name or visit.translate("{name} copy", name=(await CHANNELS.row(visit.db, channel_id))["name"][:95])
-    return Created(await channels.copy_channel(visit.db, visit.actor, visit.vault, channel_id, name))
+    copy_id = await channels.copy_channel(visit.db, visit.actor, visit.vault, channel_id, name)
+    await copy_columns(visit.db, channel_id, copy_id)
+    return Created(copy_id)
 
 
 async def _before_deleting(visit: Visit, channel_id: int) -> Preflight:
     row = await CHANNELS.row(visit.db, channel_id)
+    number = {say("Access number"): row["src_id"]} if row["src_id"] else {}
     return Preflight(
-        facts={say("Channel"): row["name"], say("ID"): channel_id, say("Access number"): row["src_id"]},
+        facts={say("Channel"): row["name"], say("ID"): channel_id, **number},
         state=_settings(row),
         effects=[say("It cannot be brought back. Messages and logs keep its name, which cannot be used again.")],
         blocked=await channels.reasons_to_keep(visit.db, row),
@@ -265,7 +312,8 @@ class Sent(Struct):
 async def send_test(visit: Visit, entry: testing.TestInput, channel_id: int) -> Sent:
     row = await CHANNELS.row(visit.db, channel_id)
     message = testing.prepare(visit.node.engine, channel_id, entry)
-    detail = {"number": mask(message.address), "message_id": str(message.id)}
+    shown = message.address[:3] + "****" if message.carrier in MEDIA else mask(message.address)
+    detail = {"number": shown, "message_id": str(message.id)}
     await audit.record(visit.db, visit.actor, Change("created", "channel test", channel_id, row["name"], detail))
     await testing.send(visit.node.engine, channel_id, message)
     return Sent(BigId(message.id))
