@@ -26,6 +26,7 @@ from smsengine.metrics import Metrics
 from smsengine.monitor.feature import Monitor
 from smsengine.nodes.membership import Membership, join
 from smsengine.notifications.feature import Notifications
+from smsengine.notifications.notification import SOURCE
 from smsengine.protection.feature import Protection
 from smsengine.records.calls import CallLog
 from smsengine.reports.feature import Reports
@@ -75,9 +76,11 @@ class Node(Keeper):
         self._epoch = 0
         self.channels = Channels(engine, config)
         self.features = [kind(engine, config, vault) for kind in FEATURES]
+        notifications = self.feature(Notifications)
+        self.feature(Protection).gate.recipients[SOURCE] = notifications.caps_of
         self.deliveries = Deliveries(engine, config.delivery)
         self.webhooks = Webhooks(engine, self.deliveries, config.webhooks)
-        self.api = ApiServer(engine, config.api, Callbacks(self.channels), self.feature(CallLog).note)
+        self.api = ApiServer(engine, config.api, notifications, Callbacks(self.channels), self.feature(CallLog).note)
         self.server = CmppServer(engine, self.deliveries, config.cmpp, msg_ids, counts)
         self.uplinks = Uplinks(database, lambda: engine.router.snapshot, engine.log, engine.journal.poll_soon)
         self.metrics = Metrics(engine, self.server, self.api, self.channels, self.features)

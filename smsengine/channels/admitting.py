@@ -1,8 +1,7 @@
 """Admission for the media other than SMS. What it returns goes to `Acceptance.accept`, like any message."""
 
-from smsengine.clock import SECOND
 from smsengine.sending import lifecycle
-from smsengine.sending.admission import LONGEST_VALIDITY, OTP_VALIDITY, suspension
+from smsengine.sending.admission import suspension, validity
 from smsengine.sending.engine import Engine
 from smsengine.sending.message import Medium, Message, MessageClass, Refusal, State
 from smsengine.sending.snapshot import Application
@@ -15,8 +14,7 @@ def compose(
 ) -> Message:  # fmt: skip
     """`address` and `content` are what `payloads` made of them. What is left out is the application's."""
     send_at, message_class = max(send_at or now, now), message_class or application.message_class
-    usual = (application.validity_seconds or 0) * SECOND or (OTP_VALIDITY if message_class == "otp" else None)
-    expires_at = min(expires_at or send_at + (usual or LONGEST_VALIDITY), send_at + LONGEST_VALIDITY)
+    expires_at = validity(application, message_class, send_at, expires_at)
     return Message(
         id=engine.journal.ids.take(now), msg_id=None, amount=amount, send_at=send_at, expires_at=expires_at,
         tenant_id=application.tenant.id, application_id=application.id, signature_id=None, template_id=None,

@@ -68,6 +68,21 @@ class Uplink(Struct, rename="camel", tag="uplink", gc=False):
     received_at: Time
 
 
+class NotificationEnded(Struct, rename="camel", tag="notification", gc=False):
+    """A notification's final status. A bounce or a replay may bring a further one, with another `eventId`."""
+
+    event_id: str
+    notification_id: Id
+    trace_id: str
+    business_type: str
+    business_no: str | None
+    status: str
+    medium: Annotated[str | None, Meta(description="The last that was tried.")]
+    stat: str | None
+    done_at: Time
+    test: bool
+
+
 class Test(Struct, rename="camel", tag="test", gc=False):
     """Sent when an operator tries a webhook."""
 
@@ -78,7 +93,7 @@ class Test(Struct, rename="camel", tag="test", gc=False):
 class Events(Struct, tag="batch"):
     """The body of a webhook when batching is on."""
 
-    events: list[Receipt | Uplink | Test]
+    events: list[Receipt | Uplink | NotificationEnded | Test]
 
 
 def receipt(
@@ -94,9 +109,9 @@ def uplink(id_: int, message_id: int | None, address: str, src_id: str | None, t
     return Uplink(f"{id_}-0", str(id_), answers, address, src_id or "", text, written(moment_of(id_)))
 
 
-def was_told_at_once(source: str, money: str, stat: str | None) -> bool:
-    """Whether the answer to its request was the message's refusal, so that no receipt follows."""
-    return money == "none" and (source == "api" or stat == Stat.DAILY_LIMIT)
+def is_owed_no_receipt(source: str, money: str, stat: str | None) -> bool:
+    """Its notification speaks for it, or the answer to its request was its refusal."""
+    return source == "notification" or (money == "none" and (source == "api" or stat == Stat.DAILY_LIMIT))
 
 
 def reason_for(status: str, stat: str | None) -> str | None:

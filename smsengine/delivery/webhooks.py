@@ -120,7 +120,7 @@ class Webhooks(Keeper):
         applications, ids, now = self._engine.router.snapshot.applications, self._engine.journal.ids, batch.now
         feeds = defaultdict(list)
         for message, state in batch.closed:
-            if (access := applications[message.application_id].http) is None or notices.was_told_at_once(
+            if (access := applications[message.application_id].http) is None or notices.is_owed_no_receipt(
                 message.source, state.money, state.stat
             ):
                 continue

@@ -139,7 +139,7 @@ def receipts(snapshot: Snapshot, message: Row) -> list[Packet]:
         for msg_id in (message["part_ids"] or [message["msg_id"]])[: message["receipts"]]
         if application.cmpp_enabled
     ]
-    if not notices.was_told_at_once(message["source"], message["money"], message["stat"]):
+    if not notices.is_owed_no_receipt(message["source"], message["money"], message["stat"]):
         names = "id", "revision", "client_id", "address", "status", "stat", "units", "done_at"
         event = notices.receipt(*(message[name] for name in names))
         packets += webhook(application, "receipt_webhook", message["id"], event.mobile, event, event.stat)

@@ -3,6 +3,7 @@
 from datetime import datetime
 from typing import Literal
 
+import msgspec
 from msgspec import Struct
 
 from smsengine.access import audit
@@ -31,10 +32,7 @@ class NodeView(Struct):
 
 
 async def list_nodes(db: Db) -> list[NodeView]:
-    return [
-        NodeView(**dict(row, channels=[OwnedChannel(*pair) for pair in row["channels"]]))
-        for row in await db.fetch(Q.nodes)
-    ]
+    return msgspec.convert([dict(row) for row in await db.fetch(Q.nodes)], list[NodeView])
 
 
 async def remove_node(db: Connection, actor: Actor, number: int) -> None:

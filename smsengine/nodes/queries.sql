@@ -49,7 +49,7 @@ GROUP BY n.number;
 -- name: nodes()
 SELECT n.number, n.name, n.version, CASE WHEN n.state = 'stopped' OR l.number IS NOT NULL THEN n.state ELSE 'silent' END AS state,
        moment(n.started_at) AS started_at, moment(n.seen_at) AS seen_at, n.leads AND l.number IS NOT NULL AS runs_jobs, l.redis_up,
-       ARRAY(SELECT (c.id, c.name) FROM channel_owners o JOIN channels c ON c.id = o.channel_id
+       ARRAY(SELECT jsonb_build_object('id', c.id, 'name', c.name) FROM channel_owners o JOIN channels c ON c.id = o.channel_id
              WHERE o.token = l.token AND o.free_at IS NULL AND c.deleted_at IS NULL ORDER BY c.name) AS channels,
        (SELECT count(*) FROM customer_connections WHERE node = l.number) AS connections
 FROM nodes n LEFT JOIN live_nodes l USING (number) ORDER BY n.number;

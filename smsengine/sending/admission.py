@@ -7,7 +7,7 @@ from smsengine.cmpp.stamps import signed
 from smsengine.cmpp.text import billing_units
 from smsengine.sending import lifecycle
 from smsengine.sending.ids import Ids
-from smsengine.sending.message import MAX_UNITS, Message, Refusal, Stat, State
+from smsengine.sending.message import MAX_UNITS, Message, MessageClass, Refusal, Stat, State
 from smsengine.sending.routing import Router
 from smsengine.sending.snapshot import Application
 
@@ -98,7 +98,7 @@ class Admission:
             )
             outcome = verdict or self._judge(message, application)
             message.extension += request.suffix
-            message.expires_at = _expiry(message, application, request.expires_at)
+            message.expires_at = validity(application, message.message_class, message.send_at, request.expires_at)
             if isinstance(outcome, Refusal):
                 admitted.append((message, lifecycle.refused(outcome)))
             else:
@@ -122,9 +122,10 @@ def suspension(application: Application) -> Refusal | None:
     return None if application.active else Refusal(Stat.SUSPENDED, "the application is disabled")
 
 
-def _expiry(message: Message, application: Application, asked: int | None) -> int:
+def validity(application: Application, message_class: MessageClass, send_at: int, asked: int | None) -> int:
+    """The moment after which nothing is sent."""
     if asked is not None:
-        return min(asked, message.send_at + LONGEST_VALIDITY)
+        return min(asked, send_at + LONGEST_VALIDITY)
     if application.validity_seconds:
-        return message.send_at + application.validity_seconds * SECOND
-    return message.send_at + (OTP_VALIDITY if message.message_class == "otp" else LONGEST_VALIDITY)
+        return send_at + application.validity_seconds * SECOND
+    return send_at + (OTP_VALIDITY if message_class == "otp" else LONGEST_VALIDITY)

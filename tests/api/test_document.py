@@ -30,10 +30,11 @@ from smsengine.intake.api.routes import ROUTES
 from tests.api.helpers import MESSAGE, in_seconds
 from tests.portal.browser import browse, screenshot
 from tests.support.api import KEY, PREFIX, SECRET, open_api
-from tests.support.stack import NUMBER
+from tests.support.stack import NUMBER, TEXT
 
 MANUAL = (Path(__file__).parents[2] / "docs/http-api.md").read_text(encoding="utf-8")
 CHECKS = [not_a_server_error, status_code_conformance, content_type_conformance, response_schema_conformance]
+NOTIFICATION = {"template": "code", "params": {}, "recipient": {"mobile": NUMBER}}
 EXAMPLES = 30  # for each route, of requests that fit the document and of those that do not
 
 
@@ -48,13 +49,33 @@ def test_the_manuals_vectors_are_what_the_code_signs():
 
 def test_the_manual_lists_every_error_and_route():
     assert {code: int(status) for status, code in re.findall(r"^\| (\d{3}) \| `(\w+)`", MANUAL, re.M)} == STATUSES
-    listed = re.findall(r"^\| `(GET|POST) (\S+)` \|.*\| `(\w+)` \|$", MANUAL, re.M)
+    both = MANUAL + (Path(__file__).parents[2] / "docs/notifications.md").read_text()
+    listed = re.findall(r"^\| `([A-Z]+) (\S+)` \|.*\| `(\w+)` \|$", both, re.M)
     assert listed == [(route.method, route.path, route.capability) for route in ROUTES]
 
 
 def test_every_refusal_that_http_can_meet_has_a_status():
     only_cmpp = {"INCOMPLETE", "REPEATED_NUMBER", "NOT_TEXT"}
     assert {code for code, _ in notices.CAUSES.values()} - STATUSES.keys() == only_cmpp
+
+
+async def centre_ids(stack):
+    """For each route of the message centre, an id with which it succeeds."""
+    stack.application["templates"] = [{"name": "code", "content": TEXT}]
+    owner = {"tenant": stack.tenant["name"], "application": stack.application["name"]}
+    template = {"name": "code", "contents": {"sms": {"template": "code"}}}
+    stack.setup["notifications"] = {"templates": [owner | template], "settings": [owner | {"per_minute": 0}]}
+    await stack.apply()
+    waiting, dead = [
+        (await stack.api.call("POST", "notifications", NOTIFICATION | {"sendAt": in_seconds(3600)})).json[
+            "notificationId"
+        ]
+        for _ in range(2)
+    ]
+    await stack.database.execute("UPDATE notifications SET status = 'dead' WHERE id = $1", int(dead))
+    await stack.api.call("PUT", "recipients/gone", {})
+    ids = {"getNotification": waiting, "cancelNotification": waiting, "replayNotification": dead}
+    return {route.name: "u-1" for route in ROUTES if "recipients" in route.path} | ids | {"removeRecipient": "gone"}
 
 
 def fuzz(api, ids):
@@ -79,7 +100,13 @@ def fuzz(api, ids):
                 case.headers["Idempotency-Key"] = secrets.token_hex(8)
                 if "{id}" in route.path:
                     case.path_parameters["id"] = ids[route.name]
-                if route.body and mode == GenerationMode.POSITIVE:
+                if route.name == "notify" and mode == GenerationMode.POSITIVE:
+                    case.body.update(NOTIFICATION, channels=[], sendAt=None, expiresAt=None)
+                elif route.name == "findNotifications":
+                    case.query = {"traceId": "t", **(case.query or {})}
+                elif route.name in ("saveRecipient", "noteActivity") and mode == GenerationMode.POSITIVE:
+                    case.body = {}
+                elif route.sends and mode == GenerationMode.POSITIVE:
                     for message in case.body.get("messages", [case.body]):
                         message.update(MESSAGE, template=None, variables=None)
             response = case.call(base_url=api.base, session=session, auth=sign, timeout=30)
@@ -104,6 +131,7 @@ async def test_schemathesis_finds_no_server_error_and_no_departure_from_the_docu
         stack.carrier.send_uplink(NUMBER, "1069000111", "好的")
         (uplink,) = [event["uplinkId"] for event in await stack.receiver.wait_for(2) if event["type"] == "uplink"]
         ids = {"getMessage": done.json["messageId"], "cancelMessage": waiting.json["messageId"], "getUplink": uplink}
+        ids |= await centre_ids(stack)
 
         seen = await trio.to_thread.run_sync(fuzz, stack.api, ids)
         assert {name for name, status in seen if status < 300} == {route.name for route in ROUTES}, seen

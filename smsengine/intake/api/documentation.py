@@ -11,9 +11,10 @@ from aiohttp import web
 
 from smsengine import __version__
 from smsengine.delivery import notices
-from smsengine.intake.api import shapes
+from smsengine.intake.api import centre_shapes, shapes
 from smsengine.intake.api.problems import STATUSES, Problem
 from smsengine.intake.api.routes import PREFIX, ROUTES, Route
+from smsengine.notifications import directory
 
 _HEADERS = {
     "X-App-Key": "The credential's key.",
@@ -26,8 +27,16 @@ _SWAGGER_FILES = ("swagger-ui-bundle.js", "swagger-ui.css", "favicon-32x32.png")
 _POLICY = "default-src 'self'; img-src 'self' data:; style-src 'self' 'unsafe-inline'; frame-ancestors 'none'"
 # Swagger UI would otherwise make one up with every field, and content beside template is refused.
 _MESSAGE = {"mobile": "13800138000", "content": "【演示】你好"}
-_EXAMPLES: dict[type, object] = {shapes.NewMessage: _MESSAGE, shapes.NewBatch: {"messages": [_MESSAGE]}}
-_EVENTS = notices.Receipt, notices.Uplink, notices.Test, notices.Events
+_EXAMPLES: dict[type, object] = {
+    shapes.NewMessage: _MESSAGE,
+    shapes.NewBatch: {"messages": [_MESSAGE]},
+    centre_shapes.NewNotification: {"template": "shipped", "params": {"order": "A1001"}, "recipient": {"id": "u-1"}},
+    directory.Person: {"mobile": "13800138000", "email": "customer@example.com"},
+    centre_shapes.Activity: {},
+    centre_shapes.ReadMarks: {},
+}
+_KEY = {"type": "string", "pattern": f"^{directory.KEY}$", "examples": ["u-1"]}
+_EVENTS = notices.Receipt, notices.Uplink, notices.NotificationEnded, notices.Test, notices.Events
 
 
 def page(path: str) -> web.StreamResponse | None:
@@ -53,7 +62,9 @@ def document() -> dict[str, Any]:
     types = {Problem, shapes.NotAccepted, *_EVENTS, *(t for r in ROUTES for t in (r.body, r.query, r.answer) if t)}
     _, schemas = msgspec.json.schema_components(sorted(types, key=str), ref_template="#/components/schemas/{name}")
     schemas["Results"]["properties"]["results"]["items"] = {"anyOf": [_ref(shapes.Accepted), _ref(shapes.NotAccepted)]}
-    paths = {PREFIX + route.path: {route.method.lower(): _operation(route, schemas)} for route in ROUTES}
+    paths: defaultdict[str, dict[str, Any]] = defaultdict(dict)
+    for route in ROUTES:
+        paths[PREFIX + route.path][route.method.lower()] = _operation(route, schemas)
     return {
         "openapi": "3.1.0",
         "info": {
@@ -61,7 +72,7 @@ def document() -> dict[str, Any]:
             "version": __version__,
             "description": "Each request is signed. To try one here, enter a key and its secret above.",
         },
-        "paths": paths,
+        "paths": dict(paths),
         "webhooks": {"event": {"post": _webhook()}},
         "security": [{name: [] for name in _HEADERS}],
         "components": {
@@ -77,7 +88,8 @@ def document() -> dict[str, Any]:
 def _operation(route: Route, schemas: dict[str, Any]) -> dict[str, Any]:
     parameters = []
     if "{id}" in route.path:
-        parameters.append({"name": "id", "in": "path", "required": True, "schema": msgspec.json.schema(notices.Id)})
+        schema = _KEY if route.path.startswith("recipients") else msgspec.json.schema(notices.Id)
+        parameters.append({"name": "id", "in": "path", "required": True, "schema": schema})
     for name, schema in schemas.pop(route.query.__name__)["properties"].items() if route.query else ():
         parameters.append({"name": name, "in": "query", "schema": schema.get("anyOf", [schema])[0]})
     codes = defaultdict(list)
@@ -85,24 +97,25 @@ def _operation(route: Route, schemas: dict[str, Any]) -> dict[str, Any]:
         codes[str(status)].append(code)
     operation: dict[str, Any] = {
         "operationId": route.name,
-        "tags": ["SMS"],
+        "tags": ["SMS" if route.path.startswith("sms/") else "Message centre"],
         "summary": route.summary,
         "description": f"Needs the capability `{route.capability}`.",
         "parameters": parameters,
         "responses": {
-            "202" if route.body else "200": {"description": "Done.", **_content(_ref(route.answer))},
+            "202" if route.sends else "200": {"description": "Done.", **_content(_ref(route.answer))},
             **{
                 status: {"description": ", ".join(names), **_content(_ref(Problem), "application/problem+json")}
                 for status, names in codes.items()
-                if route.body or status != "402"
+                if route.sends or status != "402"
             },
         },
     }
-    if route.body:
+    if route.sends:
         key = {"type": "string", "pattern": "^[!-~]{8,128}$"}
         why = "Repeat it on a retry: the same body then gets the first answer again, and nothing is sent twice."
         header = {"name": "Idempotency-Key", "in": "header", "required": True}
         parameters.append({**header, "schema": key, "description": why, "example": f"{route.name}-0001"})
+    if route.body:
         body = {"schema": _ref(route.body), "example": _EXAMPLES[route.body]}
         operation["requestBody"] = {"required": True, "content": {"application/json": body}}
     return operation

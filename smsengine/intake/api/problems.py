@@ -6,6 +6,10 @@ from typing import Annotated, NamedTuple
 import msgspec
 from msgspec import Meta, Struct
 
+from smsengine import clock
+from smsengine.delivery.notices import CAUSES
+from smsengine.sending.message import Stat
+
 STATUSES = {
     "INVALID_REQUEST": 400,
     "INVALID_SIGNATURE": 401,
@@ -21,12 +25,16 @@ STATUSES = {
     "IDEMPOTENCY_KEY_REUSED": 409,
     "CLIENT_MESSAGE_ID_REUSED": 409,
     "TOO_LATE_TO_CANCEL": 409,
+    "NOT_A_DEAD_LETTER": 409,
     "BODY_TOO_LARGE": 413,
     "INVALID_MOBILE": 422,
     "INVALID_CONTENT": 422,
     "INVALID_TIME": 422,
     "TEMPLATE_NOT_FOUND": 422,
     "INVALID_VARIABLES": 422,
+    "INVALID_PARAMETER": 422,
+    "INVALID_RECIPIENT": 422,
+    "RECIPIENT_UNREACHABLE": 422,
     "CONTENT_TOO_LONG": 422,
     "SIGNATURE_NOT_APPROVED": 422,
     "SIGNATURE_NOT_FILED": 422,
@@ -57,20 +65,35 @@ class Problem(Struct, rename="camel", omit_defaults=True):
     code: Annotated[str, Meta(extra_json_schema={"enum": list(STATUSES)})]
     detail: str
     message_id: Annotated[str | None, Meta(description="Of a refused message that was stored.")] = None
+    notification_id: Annotated[str | None, Meta(description="Of a refused notification that was stored.")] = None
 
 
 class Refused(Exception):
-    def __init__(self, code: str, detail: str, *, message_id: int | None = None, **headers: object) -> None:
+    def __init__(
+        self,
+        code: str,
+        detail: str,
+        *,
+        message_id: int | None = None,
+        notification_id: int | None = None,
+        **headers: object,
+    ) -> None:
         super().__init__(detail)
         self.code, self.detail, self.message_id = code, detail, message_id
+        self._notification_id = str(notification_id) if notification_id else None
         self._headers = {name.replace("_", "-").title(): str(value) for name, value in headers.items()}
 
     def answer(self) -> Answer:
         status, message_id = STATUSES[self.code], str(self.message_id) if self.message_id else None
         detail = self.detail.encode(errors="replace").decode()  # it may quote a header, whose bytes are anything
-        problem = Problem(HTTPStatus(status).phrase, status, self.code, detail, message_id)
+        problem = Problem(HTTPStatus(status).phrase, status, self.code, detail, message_id, self._notification_id)
         return Answer(status, msgspec.json.encode(problem), self._headers)
 
 
 def unavailable(why: str = "The database is away.") -> Refused:
     return Refused("UNAVAILABLE", f"{why} Try again with the same Idempotency-Key and a new nonce.", retry_after=1)
+
+
+def over_daily_limit(now: int) -> Refused:
+    midnight = clock.start_of(clock.day_of(now) + 1)
+    return Refused(*CAUSES[Stat.DAILY_LIMIT], retry_after=-((now - midnight) // clock.SECOND))

@@ -13,11 +13,11 @@ from smsengine.sending.engine import Engine
 from smsengine.sending.ids import first_id, moment_of
 from smsengine.storage.database import Row
 
-_LARGEST_ID = 2**63 - 1
+LARGEST_ID = 2**63 - 1
 
 
 async def message(engine: Engine, caller: Caller, id_: str) -> shapes.MessageState:
-    rows = await _messages(engine, caller, [_id(id_, "message")])
+    rows = await _messages(engine, caller, [read_id(id_, "message")])
     if not rows:
         raise Refused("NOT_FOUND", "The application has no message with this id.")
     row = rows[0]
@@ -49,7 +49,7 @@ async def cancel(engine: Engine, caller: Caller, id_: str) -> shapes.MessageStat
     return state
 
 
-async def balance(engine: Engine, caller: Caller, _: None) -> shapes.Balance:
+async def balance(engine: Engine, caller: Caller) -> shapes.Balance:
     cash, credit, frozen = await engine.database.fetchrow(Q.balance, tenant_id=caller.application.tenant.id)
     return shapes.Balance(*(str(Yuan(amount)) for amount in (cash, credit, frozen, cash + credit - frozen)))
 
@@ -61,7 +61,7 @@ async def receipts(engine: Engine, caller: Caller, query: shapes.ReceiptsQuery) 
         Q.feed,
         application_id=caller.application.id,
         is_test=caller.is_test,
-        id=min(int(row_id), _LARGEST_ID),
+        id=min(int(row_id), LARGEST_ID),
         place=int(place or 0),
         size=query.limit + 1,
     )
@@ -85,7 +85,7 @@ async def uplinks(engine: Engine, caller: Caller, query: shapes.UplinksQuery) ->
     since = millis(query.since) if query.since else until - clock.DAY
     if not 0 <= until - since <= access.uplink_days * clock.DAY + clock.SECOND:
         raise Refused("INVALID_TIME", f"since must be before until, by {access.uplink_days} days at most.")
-    first, last = (min(max(first_id(moment), 0), _LARGEST_ID) for moment in (since, until))
+    first, last = (min(max(first_id(moment), 0), LARGEST_ID) for moment in (since, until))
     size = min(query.limit, access.uplink_page_size)
     address = None if query.mobile is None else read_mobile(query.mobile)
     rows = await _uplinks(engine, caller, first, min(last, int(query.cursor or last)) - 1, address, size + 1)
@@ -93,7 +93,7 @@ async def uplinks(engine: Engine, caller: Caller, query: shapes.UplinksQuery) ->
 
 
 async def uplink(engine: Engine, caller: Caller, id_: str) -> notices.Uplink:
-    if found := await _uplinks(engine, caller, _id(id_, "uplink"), int(id_), None, 1):
+    if found := await _uplinks(engine, caller, read_id(id_, "uplink"), int(id_), None, 1):
         return found[0]
     raise Refused("NOT_FOUND", "The application has no uplink with this id.")
 
@@ -114,7 +114,7 @@ async def _uplinks(
     return [notices.uplink(*row) for row in rows]
 
 
-def _id(text: str, kind: str) -> int:
-    if not (text.isascii() and text.isdigit() and len(text) <= 19 and int(text) <= _LARGEST_ID):
+def read_id(text: str, kind: str) -> int:
+    if not (text.isascii() and text.isdigit() and len(text) <= 19 and int(text) <= LARGEST_ID):
         raise Refused("NOT_FOUND", f"The application has no {kind} with this id.")
     return int(text)

@@ -13,7 +13,7 @@ from smsengine.cmpp.text import UCS2
 from smsengine.content.templates import VARIABLE
 from smsengine.delivery.notices import CAUSES
 from smsengine.intake.api.calls import Work
-from smsengine.intake.api.problems import Answer, Refused
+from smsengine.intake.api.problems import Answer, Refused, over_daily_limit
 from smsengine.intake.api.shapes import Accepted, NewMessage, NotAccepted, Results
 from smsengine.intake.api.signing import Caller
 from smsengine.numbers import normalise
@@ -72,15 +72,18 @@ def _request(engine: Engine, caller: Caller, entry: NewMessage, now: int) -> Req
     source = "test" if caller.is_test else "api"
     request = Request([address], content, UCS2, source, "", "", "", None, None, None, 0, client_id=client_id)
     request.origin = caller.peer
-    if entry.send_at:
-        request.send_at = millis(entry.send_at)
-        if request.send_at > now + FURTHEST_SCHEDULE:
-            raise Refused("INVALID_TIME", "sendAt is more than 31 days ahead.")
-    if entry.expires_at:
-        request.expires_at = millis(entry.expires_at)
-        if request.expires_at <= max(now, request.send_at or now):
-            raise Refused("INVALID_TIME", "expiresAt must be in the future, and after sendAt.")
+    if entry.send_at or entry.expires_at:
+        request.send_at, request.expires_at = read_times(entry.send_at, entry.expires_at, now)
     return request
+
+
+def read_times(send_at: datetime | None, expires_at: datetime | None, now: int) -> tuple[int | None, int | None]:
+    start, end = (millis(moment) if moment else None for moment in (send_at, expires_at))
+    if start is not None and start > now + FURTHEST_SCHEDULE:
+        raise Refused("INVALID_TIME", "sendAt is more than 31 days ahead.")
+    if end is not None and end <= max(now, start or now):
+        raise Refused("INVALID_TIME", "expiresAt must be in the future, and after sendAt.")
+    return start, end
 
 
 def _render(engine: Engine, caller: Caller, entry: NewMessage) -> str:
@@ -116,8 +119,7 @@ def _decide(
     admitted = [item for item in judged if type(item) is tuple]
     accept = engine.acceptance.rehearse if caller.is_test else engine.acceptance.accept
     if admitted and not accept(batch, caller.application, admitted):
-        midnight = clock.start_of(clock.day_of(batch.now) + 1)
-        raise Refused(*CAUSES[Stat.DAILY_LIMIT], retry_after=-((batch.now - midnight) // clock.SECOND))
+        raise over_daily_limit(batch.now)
 
     results: list[object] = []
     for entry, item in zip(entries, judged, strict=True):

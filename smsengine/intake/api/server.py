@@ -6,9 +6,10 @@ import re
 import socket
 import ssl
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from functools import partial
-from typing import Any, cast
+from typing import Any, TypeVar, cast
+from urllib.parse import unquote
 
 import msgspec
 import structlog
@@ -20,11 +21,14 @@ from smsengine import clock
 from smsengine.bridge import aio, in_trio
 from smsengine.channels.callbacks import Callbacks
 from smsengine.config import ApiConfig
-from smsengine.intake.api import documentation, sending, shapes, signing
+from smsengine.intake.api import documentation, notifying, sending, shapes, signing
 from smsengine.intake.api.calls import Calls, Work
+from smsengine.intake.api.centre_shapes import NewNotification
 from smsengine.intake.api.problems import Answer, Refused, unavailable
 from smsengine.intake.api.routes import PREFIX, ROUTES, Route
 from smsengine.intake.api.signing import Caller
+from smsengine.notifications import directory
+from smsengine.notifications.feature import Notifications
 from smsengine.sending.engine import Engine
 from smsengine.storage.database import AWAY
 
@@ -35,13 +39,14 @@ MOST_CONNECTIONS = 10_000
 READ_SECONDS = 15  # for a route's queries
 _PROBLEM_HEADERS = {"Content-Type": "application/problem+json", "Server": "smsengine"}
 _KEY = re.compile("[!-~]{8,128}")
-_ID = re.compile(r"(sms/(?:messages|uplinks))/([^/]+)(/cancel)?")
+_ID = re.compile(r"(sms/messages|sms/uplinks|notifications|recipients)/([^/]+)(/[a-z/]+)?")
 _LAST_HALF = re.compile(rb"(?<!\\)\\u[dD][89abAB][0-9a-fA-F]{2}(?!\\u).{2,5}\Z", re.DOTALL)
-_BY_PATH: dict[str, Route] = {PREFIX + route.path: route for route in ROUTES}
+_BY_PATH = {PREFIX + route.path: {each.method: each for each in ROUTES if each.path == route.path} for route in ROUTES}
 _DECODERS: dict[str, Callable[[bytes], Any]] = {
     route.name: msgspec.json.Decoder(route.body).decode for route in ROUTES if route.body
 }
 
+T = TypeVar("T")
 OnAnswer = Callable[[web.BaseRequest, Answer, int], None]  # given when the request came
 
 
@@ -97,8 +102,11 @@ class _Connection(web.RequestHandler):
 
 
 class ApiServer:
-    def __init__(self, engine: Engine, config: ApiConfig, callbacks: Callbacks, on_answer: OnAnswer) -> None:
+    def __init__(
+        self, engine: Engine, config: ApiConfig, notifications: Notifications, callbacks: Callbacks, on_answer: OnAnswer
+    ) -> None:
         self._on_answer = on_answer
+        self._notifications = notifications
         self._callbacks = callbacks
         self.calls = Calls(engine)
         self.is_closing = False
@@ -149,9 +157,10 @@ class ApiServer:
 
     async def _handle(self, request: web.BaseRequest) -> web.StreamResponse:
         path = request.raw_path.partition("?")[0]
-        route, id_ = _BY_PATH.get(path), None
-        if (route is None or "{" in path) and (found := _ID.fullmatch(path.removeprefix(PREFIX))):
-            route, id_ = _BY_PATH.get(f"{PREFIX}{found[1]}/{{id}}{found[3] or ''}"), found[2]
+        routes, ids = _BY_PATH.get(path), []
+        if (routes is None or "{" in path) and (found := _ID.fullmatch(path.removeprefix(PREFIX))):
+            routes, ids = _BY_PATH.get(f"{PREFIX}{found[1]}/{{id}}{found[3] or ''}"), [unquote(found[2])]
+        route = routes.get(request.method) if routes else None
         if route is None and path.startswith(self._callbacks.PREFIX):
             return await self._callbacks.handle(request)
         if route is None and request.method == "GET" and (page := documentation.page(path)):
@@ -159,9 +168,11 @@ class ApiServer:
         self.under_way += 1
         began = clock.now()
         try:
+            if routes and route is None:
+                raise Refused("METHOD_NOT_ALLOWED", f"This path takes {', '.join(routes)}.", allow=", ".join(routes))
             if route is None:
                 raise Refused("NOT_FOUND", f"There is no such path. The routes are listed at {PREFIX}docs.")
-            answer = await self._answer(request, route, path, id_)
+            answer = await self._answer(request, route, path, ids)
         except Refused as refusal:
             answer = refusal.answer()
         except Exception:
@@ -178,9 +189,7 @@ class ApiServer:
             response.force_close()
         return response
 
-    async def _answer(self, request: web.BaseRequest, route: Route, path: str, id_: str | None) -> Answer:
-        if request.method != route.method:
-            raise Refused("METHOD_NOT_ALLOWED", f"This path takes {route.method}.", allow=route.method)
+    async def _answer(self, request: web.BaseRequest, route: Route, path: str, ids: list[str]) -> Answer:
         headers = signing.read_headers(request.headers)
         body = await self._read(request, route.largest_body)
         if self.is_closing:
@@ -199,15 +208,26 @@ class ApiServer:
                 raise Refused(
                     "CAPABILITY_DISABLED", f"The application does not have the capability {route.capability}."
                 )
-            work = self._work(request, route, caller, body, body_hash) if route.body else None
-            argument = _query(request, route.query) if route.query else id_
+            work, arguments = None, list[object](ids)
+            if route.sends:
+                work = await self._work(request, route, caller, body, body_hash)
+            elif route.query:
+                arguments.append(_query(request, route.query))
+            elif route.body:
+                arguments.append(_decoded(route, body or b"{}"))
         except Refused as refusal:
             return await self.calls.commit(caller) or refusal.answer()  # even a refused request uses up its nonce
         if answer := await self.calls.commit(caller, work):
             return answer
         if self.is_closing:
             raise unavailable("The node is stopping.")
-        return Answer(200, msgspec.json.encode(await in_trio(self._nursery, self._look, route, caller, argument)))
+        assert route.handler
+        return Answer(
+            200,
+            msgspec.json.encode(
+                await in_trio(self._nursery, self._look, partial(route.handler, self._engine, caller, *arguments))
+            ),
+        )
 
     async def _read(self, request: web.BaseRequest, largest: int) -> bytes:
         content, chunks, size = request.content, [], 0
@@ -237,25 +257,36 @@ class ApiServer:
             self._body_bytes -= size
         return b"".join(chunks)
 
-    def _work(self, request: web.BaseRequest, route: Route, caller: Caller, body: bytes, body_hash: bytes) -> Work:
+    async def _work(
+        self, request: web.BaseRequest, route: Route, caller: Caller, body: bytes, body_hash: bytes
+    ) -> Work:
         if not _KEY.fullmatch(key := request.headers.get("Idempotency-Key", "")):
             raise Refused("INVALID_REQUEST", "The header Idempotency-Key must have 8 to 128 visible ASCII characters.")
-        try:
-            decoded = _DECODERS[route.name](body.removeprefix(b"\xef\xbb\xbf"))
-        except (msgspec.DecodeError, UnicodeError) as error:
-            raise Refused("INVALID_REQUEST", f"The body does not fit: {_body_cause(error, body)}.") from None
+        decoded = _decoded(route, body)
+        if isinstance(decoded, NewNotification):
+            listed, name = None, decoded.recipient.id
+            if name and re.fullmatch(directory.KEY, name):
+                find = partial(directory.find, self._engine.database, caller.application.tenant.id, name)
+                listed = await in_trio(self._nursery, self._look, find)
+            return notifying.prepare(self._notifications, caller, key, body_hash + b"n", decoded, listed)
         is_batch = isinstance(decoded, shapes.NewBatch)
         entries = decoded.messages if is_batch else [decoded]
         return sending.prepare(self._engine, caller, key, body_hash + bytes([is_batch]), entries, is_batch)
 
-    async def _look(self, route: Route, caller: Caller, argument: object) -> object:
-        assert route.handler
+    async def _look(self, read: Callable[[], Awaitable[T]]) -> T:
         try:
             with trio.fail_after(READ_SECONDS):
                 async with self._readers:
-                    return await route.handler(self._engine, caller, argument)
+                    return await read()
         except AWAY:
             raise unavailable() from None
+
+
+def _decoded(route: Route, body: bytes) -> Any:
+    try:
+        return _DECODERS[route.name](body.removeprefix(b"\xef\xbb\xbf"))
+    except (msgspec.DecodeError, UnicodeError) as error:
+        raise Refused("INVALID_REQUEST", f"The body does not fit: {_body_cause(error, body)}.") from None
 
 
 def _too_large(largest: int) -> Refused:

@@ -1,0 +1,117 @@
+"""POST notifications: from a body to a plan, and from the plan's fate to an answer."""
+
+import secrets
+from collections.abc import Mapping
+from functools import partial
+
+import msgspec
+
+from smsengine import clock
+from smsengine.access.inputs import Invalid
+from smsengine.delivery.notices import CAUSES
+from smsengine.intake.api.calls import Work
+from smsengine.intake.api.centre_shapes import NewNotification, NotificationAccepted
+from smsengine.intake.api.problems import Answer, Refused, over_daily_limit
+from smsengine.intake.api.sending import read_times
+from smsengine.intake.api.signing import Caller
+from smsengine.notifications import children, directory, planning
+from smsengine.notifications.catalogue import Catalogue
+from smsengine.notifications.contents import Means
+from smsengine.notifications.directory import Person
+from smsengine.notifications.feature import Notifications
+from smsengine.notifications.notification import Notification
+from smsengine.notifications.parameters import read_values
+from smsengine.notifications.planning import LeftOut, Prospect, Way
+from smsengine.sending.admission import validity
+from smsengine.sending.batch import Batch
+
+_WHY_NOT = {
+    "no_address": "the recipient has no address",
+    "no_content": "the template has no approved content",
+    "muted": "the recipient has muted it",
+}
+
+
+def prepare(
+    centre: Notifications, caller: Caller, key: str, fingerprint: bytes, entry: NewNotification, listed: Person | None
+) -> Work:
+    """`listed` is what the directory has under the recipient's id. A refusal waits, in case this is a replay."""
+    planned: Notification | Refused
+    try:
+        planned = _plan(centre, caller, entry, listed)
+    except Refused as refusal:
+        planned = refusal
+    except Invalid as error:
+        code = {"params": "INVALID_PARAMETER", "recipient": "INVALID_RECIPIENT"}.get(error.key.partition(".")[0])
+        planned = Refused(code or "CONTENT_TOO_LONG", f"{error.key} {error.cause}.")
+    return Work(key, fingerprint, 1, (), partial(_decide, centre, planned))
+
+
+def _plan(centre: Notifications, caller: Caller, entry: NewNotification, listed: Person | None) -> Notification:
+    engine, application, now = centre.engine, caller.application, clock.now()
+    snapshot = engine.router.snapshot
+    catalogue = snapshot.piece(Catalogue)
+    if (published := catalogue.find(application.id, entry.template)) is None:
+        raise Refused("TEMPLATE_NOT_FOUND", "template is not the name of a published notification template.")
+    template, settings, recipient_id = published.template, catalogue.settings(application.id), entry.recipient.id
+    values = read_values(template.parameters, entry.params)
+    if recipient_id is not None:
+        directory.require_key(recipient_id, "recipient.id")
+    person = directory.with_addresses(listed or Person(), directory.tidied(entry.recipient, "recipient."))
+    message_class, strategy = template.message_class or application.message_class, entry.strategy or template.strategy
+    media = entry.channels or template.media or template.contents.media
+    if strategy == "specified" and len(set(entry.channels)) > 1:
+        raise Refused("INVALID_REQUEST", "With the strategy specified, channels names one medium.")
+    sms = template.contents.sms
+    ways, left_out = planning.find_ways(
+        template, media[:1] if strategy == "specified" else media, values, person, recipient_id,
+        is_code=message_class == "otp",
+        sms_text=snapshot.find_template(application.id, sms.template) if sms else None,
+    )  # fmt: skip
+    if not ways:
+        raise _unreachable(left_out, is_unknown=recipient_id is not None and listed is None)
+    send_at, expires_at = read_times(entry.send_at, entry.expires_at, now)
+    send_at = max(send_at or now, now)
+    is_hurried = entry.priority == "high" and settings.may_hurry
+    notification = Notification(
+        id=engine.journal.ids.take(now), tenant_id=application.tenant.id, application_id=application.id,
+        template_id=published.id, trace_id=entry.trace_id or secrets.token_hex(16),
+        business_type=entry.business_type or template.business_type, business_no=entry.business_no,
+        recipient=recipient_id or _known_by(person), is_listed=recipient_id is not None, message_class=message_class,
+        strategy=strategy, send_at=send_at, expires_at=validity(application, message_class, send_at, expires_at),
+        priority=is_hurried or (application.priority and entry.priority != "low"), origin=caller.peer,
+        is_test=caller.is_test, ways=ways, left_out=left_out, remaining=list(range(len(ways))),
+    )  # fmt: skip
+    if strategy == "dynamic":
+        notification.ways = planning.rank(ways, partial(_prospect, centre, notification, now), person, settings, now)
+    return notification
+
+
+def _known_by(person: Person) -> str:
+    """The same for one person whichever media a request names, so that caps hold across them."""
+    return str(person.mobile or person.email or person.wecom or person.webhook_url or person.push_tokens[0])[:200]
+
+
+def _prospect(centre: Notifications, notification: Notification, now: int, way: Way) -> Prospect:
+    child = children.make(centre.engine, notification, way, now, notification.expires_at)
+    delivery = centre.delivery_rate(notification.application_id, way.medium)
+    return Prospect(child[0].amount, delivery, children.health(centre.engine, child))
+
+
+def _unreachable(left_out: Mapping[Means, LeftOut], *, is_unknown: bool) -> Refused:
+    causes = "; ".join(f"for {medium}, {_WHY_NOT[why]}" for medium, why in left_out.items())
+    unknown = " recipient.id is not in the directory." if is_unknown else ""
+    return Refused("RECIPIENT_UNREACHABLE", f"No medium reaches recipient: {causes}.{unknown}")
+
+
+def _decide(centre: Notifications, planned: Notification | Refused, batch: Batch, _: dict[str, int]) -> Answer:
+    if isinstance(planned, Refused):
+        raise planned  # nothing was stored, so the key stays free
+    if (notification := centre.begin(batch, planned)) is None:
+        raise over_daily_limit(batch.now)
+    if notification.status == "rejected":
+        code, detail = CAUSES.get(notification.stat or "", ("INVALID_TIME", "expiresAt has passed."))
+        return Refused(code, f"By {notification.medium}: {detail}", notification_id=notification.id).answer()
+    status = "scheduled" if notification.send_at > batch.now else "sending"
+    accepted = NotificationAccepted(str(notification.id), notification.trace_id, status, notification.medium)
+    return Answer(202, msgspec.json.encode(accepted))

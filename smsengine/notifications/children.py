@@ -1,0 +1,69 @@
+"""Turns a notification's ways into messages."""
+
+from smsengine import clock
+from smsengine.channels import admitting
+from smsengine.cmpp.text import UCS2
+from smsengine.notifications.catalogue import Catalogue
+from smsengine.notifications.notification import FINAL_STATS, SOURCE, Notification, Try, patience
+from smsengine.notifications.planning import Way
+from smsengine.sending.admission import Request
+from smsengine.sending.engine import Engine
+from smsengine.sending.message import Message, Refusal, State
+
+Child = tuple[Message, State]
+_SOON = 5 * clock.SECOND  # beyond this, which channels are up now says nothing
+
+
+def make(engine: Engine, notification: Notification, way: Way, now: int, expires_at: int) -> Child:
+    """With the state that it will start in if the money is there. Nothing is stored."""
+    snapshot = engine.router.snapshot
+    application, send_at = snapshot.applications[notification.application_id], max(notification.send_at, now)
+    if way.medium == "sms":
+        request = Request(
+            [way.address], way.content, UCS2, SOURCE, "", "", "", None, None, None, 0, send_at, expires_at,
+            parent_id=notification.id,
+        )  # fmt: skip
+        child = engine.admission.admit(application, request, now)[0]
+    else:
+        message = admitting.compose(
+            engine, application, way.medium, way.address, way.content, now, parent_id=notification.id,
+            amount=snapshot.piece(Catalogue).settings(application.id).price_of(way.medium), send_at=send_at,
+            expires_at=expires_at, message_class=notification.message_class,
+        )  # fmt: skip
+        child = admitting.admit(engine, application, message, now)
+    child[0].priority, child[0].origin = notification.priority, notification.origin
+    return child
+
+
+def health(engine: Engine, child: Child) -> float:
+    """The share of the channels that may carry it which are up."""
+    if child[1].step == "closed" or isinstance(route := engine.router.route(child[0]), Refusal):
+        return 0
+    return len(route.channel_ids & engine.router.up) / len(route.channel_ids)
+
+
+def next_children(engine: Engine, notification: Notification, now: int) -> list[Child]:
+    """Take ways until one is admitted. That one comes last, after any that were refused, and may be missing."""
+    children: list[Child] = []
+    start = max(notification.send_at, now)
+    longest = engine.router.snapshot.piece(Catalogue).settings(notification.application_id).fallback_seconds
+    while notification.remaining and now < notification.expires_at:
+        place = _choose(engine, notification, now) if start - now < _SOON else 0
+        passed, way = notification.remaining[:place], notification.remaining[place]
+        notification.remaining = [each for each in notification.remaining if each != way]
+        expires_at = patience(notification, start, longest * clock.SECOND)
+        children.append(child := make(engine, notification, notification.ways[way], now, expires_at))
+        is_admitted = child[1].step != "closed"
+        notification.tries = [*notification.tries, Try(way, child[0].id, passed, is_admitted)]
+        if is_admitted or child[1].stat in FINAL_STATS:
+            break
+    return children
+
+
+def _choose(engine: Engine, notification: Notification, now: int) -> int:
+    """The place of the first way that need not wait for a channel, or else of the first."""
+    for place, way in enumerate(notification.remaining if len(notification.remaining) > 1 else ()):
+        child = make(engine, notification, notification.ways[way], now, notification.expires_at)
+        if child[1].step == "closed" or child[1].channel_id in engine.router.up:
+            return place
+    return 0

@@ -1,0 +1,99 @@
+"""A notification, and what follows when one of its children ends. No I/O."""
+
+from typing import Final, Literal
+
+from msgspec import Struct
+
+from smsengine.notifications.contents import Means
+from smsengine.notifications.planning import LeftOut, Way
+from smsengine.notifications.templates import Strategy
+from smsengine.sending.message import MessageClass, Stat, Status
+
+SOURCE: Final = "notification"  # of its children
+Standing = Literal["sending", "delivered", "accepted", "failed", "expired", "canceled", "rejected", "dead"]
+Outcome = Literal["delivered", "accepted", "failed", "expired", "canceled", "refused", "dead"]
+
+# These are about the person or the sender, so another medium must not get round them.
+FINAL_STATS: Final = frozenset({Stat.OPTED_OUT, Stat.CAPPED, Stat.NO_BALANCE, Stat.SUSPENDED, Stat.DAILY_LIMIT})
+
+
+class Try(Struct, omit_defaults=True):
+    way: int
+    message_id: int
+    passed: list[int] = []  # better ways whose channels were all down
+    was_taken: bool = True  # not refused on admission
+
+
+class Notification(Struct, kw_only=True):
+    """The columns of `notifications`, which explains them."""
+
+    id: int
+    tenant_id: int
+    application_id: int
+    template_id: int
+    trace_id: str
+    business_type: str
+    business_no: str | None
+    recipient: str
+    is_listed: bool
+    message_class: MessageClass
+    strategy: Strategy
+    priority: bool
+    send_at: int
+    expires_at: int
+    origin: str | None
+    is_test: bool
+    ways: list[Way]
+    left_out: dict[Means, LeftOut]
+    status: Standing = "sending"
+    remaining: list[int] = []
+    dead: list[int] = []
+    tries: list[Try] = []
+    endings: int = 0
+    medium: Means | None = None
+    stat: str | None = None
+    done_at: int | None = None
+
+
+class Ending(Struct):
+    """A child's final status, or a correction of it."""
+
+    message_id: int
+    status: Status
+    stat: str | None
+    channel_id: int
+    retries: int
+    spent: int  # what this changed
+    was: Outcome | None = None  # before a correction
+
+
+def outcome_of(status: Status, stat: str | None) -> Outcome:
+    if status in ("delivered", "accepted", "expired", "canceled"):
+        return status
+    return "refused" if status in ("rejected", "filtered") else "dead" if stat == Stat.DEAD_LETTER else "failed"
+
+
+def verdict(notification: Notification, way: int, ending: Ending) -> Standing | None:
+    """How the latest child's ending ends its notification. None if the next way should be tried."""
+    outcome = outcome_of(ending.status, ending.stat)
+    if outcome in ("delivered", "accepted", "canceled"):
+        return outcome
+    if outcome == "dead":
+        notification.dead = [*notification.dead, way]
+    return "failed" if ending.stat in FINAL_STATS else None
+
+
+def exhausted(notification: Notification, now: int) -> Standing:
+    """How it ends when no way is left, or no time."""
+    if not any(each.was_taken for each in notification.tries):
+        return "rejected"
+    if now >= notification.expires_at or (notification.stat == Stat.EXPIRED and not notification.dead):
+        return "expired"
+    return "dead" if notification.dead else "failed"
+
+
+def patience(notification: Notification, start: int, longest: int) -> int:
+    """When a child stops being sent. With another way behind it, it leaves that at least half of the time."""
+    if not notification.remaining:
+        return notification.expires_at
+    return start + min(longest, (notification.expires_at - start) // 2)

@@ -1,0 +1,109 @@
+"""Which ways may reach a person, and in what order. No I/O."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Literal
+
+from msgspec import Struct
+
+from smsengine import clock
+from smsengine.access.inputs import require
+from smsengine.errors import say
+from smsengine.notifications import contents
+from smsengine.notifications.contents import Means
+from smsengine.notifications.directory import Person
+from smsengine.notifications.parameters import fill, names_in
+from smsengine.notifications.settings import SettingsInput
+from smsengine.notifications.templates import TemplateInput
+
+LeftOut = Literal["no_address", "no_content", "muted"]
+IN_APP: tuple[Means, ...] = ("push", "inapp")  # these reach only someone who opens the app
+MOST_DEVICES = 3
+_NEUTRAL = 0.5
+
+
+class Scores(Struct, omit_defaults=True):
+    """Each from 0 to 1, where more is better."""
+
+    cost: float
+    delivery: float
+    health: float
+    activity: float
+    total: float
+    silent: bool = False  # the person has not used the app lately, so this way goes last whatever its total
+
+
+class Way(Struct, omit_defaults=True):
+    medium: Means
+    address: str
+    content: str
+    scores: Scores | None = None
+
+
+class Prospect(Struct):
+    """What the dynamic strategy knows of a way."""
+
+    price: int
+    delivery: float
+    health: float
+
+
+def find_ways(
+    template: TemplateInput, media: Sequence[Means], values: Mapping[str, str], person: Person, key: str | None,
+    *, is_code: bool, sms_text: str | None,
+) -> tuple[list[Way], dict[Means, LeftOut]]:  # fmt: skip
+    """The ways in the order of `media`, and why each of the others is none."""
+    ways: list[Way] = []
+    left_out: dict[Means, LeftOut] = {}
+    urls = [parameter.name for parameter in template.parameters if parameter.type == "url"]
+    for medium in dict.fromkeys(media):
+        payload = getattr(template.contents, medium)
+        if payload is None or (medium == "sms" and (sms_text is None or not set(names_in(sms_text)) <= values.keys())):
+            left_out[medium] = "no_content"
+        elif not (addresses := list(_addresses(medium, person, key))):
+            left_out[medium] = "no_address"
+        elif medium in person.muted and not is_code:
+            left_out[medium] = "muted"
+        else:
+            text = _sms(sms_text or "", values) if medium == "sms" else contents.render(medium, payload, values, urls)
+            ways += [Way(medium, address, text) for address in addresses]
+    return ways, left_out
+
+
+def _sms(text: str, values: Mapping[str, str]) -> str:
+    for name in names_in(text):
+        require(values[name], f"params.{name}", say("is missing or empty"))
+    return fill(text, values)
+
+
+def _addresses(medium: Means, person: Person, key: str | None) -> Iterator[str]:
+    if medium == "push":
+        yield from person.push_tokens[:MOST_DEVICES]
+    elif address := {
+        "sms": person.mobile, "email": person.email, "wecom": person.wecom, "webhook": person.webhook_url, "inapp": key,
+    }[medium]:  # fmt: skip
+        yield str(address)
+
+
+def rank(
+    ways: Sequence[Way], prospect_of: Callable[[Way], Prospect], person: Person, settings: SettingsInput, now: int
+) -> list[Way]:
+    """The dynamic strategy. Equal totals keep their order."""
+    prospects = [prospect_of(way) for way in ways]
+    dearest = max(prospect.price for prospect in prospects)
+    weights = settings.cost_weight, settings.delivery_weight, settings.health_weight, settings.activity_weight
+    idle = None  # as a share of the time after which they count as silent
+    if person.active_at:
+        idle = (now - person.active_at.timestamp() * clock.SECOND) / (settings.silent_days * clock.DAY)
+    scored = []
+    for way, prospect in zip(ways, prospects, strict=True):
+        is_silent, activity = False, 1.0 if way.medium in person.preferred else _NEUTRAL
+        if way.medium in IN_APP and idle is not None:
+            is_silent = idle >= 1
+            activity = 0 if is_silent else 1 if way.medium in person.preferred else 1 - max(idle, 0)
+        parts = 1 - prospect.price / dearest if dearest else 1, prospect.delivery, prospect.health, activity
+        total = sum(part * weight for part, weight in zip(parts, weights, strict=True)) / sum(weights)
+        cost, delivery, health, activity, total = (round(part, 3) for part in (*parts, total))
+        scored.append((is_silent, -total, Scores(cost, delivery, health, activity, total, is_silent), way))
+    return [
+        Way(way.medium, way.address, way.content, scores) for *_, scores, way in sorted(scored, key=lambda s: s[:2])
+    ]

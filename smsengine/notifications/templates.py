@@ -1,0 +1,105 @@
+"""Notification templates: what one may hold, and its way from an edit to being published and retired."""
+
+from typing import Annotated, Literal
+
+import msgspec
+from msgspec import Meta, Struct, field
+from msgspec.structs import replace
+
+from smsengine.access import audit
+from smsengine.access.audit import Actor, Change
+from smsengine.access.inputs import Conflict, Name, checked, plain, require
+from smsengine.access.records import Table
+from smsengine.channels import payloads
+from smsengine.errors import say
+from smsengine.notifications.contents import Contents, Means, require_safe_html, texts_of
+from smsengine.notifications.parameters import Parameter, names_in, written
+from smsengine.sending.message import MEDIA, MessageClass
+from smsengine.storage.connection import Connection, Row
+from smsengine.storage.queries import load_queries
+from smsengine.storage.secrets import Vault
+from smsengine.tenants.applications import APPLICATIONS
+
+Q = load_queries(__file__)
+Strategy = Literal["specified", "priority", "dynamic"]
+Stage = Literal["draft", "pending", "rejected", "approved", "published", "retired"]
+BusinessType = Annotated[str, Meta(pattern=r"^[A-Za-z0-9_.-]{1,64}\Z")]
+MOST_TEMPLATES = 2000  # of one application
+
+
+class TemplateInput(Struct, kw_only=True):
+    name: Name
+    business_type: BusinessType = "GENERAL"
+    message_class: MessageClass | None = field(default=None, name="class")
+    strategy: Strategy = "priority"
+    media: Annotated[list[Means], Meta(max_length=6)] = []  # the order in which to try them; by default, SMS last
+    parameters: Annotated[list[Parameter], Meta(max_length=50)] = []
+    contents: Contents
+
+
+class _Templates(Table[TemplateInput]):
+    def decode(self, row: Row, vault: Vault | None) -> TemplateInput:
+        return msgspec.convert({each.encode_name: row[each.name] for each in self.fields}, TemplateInput)
+
+
+TEMPLATES = _Templates("notification_templates", "notification template", TemplateInput, Q.templates)
+
+
+async def save_template(
+    db: Connection, actor: Actor, entry: TemplateInput, application_id: int, template_id: int | None = None
+) -> int:
+    """An edit makes it a draft. What was published goes on being sent until the edit is published in turn."""
+    row = await TEMPLATES.for_change(db, template_id, application_id=application_id)
+    entry = await _validated(db, checked(entry, TemplateInput), application_id)
+    if row is None:
+        count = await db.fetchval(Q.count_templates, application_id=application_id)
+        require(count < MOST_TEMPLATES, "", say("an application may have {n:,} of them", n=MOST_TEMPLATES))
+    else:
+        require(entry.name == row["name"] or row["live"] is None, "name", "cannot change while it is published")
+    label = f"{(await APPLICATIONS.row(db, application_id))['label']}/{entry.name}"
+    saved = await TEMPLATES.save(db, actor, None, entry, row, label, application_id=application_id, status="draft")
+    if saved.changed:
+        await db.execute(Q.touch_template, id=saved.id)
+    return saved.id
+
+
+async def _validated(db: Connection, entry: TemplateInput, application_id: int) -> TemplateInput:
+    contents, names = entry.contents, [parameter.name for parameter in entry.parameters]
+    require(contents.media, "contents", "needs content for at least one medium")
+    require(len(set(entry.media)) == len(entry.media), "media", "names a medium twice")
+    require(set(entry.media) <= set(contents.media), "media", "names a medium that has no content")
+    require(len(set(names)) == len(names), "parameters", "two have the same name")
+    parameters = [
+        replace(each, default=written(each, each.default, f"parameters[{place}].default")) if each.default else each
+        for place, each in enumerate(entry.parameters)
+    ]
+    texts = []
+    if contents.sms:
+        text = await db.fetchval(Q.sms_content, application_id=application_id, name=contents.sms.template)
+        require(text, "contents.sms.template", "is not the name of one of the application's SMS templates")
+        texts.append(("contents.sms.template", text))
+    for medium in MEDIA:
+        if payload := getattr(contents, medium):
+            payloads.content(medium, payload, f"contents.{medium}")
+            texts += [(f"contents.{medium}.{name}", text) for name, text in texts_of(payload)]
+    for key, text in texts:
+        for name in names_in(text):
+            require(name in names, key, say("uses {name}, which is not among the parameters", name=name))
+    if contents.email:
+        urls = [each.name for each in parameters if each.type == "url"]
+        require_safe_html(contents.email.html, urls, "contents.email.html")
+    return replace(entry, parameters=parameters)
+
+
+async def move_template(db: Connection, actor: Actor, template_id: int, stage: Stage, note: str = "") -> None:
+    """Whoever calls it decides who may: a tenant publishes only what has been approved."""
+    row = await TEMPLATES.for_change(db, template_id)
+    if stage == "retired" and row["live"] is None:
+        raise Conflict("", "it is not published")
+    live = {"published": plain(TEMPLATES.decode(row, None)), "retired": None}.get(stage, row["live"])
+    # Retiring an earlier edit must not pass a later, unreviewed one off as having been published.
+    status = row["status"] if stage == "retired" and row["status"] != "published" else stage
+    await db.execute(Q.move_template, id=template_id, status=status, live=live, note=note)
+    await audit.record(
+        db, actor, Change("changed", TEMPLATES.kind, template_id, row["label"], {"status": [row["status"], stage]})
+    )
