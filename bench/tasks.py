@@ -113,7 +113,7 @@ class Course:
         def keep_sending() -> float:
             p99 = 0.0
             while not done.is_set():
-                p99 = max(p99, self.cmpp(Load(rate=LIVE_RATE, seconds=self.seconds, linger=0), begun.set).p99_ms)
+                p99 = max(p99, self.cmpp(Load(rate=LIVE_RATE, seconds=self.seconds, linger=0.05), begun.set).p99_ms)
             return p99
 
         with ThreadPoolExecutor(1) as thread:
@@ -196,12 +196,12 @@ def measure(count: int, kind: str, seconds: float) -> Sections:
             with carrier(engine, port, count, course.faults) as arrivals:
                 course.follow(lambda task: task["delivered"])
                 _, draining_p99 = course.beside_live(lambda: course.follow(bool)["delivered"])
-                if (rest := count - course.follow(bool)["delivered"]) < count / 4:
+                if count - course.follow(bool)["delivered"] < count / 4:
                     raise BenchError("too little of the task was left to time; give it more rows or fewer seconds")
-                began = course.seen[-1][0]
-                course.follow(lambda task: not task["is_changing"] or task["delivered"] == count)
-                drain_rate = rest / (course.seen[-1][0] - began)
+                began, before = course.seen[-1]
                 task = course.follow(lambda task: not task["is_changing"])
+                ended, after = max(look for look in course.seen if look[1] < count)  # the last look at it under way
+                drain_rate = (after - before) / max(ended - began, 0.001)
         peak_mb = engine.service.peak_rss_bytes() / 1e6
         problems = len(engine.check()["problems"])
 

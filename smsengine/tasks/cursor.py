@@ -1,10 +1,12 @@
 """Turns the rows of running tasks into messages, only a little ahead of what the channels take.
 
-A share keeps about `AHEAD_SECONDS` of its own recent pace in the queue. That is enough to keep a fast channel full,
-and on a slow one a live message of the same application, which waits in the same lane, has few rows before it.
+A share releases what its channels have room for, so that most messages get their attempt in the commit that makes
+them, and never more than `AHEAD_SECONDS` of its own recent pace. So a live message of the same application, which
+waits in the same lane, has few rows before it.
 """
 
 import math
+from collections import Counter
 from collections.abc import Callable
 from time import monotonic
 from typing import Final, TypeAlias
@@ -19,6 +21,8 @@ from smsengine.sending.batch import Batch, Event
 from smsengine.sending.books import tally_for
 from smsengine.sending.engine import Engine
 from smsengine.sending.journal import Keeper
+from smsengine.sending.message import Network
+from smsengine.sending.snapshot import Group
 from smsengine.storage.connection import Connection, Row
 from smsengine.tasks import rows
 from smsengine.tasks.accepting import request_for
@@ -28,13 +32,13 @@ from smsengine.tasks.rows import CHUNK, Q, Staged
 AHEAD_SECONDS: Final = 0.05
 LEAST_AHEAD: Final = 8
 MOST_AHEAD: Final = 2000
-SLICE = 400  # rows in one commit, of all tasks together
+SLICE: Final = 500  # rows in one commit, of all tasks together
 SLICE_BESIDE_LIVE: Final = 100  # while customers' submissions wait for the same commit
 _MOST_CHUNKS: Final = 4  # read in one turn
 _OTHERS_SECONDS: Final = 0.025  # how often to look at what other nodes have sent
 _CATCH_UP: Final = clock.SECOND  # a spread task makes up for no longer a gap than this
 
-Key: TypeAlias = tuple[int, str]  # a task and a carrier
+Key: TypeAlias = tuple[int, Network]  # a task and a carrier
 
 
 class Step(Struct, gc=False):
@@ -61,7 +65,7 @@ class Share:
         self.interval: float = row["spread_minutes"] * clock.MINUTE / self.total
         self.released = self.waiting = self.rests_until = 0
         self.next_at = 0.0
-        self.place, self.chunk = -1, list[Staged]()
+        self.first, self.rows = 0, list[Staged]()  # whole chunks, from the row numbered `first`
         self.is_resting = False  # until the next poll
         self._drained, self._drained_at = 0.0, monotonic()
 
@@ -79,7 +83,18 @@ class Share:
         room = min(LEAST_AHEAD + int(self._pace()), MOST_AHEAD) - self.waiting
         if self.interval:
             room = min(room, math.floor((now - self.due_at(now)) / self.interval) + 1)
-        return min(room, self.total - self.released, CHUNK - self.released % CHUNK)
+        return min(room, self.total - self.released)
+
+    async def read_rows(self, db: Connection, count: int) -> bool:
+        """Have so many rows at hand. Returns whether that took a query."""
+        if self.first <= self.released and self.released + count <= self.first + len(self.rows):
+            return False
+        first = self.released - self.released % CHUNK
+        kept = self.rows[first - self.first :] if first >= self.first else []
+        for start in range(first + len(kept), self.released + count, CHUNK):
+            kept += await rows.read_chunk(db, *self.key, start // CHUNK)
+        self.first, self.rows = first, kept
+        return True
 
     def due_at(self, now: int) -> float:
         return max(self.next_at, now - _CATCH_UP) if self.released else now
@@ -127,24 +142,34 @@ class Cursor(Keeper):
                 await self.recover(db)
             journal.wake(_OTHERS_SECONDS)
         budget, chunks = SLICE_BESIDE_LIVE if journal.submissions else SLICE, _MOST_CHUNKS
-        held = snapshot.piece(Holds).task_ids
+        held, claimed = snapshot.piece(Holds).task_ids, Counter[int]()
         for share in list(self.shares.values()):
             if share.is_resting or share.key[0] in held or (count := min(share.wanted(now), budget)) <= 0:
                 continue
             application = snapshot.applications.get(share.task["application_id"])
             if not application or suspension(application):  # its rows wait, as its queued messages do
                 continue
-            if share.place != (place := share.released // CHUNK):
-                share.chunk, share.place = await rows.read_chunk(db, *share.key, place), place
-                chunks -= 1
+            if group := application.groups.get(share.key[1]):
+                if (
+                    count := min(count, max(self._room(group) - claimed[group.id], 0) + LEAST_AHEAD - share.waiting)
+                ) <= 0:
+                    continue
+                claimed[group.id] += count
+            chunks -= await share.read_rows(db, count)
             journal.events.append(_Release(self, share.key, share.released, count))
             self.shares[share.key] = self.shares.pop(share.key)
             if not (budget := budget - count) or not chunks:
                 break
 
+    def _room(self, group: Group) -> int:
+        """Another node's channel may have any amount."""
+        outlets, up = self._engine.outlets.by_id, self._engine.router.up
+        usable = [outlets.get(member.channel_id) for member in group.members if member.channel_id in up]
+        return sum(max(outlet.room(), 0) if outlet else MOST_AHEAD for outlet in usable)
+
     def release(self, batch: Batch, key: Key, start: int, count: int) -> None:
         share = self.shares.get(key)
-        if not share or share.released != start or share.place != start // CHUNK or key in self.steps:
+        if not share or share.released != start or not share.rows or key in self.steps:
             return  # decided again, after the task had moved on
         task, now, engine = share.task, batch.now, self._engine
         application = engine.router.snapshot.applications[task["application_id"]]
@@ -154,8 +179,7 @@ class Cursor(Keeper):
         step = Step(*key, task["tenant_id"], start, 0, 0, 0, share.next_at, 0)
         admit, accept, render = engine.admission.admit, engine.acceptance.accept_reserved, share.render
         origin, has_template, is_approved = task["origin"], task["template_id"], task["is_approved"]
-        for at in range(start % CHUNK, start % CHUNK + count):
-            row = share.chunk[at]
+        for row in share.rows[start - share.first : start - share.first + count]:
             message, state = admit(application, request_for(render(*row), row[0], key[0], origin), now)[0]
             # In quiet hours rows wait where they are. So they do for a text that is withdrawn, which ends the task.
             if message.send_at > now or not message.signature_id or (has_template and not message.template_id):
