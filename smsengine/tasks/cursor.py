@@ -5,14 +5,12 @@ them, and never more than `AHEAD_SECONDS` of its own recent pace. So a live mess
 waits in the same lane, has few rows before it.
 """
 
-import math
 from collections import Counter
 from collections.abc import Callable
 from time import monotonic
-from typing import Final, TypeAlias
+from typing import Final
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from smsengine import clock
 from smsengine.sending import lifecycle
@@ -21,24 +19,16 @@ from smsengine.sending.batch import Batch, Event
 from smsengine.sending.books import tally_for
 from smsengine.sending.engine import Engine
 from smsengine.sending.journal import Keeper
-from smsengine.sending.message import Network
 from smsengine.sending.snapshot import Group
-from smsengine.storage.connection import Connection, Row
-from smsengine.tasks import rows
-from smsengine.tasks.accepting import request_for
+from smsengine.storage.connection import Connection
 from smsengine.tasks.holds import Holds
-from smsengine.tasks.rows import CHUNK, Q, Staged
+from smsengine.tasks.rows import Q
+from smsengine.tasks.share import LEAST_AHEAD, MOST_AHEAD, Key, Share
 
-AHEAD_SECONDS: Final = 0.05
-LEAST_AHEAD: Final = 8
-MOST_AHEAD: Final = 2000
 SLICE: Final = 500  # rows in one commit, of all tasks together
 SLICE_BESIDE_LIVE: Final = 100  # while customers' submissions wait for the same commit
 _MOST_CHUNKS: Final = 4  # read in one turn
 _OTHERS_SECONDS: Final = 0.025  # how often to look at what other nodes have sent
-_CATCH_UP: Final = clock.SECOND  # a spread task makes up for no longer a gap than this
-
-Key: TypeAlias = tuple[int, Network]  # a task and a carrier
 
 
 class Step(Struct, gc=False):
@@ -53,54 +43,6 @@ class Step(Struct, gc=False):
     frozen: int
     next_at: float
     rests_until: int
-
-
-class Share:
-    """A task's rows for one carrier, as last committed."""
-
-    def __init__(self, row: Row) -> None:
-        self.task, self.key = row, (row["task_id"], row["carrier"])
-        self.render = rows.renderer(row["content"])
-        self.total: int = row["total"]
-        self.interval: float = row["spread_minutes"] * clock.MINUTE / self.total
-        self.released = self.waiting = self.rests_until = 0
-        self.next_at = 0.0
-        self.first, self.rows = 0, list[Staged]()  # whole chunks, from the row numbered `first`
-        self.is_resting = False  # until the next poll
-        self._drained, self._drained_at = 0.0, monotonic()
-
-    def follow(self, row: Row) -> None:
-        self.note_waiting(row["waiting"] - self.waiting)  # other nodes' channels drain it too
-        self.released, self.next_at, self.rests_until = row["released"], row["next_at"], row["rests_until"]
-
-    def note_waiting(self, change: int, added: int = 0) -> None:
-        """`added` rows were released with this change."""
-        self.waiting += change
-        self._drained, self._drained_at = self._pace() + max(added - change, 0), monotonic()
-
-    def wanted(self, now: int) -> int:
-        """How many rows may be released now."""
-        room = min(LEAST_AHEAD + int(self._pace()), MOST_AHEAD) - self.waiting
-        if self.interval:
-            room = min(room, math.floor((now - self.due_at(now)) / self.interval) + 1)
-        return min(room, self.total - self.released)
-
-    async def read_rows(self, db: Connection, count: int) -> bool:
-        """Have so many rows at hand. Returns whether that took a query."""
-        if self.first <= self.released and self.released + count <= self.first + len(self.rows):
-            return False
-        first = self.released - self.released % CHUNK
-        kept = self.rows[first - self.first :] if first >= self.first else []
-        for start in range(first + len(kept), self.released + count, CHUNK):
-            kept += await rows.read_chunk(db, *self.key, start // CHUNK)
-        self.first, self.rows = first, kept
-        return True
-
-    def due_at(self, now: int) -> float:
-        return max(self.next_at, now - _CATCH_UP) if self.released else now
-
-    def _pace(self) -> float:
-        return self._drained * math.exp((self._drained_at - monotonic()) / AHEAD_SECONDS)
 
 
 class Cursor(Keeper):
@@ -150,12 +92,11 @@ class Cursor(Keeper):
             if not application or suspension(application):  # its rows wait, as its queued messages do
                 continue
             if group := application.groups.get(share.key[1]):
-                if (
-                    count := min(count, max(self._room(group) - claimed[group.id], 0) + LEAST_AHEAD - share.waiting)
-                ) <= 0:
+                room = max(self._room(group) - claimed[group.id], 0) + LEAST_AHEAD - share.waiting
+                if (count := min(count, room)) <= 0:
                     continue
                 claimed[group.id] += count
-            chunks -= await share.read_rows(db, count)
+            chunks -= await share.read_rows(db, min(2 * count, share.total - share.released))  # and for `look_ahead`
             journal.events.append(_Release(self, share.key, share.released, count))
             self.shares[share.key] = self.shares.pop(share.key)
             if not (budget := budget - count) or not chunks:
@@ -172,15 +113,11 @@ class Cursor(Keeper):
         if not share or share.released != start or not share.rows or key in self.steps:
             return  # decided again, after the task had moved on
         task, now, engine = share.task, batch.now, self._engine
-        application = engine.router.snapshot.applications[task["application_id"]]
-        if suspension(application):
+        if suspension(engine.router.snapshot.applications[task["application_id"]]):
             return
-        application = replace(application, price=task["price"])
         step = Step(*key, task["tenant_id"], start, 0, 0, 0, share.next_at, 0)
-        admit, accept, render = engine.admission.admit, engine.acceptance.accept_reserved, share.render
-        origin, has_template, is_approved = task["origin"], task["template_id"], task["is_approved"]
-        for row in share.rows[start - share.first : start - share.first + count]:
-            message, state = admit(application, request_for(render(*row), row[0], key[0], origin), now)[0]
+        accept, has_template, is_approved = engine.acceptance.accept_reserved, task["template_id"], task["is_approved"]
+        for message, state in share.take(engine, count, now):
             # In quiet hours rows wait where they are. So they do for a text that is withdrawn, which ends the task.
             if message.send_at > now or not message.signature_id or (has_template and not message.template_id):
                 share.is_resting, step.rests_until = True, message.send_at if message.send_at > now else 0
@@ -196,6 +133,12 @@ class Cursor(Keeper):
             step.next_at = share.due_at(now) + step.count * share.interval
         if step.count or step.rests_until != share.rests_until:
             self.steps[key] = step
+
+    def look_ahead(self) -> None:
+        """While the database stores one slice, admit the next, as a door reads the next submissions meanwhile."""
+        for key, step in self.steps.items():
+            if step.count > LEAST_AHEAD and (share := self.shares.get(key)):
+                share.prepare(self._engine, step.start + step.count, step.count, clock.now())
 
     def committed(self, batch: Batch) -> None:
         """It comes before the other keepers, since they go by the balances, which `commit_batch` read too early."""

@@ -13,8 +13,8 @@ from smsengine.sending.engine import Engine
 from smsengine.sending.feature import Feature
 from smsengine.storage.secrets import Vault
 from smsengine.tasks import control, progress
-from smsengine.tasks.cursor import Key
 from smsengine.tasks.rows import Q
+from smsengine.tasks.share import Key
 from smsengine.tasks.supervisor import Supervisor
 
 
@@ -43,6 +43,9 @@ class Tasks(Feature):
     def committed(self, batch: Batch) -> None:
         if self._changes or self._cursor.steps:
             self._cursor.settled({key: figures[progress.WAITING] for key, figures in self._changes.items()}, batch.now)
+
+    def released(self, batch: Batch) -> None:
+        self._cursor.look_ahead()
 
     def collect(self) -> Iterator[Metric]:
         statuses, shares = self._supervisor.statuses, self._cursor.shares.values()

@@ -3,7 +3,7 @@
 from smsengine.sending.batch import Batch
 from smsengine.sending.books import tally_for
 from smsengine.sending.message import State
-from smsengine.tasks.cursor import Key
+from smsengine.tasks.share import Key
 
 WAITING, AWAITING, DELIVERED, FAILED, UNREPORTED, CANCELED, SPENT = range(7)  # as in the schema's `task_progress`
 _FINAL = {"delivered": DELIVERED, "accepted": UNREPORTED, "canceled": CANCELED}
