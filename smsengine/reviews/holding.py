@@ -30,6 +30,7 @@ def by_text(held: Iterable[Message]) -> list[Row]:
             hashed,
             members[0].content,
             members[0].message_class,
+            "no_template" if members[0].template_id is None else "odd_variables",  # only that rule holds a match
             max(each.expires_at for each in members),
             sum(each.units for each in members),
             sum(each.amount for each in members),

@@ -17,7 +17,7 @@ SELECT certified FROM tenants WHERE id = :tenant_id;
 -- name: list_reviews(id, kind, status, tenant_id, application_id, search, oldest_first, after, limit)
 -- A search for digits would undo the masking of held texts, so theirs are left out of it.
 SELECT r.*, t.name AS tenant, t.certified, t.status AS tenant_status, a.name AS application,
-       g.messages, g.units, g.amount, g.class, g.samples, nullif(g.due_at, 0) AS expires_at
+       g.messages, g.units, g.amount, g.class, g.cause, g.samples, nullif(g.due_at, 0) AS expires_at
 FROM reviews r JOIN tenants t ON t.id = r.tenant_id AND t.archived_at IS NULL
 LEFT JOIN applications a ON a.id = r.application_id LEFT JOIN review_groups g ON g.review_id = r.id
 WHERE (:id::bigint IS NULL OR r.id = :id) AND (:kind::text IS NULL OR r.kind = :kind)

@@ -4,6 +4,7 @@ import secrets
 
 import pytest
 
+from smsengine.protection.rules import Rules
 from smsengine.reviews import holding
 from smsengine.reviews.feature import Reviews
 from smsengine.sending import journal
@@ -128,6 +129,17 @@ async def test_what_nobody_reviews_expires_and_releases_its_money(site):
     await site.stack.until("SELECT status FROM reviews", ["expired"])
     await site.stack.until("SELECT count(*) FROM review_members", [0])
     assert await site.stack.money() == (0, 0)
+
+
+async def test_the_queue_says_whether_the_template_or_a_risk_rule_held_a_message(site):
+    site.stack.setup["risk"] = {"rules": [{"kind": "odd_variables", "action": "manual_audit", "every_door": True}]}
+    await site.stack.apply()
+    await eventually(lambda: site.stack.node.engine.router.snapshot.pieces[Rules].variables)
+    async with site.stack.customer() as customer:
+        for text in NOTICE, f"{SIGNATURE}订单{'很长' * 60}已发货。":
+            await customer.submit(NUMBER, text)
+    causes = [each["group"]["cause"] for each in (await site.read("reviews.messages"))["items"]]
+    assert causes == ["no_template", "odd_variables"]
 
 
 async def test_a_held_code_is_masked_cannot_be_searched_for_and_is_revealed_with_an_audit_row(site):

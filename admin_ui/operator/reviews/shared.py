@@ -1,6 +1,7 @@
 """A review, as the centre's pages and answers show it."""
 
 from datetime import UTC, datetime
+from typing import Literal
 
 from msgspec import Struct
 
@@ -25,6 +26,7 @@ KINDS: dict[Kind, str] = {
 
 
 class Group(Struct):
+    cause: Literal["no_template", "odd_variables"]
     messages: int
     units: int
     amount: Yuan

@@ -96,7 +96,7 @@ CREATE TABLE certifications (
 );
 CREATE INDEX certifications_by_code ON certifications (credit_code);
 
--- Messages that match no template and are reviewed as one: the same text, from one application, within one window.
+-- Held messages that are reviewed as one: the same text, from one application, within one window.
 CREATE TABLE review_groups (
     review_id bigint PRIMARY KEY REFERENCES reviews ON DELETE CASCADE,
     application_id integer NOT NULL,
@@ -107,6 +107,7 @@ CREATE TABLE review_groups (
     units bigint NOT NULL,
     amount bigint NOT NULL,
     class text NOT NULL,
+    cause text NOT NULL CHECK (cause IN ('no_template', 'odd_variables')),
     samples bigint[] NOT NULL       -- its first few messages
 ) WITH (fillfactor = 80);
 CREATE INDEX review_groups_by_text ON review_groups (application_id, digest, joins_until) WHERE due_at IS NOT NULL;
@@ -122,7 +123,7 @@ CREATE TABLE review_members (
 ALTER TABLE review_members ALTER message_ids SET STORAGE EXTERNAL;
 
 CREATE TYPE held_text AS (
-    tenant_id integer, application_id integer, digest bytea, content text, class text, expires_at bigint,
+    tenant_id integer, application_id integer, digest bytea, content text, class text, cause text, expires_at bigint,
     units bigint, amount bigint, message_ids bigint[]
 );
 
@@ -150,7 +151,7 @@ BEGIN
             INSERT INTO review_groups
             SELECT joined, held.application_id, held.digest, at + review_window_seconds * 1000,
                    greatest(held.expires_at, 1), cardinality(held.message_ids), held.units, held.amount, held.class,
-                   held.message_ids[:10]
+                   held.cause, held.message_ids[:10]
             FROM tenants WHERE id = held.tenant_id;
         END IF;
         INSERT INTO review_members VALUES (joined, held.message_ids[1], held.message_ids);
