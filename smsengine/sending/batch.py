@@ -122,6 +122,8 @@ class Batch:
         self.client_ids: dict[tuple[int, str], Row] = {}
         self.feed: list[Row] = []
         self.test_messages: list[Row] = []
+        self.task_steps: list[Row] = []  # in every commit of a large task, and so not among the statements
+        self.task_changes: list[Row] = []
         # Further SQL for the same transaction, at a round trip each: before `commit_batch`, and after it.
         self.conditions: list[tuple[Query, dict[str, Any]]] = []
         self.statements: list[tuple[Query, dict[str, Any]]] = []
@@ -182,6 +184,8 @@ class Batch:
             list(self.client_ids.values()),
             self.feed,
             self.test_messages,
+            self.task_steps,
+            self.task_changes,
         ]
         return [array or None for array in arrays]
 

@@ -266,13 +266,12 @@ class Journal:
         began = monotonic()
         header = self.node, self.number + 1, batch.now, self.ids.last, list(batch.touched)
         loop = asyncio.get_running_loop()
-        loop.call_soon(
-            loop.call_soon, self._release_meanwhile
-        )  # the query is written in the loop's next turn, so the one after
         with trio.fail_after(TURN_SECONDS):
             async with self._transaction() if batch.conditions or batch.statements else contextlib.nullcontext():
                 for query, values in batch.conditions:
                     await self._db.execute(query, **values)
+                # The query is written in the loop's next turn, so the last batch is released in the one after.
+                loop.call_soon(loop.call_soon, self._release_meanwhile)
                 batch.balances = dict(await self._db.fetch_many(Q.commit_batch, in_pieces(header, arrays)))
                 for query, values in batch.statements:
                     await self._db.execute(query, **values)

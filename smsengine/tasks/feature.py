@@ -13,7 +13,6 @@ from smsengine.sending.engine import Engine
 from smsengine.sending.feature import Feature
 from smsengine.storage.secrets import Vault
 from smsengine.tasks import control, progress
-from smsengine.tasks.rows import Q
 from smsengine.tasks.share import Key
 from smsengine.tasks.supervisor import Supervisor
 
@@ -35,10 +34,8 @@ class Tasks(Feature):
 
     def fill(self, batch: Batch, start_work: bool) -> None:
         self._changes = progress.changes(batch)
-        changes = [(*key, *figures) for key, figures in self._changes.items() if any(figures)]
-        if changes or self._cursor.steps:
-            steps = list(map(astuple, self._cursor.steps.values()))
-            batch.statements.append((Q.advance, {"steps": steps, "changes": changes}))
+        batch.task_changes = [(*key, *figures) for key, figures in self._changes.items() if any(figures)]
+        batch.task_steps = list(map(astuple, self._cursor.steps.values()))
 
     def committed(self, batch: Batch) -> None:
         if self._changes or self._cursor.steps:

@@ -176,6 +176,3 @@ SELECT s.task_id, s.carrier, s.total, s.released, s.waiting, s.next_at, s.rests_
        t.template_id, t.content, t.price, t.spread_minutes, t.origin, t.is_approved
 FROM tasks t JOIN task_shares s ON s.task_id = t.id
 WHERE t.id = ANY (:ids::bigint[]) AND t.status = 'sending' AND s.is_open AND s.released < s.total;
-
--- name: advance(steps, changes)
-SELECT advance_tasks(:steps, :changes);

@@ -901,6 +901,15 @@ CREATE TYPE delivery_change AS (application_id integer, transport text, id bigin
 CREATE TYPE stray_change AS (id bigint, due_at bigint);
 CREATE TYPE lane_head AS (channel_id integer, priority boolean, application_id integer, cursor bigint);
 
+CREATE TYPE task_step AS (
+    task_id bigint, carrier text, tenant_id integer, start integer, count integer, quoted bigint, frozen bigint,
+    next_at float8, rests_until bigint
+);
+CREATE TYPE task_progress AS (
+    task_id bigint, carrier text, waiting integer, awaiting integer, delivered integer, failed integer,
+    unreported integer, canceled integer, spent bigint
+);
+
 -- For a statement that rides with a batch and finds that it was decided on stale figures.
 CREATE FUNCTION stale(what text) RETURNS boolean LANGUAGE plpgsql AS $$
 BEGIN
@@ -919,7 +928,7 @@ CREATE FUNCTION commit_batch(
     new_strays stray_receipts[], delayed_strays stray_change[], done_strays bigint[], doubted_addresses text[],
     done_inbox bigint[], new_parts customer_parts[], done_parts bigint[], new_uplink_parts uplink_parts[],
     new_nonces api_nonces[], new_requests api_requests[], new_client_ids api_client_ids[], new_feed receipt_feed[],
-    new_test_messages test_messages[]
+    new_test_messages test_messages[], task_steps task_step[], task_changes task_progress[]
 ) RETURNS TABLE (tenant integer, spendable bigint) LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
     IF (batch).node IS NOT NULL THEN INSERT INTO batches SELECT (batch).*; END IF;
@@ -1010,6 +1019,7 @@ BEGIN
         )), f.message_ids FROM unnest(new_feed) f;
     END IF;
     IF new_test_messages IS NOT NULL THEN INSERT INTO test_messages SELECT * FROM unnest(new_test_messages); END IF;
+    IF task_steps IS NOT NULL OR task_changes IS NOT NULL THEN PERFORM advance_tasks(task_steps, task_changes); END IF;
 END $$;
 
 

@@ -108,22 +108,13 @@ CREATE FUNCTION add_task_move(task bigint, kind text, more bigint) RETURNS void 
 END;
 
 -- A run of a share's rows that have become messages. Those that were refused froze less than they were quoted.
-CREATE TYPE task_step AS (
-    task_id bigint, carrier text, tenant_id integer, start integer, count integer, quoted bigint, frozen bigint,
-    next_at float8, rests_until bigint
-);
-CREATE TYPE task_progress AS (
-    task_id bigint, carrier text, waiting integer, awaiting integer, delivered integer, failed integer,
-    unreported integer, canceled integer, spent bigint
-);
-
 -- Part of the journal's commit. A cursor moves only from where it was seen, so no row is released twice.
 CREATE FUNCTION advance_tasks(steps task_step[], changes task_progress[]) RETURNS void
 LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
     step task_step;
 BEGIN
-    FOREACH step IN ARRAY steps LOOP
+    FOREACH step IN ARRAY coalesce(steps, '{}') LOOP
         UPDATE task_shares SET
             released = released + step.count, reserved = reserved - step.quoted, next_at = step.next_at,
             rests_until = step.rests_until
