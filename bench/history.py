@@ -51,7 +51,9 @@ def setup_text(port: int) -> str:
     )
 
 
-async def write(database: Database, since: int, until: int, count: int, earlier: int = 0, rare_every: int = 1000) -> None:
+async def write(
+    database: Database, since: int, until: int, count: int, earlier: int = 0, rare_every: int = 1000
+) -> None:
     """The facts of messages within one day, which follow `earlier` ones."""
     async with database.transaction() as db:
         await db.execute(Q.begin_day, seed=earlier % 1009 / 1009)

@@ -8,7 +8,7 @@ from msgspec import Meta, Struct
 
 from admin_ui.actions import Id
 from admin_ui.area import Area
-from admin_ui.listing import Export, Filters, Select, _csv
+from admin_ui.listing import Export, Filters, Select, csv_rows
 from admin_ui.routes import Menu
 from admin_ui.values import Download, shaped
 from admin_ui.visit import Visit
@@ -87,8 +87,11 @@ def as_file(visit: Visit, found: Detail) -> Download:
         *([each.description, each.application, each.units, each.amount, each.balance] for each in found.lines),
         [say("Closing balance"), None, None, None, head.closing],
     ]
-    names = [[say("Statement"), say("Tenant"), say("Month")], *[[head.number, head.tenant, head.month]] * len(rows)]
-    content = _csv(visit, [name + row for name, row in zip(names, rows, strict=False)])
+    names: list[list[Any]] = [
+        [say("Statement"), say("Tenant"), say("Month")],
+        *[[head.number, head.tenant, head.month]] * (len(rows) - 1),
+    ]
+    content = csv_rows(visit, [name + row for name, row in zip(names, rows, strict=True)])
     return Download(f"statement-{head.number}.csv", "\ufeff".encode() + content, "text/csv")
 
 

@@ -42,7 +42,9 @@ async def make(database: Database, vault: Vault) -> None:
     bad_hour = max(hours[-20:-2], key=lambda hour: _BY_HOUR[clock.in_beijing(hour).hour])
 
     def carrier(message: Message, channel: Channel, moment: int) -> Conduct:
-        return _conduct(message, channel, is_bad=channel.name == "simulated-main" and 0 <= moment - bad_hour < clock.HOUR)
+        return _conduct(
+            message, channel, is_bad=channel.name == "simulated-main" and 0 <= moment - bad_hour < clock.HOUR
+        )
 
     replay = Replay(database, await Snapshots(database, vault).load(), carrier)
     weights = [_BY_HOUR[place % 24] * GROWTH ** (place / len(hours)) for place in range(len(hours))]

@@ -10,6 +10,7 @@ from collections.abc import Iterable
 from datetime import date, datetime
 from typing import Final, Literal
 
+import asyncpg
 from msgspec import Struct
 
 from smsengine import clock
@@ -131,7 +132,10 @@ async def _obstacles(db: Db, end_day: int) -> list[str]:
 
 
 async def _settle(database: Database, db: Connection, month: date, end_day: int) -> list[str]:
-    await db.execute(Q.await_requests)
+    try:
+        await db.execute(Q.await_requests)
+    except asyncpg.LockNotAvailableError:  # to wait longer would hold up the journal, which queues behind us
+        return ["asked"]
     await Projector(database).catch_up()
     if obstacles := await _obstacles(db, end_day):
         return obstacles

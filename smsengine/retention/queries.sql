@@ -60,10 +60,8 @@ SELECT month, end_day, settled_at IS NOT NULL AS settled FROM purges WHERE finis
 
 -- name: await_requests()
 -- Whoever wrote to the inbox before the purge was asked for has committed once this lock is had.
-BEGIN;
 SET LOCAL lock_timeout = '500ms';
 LOCK inbox IN SHARE MODE;
-COMMIT;
 
 -- name: settle(month, end_day)
 WITH totals AS (

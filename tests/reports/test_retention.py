@@ -131,6 +131,22 @@ async def test_a_month_is_refused_while_it_is_recent_not_the_oldest_open_owed_or
     assert await stack.column("SELECT failed FROM report_rows WHERE dimension = 'tenant'") == [1], "built first"
 
 
+async def test_a_task_goes_with_the_last_of_its_messages(stack):
+    db, border = stack.database, first_id(MIDNIGHT)
+    await with_history(stack, 10)
+    for task_id, ended_at in (border - 1, MIDNIGHT - 1), (border - 2, MIDNIGHT - 1), (border - 3, None):
+        await db.execute(
+            """INSERT INTO tasks (id, ended_at, tenant_id, application_id, signature_id, name, status, content,
+                   variables, message_class, price, spread_minutes, confirmed, created_by, consent_note, file_name)
+               VALUES ($1, $2, 1, 1, 1, '', 'completed', '', '{}', 'notice', 0, 0, true, '', '', '')""",
+            *(task_id, ended_at),
+        )
+    await db.execute("UPDATE messages SET parent_id = CASE WHEN id < $1 THEN $1 - 1 ELSE $1 - 2 END", border)
+    await ask(db)
+    assert await purge.carry_out(db) is None
+    assert await stack.column("SELECT id FROM tasks ORDER BY id") == [border - 3, border - 2]
+
+
 async def test_a_purge_that_waits_for_a_reader_holds_up_no_message_and_survives_being_killed(stack, monkeypatch):
     monkeypatch.setattr(feature, "PAUSE_SECONDS", 3600)
     db = stack.database
