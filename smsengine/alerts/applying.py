@@ -1,10 +1,14 @@
 """The table `[alerts]` of a setup file."""
 
-from msgspec import Struct
-
+from smsengine.alerts import settings
+from smsengine.alerts.lifecycle import Q
+from smsengine.alerts.settings import SETTINGS, Settings
 from smsengine.setup.applying import Applying
 
 
-class AlertsSetup(Struct, kw_only=True):
+class AlertsSetup(Settings, kw_only=True):
     async def apply(self, run: Applying) -> None:
-        pass
+        row = await run.db.fetchrow(Q.settings, id=None)
+        await run.merger.save(
+            SETTINGS, row, self, lambda entry, _: settings.save(run.db, run.actor, run.vault, entry, run.allowed)
+        )

@@ -1,7 +1,69 @@
-"""This feature in a running node."""
+"""Alerts in a running node: each node watches itself, and the one that leads checks the rest and posts."""
 
+from collections.abc import Iterator
+
+import trio
+from prometheus_client.core import Metric
+
+from smsengine import clock
+from smsengine.alerts import lifecycle, settings
+from smsengine.alerts.checks import Checks
+from smsengine.alerts.kinds import KINDS
+from smsengine.alerts.watch import Watch
+from smsengine.alerts.webhook import Webhook
+from smsengine.config import Config
+from smsengine.gauges import counter, gauge
+from smsengine.sending.batch import Batch
+from smsengine.sending.engine import Engine
 from smsengine.sending.feature import Feature
+from smsengine.storage.secrets import Vault
+
+CHECK_SECONDS = 15.0
+POST_SECONDS = 2.0
 
 
 class Alerts(Feature):
-    pass
+    def __init__(self, engine: Engine, config: Config, vault: Vault) -> None:
+        super().__init__(engine, config, vault)
+        self._watch = Watch(config.data_dir)
+        self._webhook = Webhook(engine.database, engine.log, config.webhooks.allow_networks)
+        self._open: dict[str, int] = {}
+
+    def committed(self, batch: Batch) -> None:
+        self._watch.committed(batch)
+
+    async def run(self) -> None:
+        engine = self.engine
+        while True:
+            await trio.sleep(CHECK_SECONDS)
+            channels = engine.router.snapshot.channels
+            owned = {id_ for id_ in engine.ownership.channels if id_ in channels and channels[id_].is_active}
+            await self._watch.run(engine.database, await self._settings(), channels, owned)
+            self._open = dict(await engine.database.fetch(lifecycle.Q.count_open))
+
+    async def lead(self) -> None:
+        try:
+            async with trio.open_nursery() as nursery:
+                nursery.start_soon(self._post)
+                checks = Checks(self.engine.database)
+                while True:
+                    await trio.sleep(CHECK_SECONDS)
+                    await checks.run(await self._settings(), clock.now(), self.engine.journal.listening_since)
+                    await lifecycle.expire(self.engine.database, clock.now())
+        finally:
+            with trio.move_on_after(1, shield=True):
+                await self._webhook.close()
+
+    async def _post(self) -> None:
+        while True:
+            await trio.sleep(POST_SECONDS)
+            while await self._webhook.post_next(await self._settings(), clock.now()):
+                pass
+
+    async def _settings(self) -> settings.Settings:
+        return await settings.load(self.engine.database, self.vault)
+
+    def collect(self) -> Iterator[Metric]:
+        yield gauge("alerts_open", "Open alerts.", {kind: self._open.get(kind, 0) for kind in KINDS}, "kind")
+        yield counter("alert_posts", "Tries at posting an alert to the webhook.", self._webhook.fates, "fate")
+        yield gauge("disk_free_ratio", "The free share of the data folder's disk.", self._watch.disk_free)

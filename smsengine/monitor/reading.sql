@@ -1,0 +1,80 @@
+-- name: names(view, subject, facet)
+SELECT :subject::integer AS subject, :facet::integer AS facet, * FROM monitor_names(:view, :subject, :facet);
+
+-- name: newest_period(view)
+SELECT * FROM monitor_periods WHERE view = :view AND computed_at IS NOT NULL ORDER BY end_at DESC LIMIT 1;
+
+-- name: totals(view, end_at)
+SELECT count(*) AS dimensions, count(*) FILTER (WHERE state = 'low') AS low,
+       count(*) FILTER (WHERE state IN ('observing', 'sample_insufficient')) AS insufficient,
+       coalesce(sum(submitted), 0) AS submitted, coalesce(sum(uncertain), 0) AS uncertain,
+       coalesce(sum(unreported), 0) AS unreported, coalesce(sum(negative), 0) AS negative,
+       ARRAY[coalesce(sum(mature[1]), 0), coalesce(sum(mature[2]), 0), coalesce(sum(mature[3]), 0)] AS mature,
+       ARRAY[coalesce(sum(on_time[1]), 0), coalesce(sum(on_time[2]), 0), coalesce(sum(on_time[3]), 0)] AS on_time
+FROM monitor_windows WHERE view = :view AND end_at = :end_at;
+
+-- name: lines(view, states, search, offset, limit)
+-- `states` both filters and orders.
+WITH period AS MATERIALIZED (
+    SELECT end_at, is_final FROM monitor_periods WHERE view = :view AND computed_at IS NOT NULL
+    ORDER BY end_at DESC LIMIT 1
+), page AS (
+    SELECT *, array_position(:states, state) AS rank, count(*) OVER () AS total FROM monitor_windows
+    WHERE view = :view AND end_at = (SELECT end_at FROM period) AND state = ANY (:states::text[]) AND CASE
+        WHEN :search = '' THEN true
+        WHEN :view = 'channel' THEN subject IN (SELECT id FROM channels WHERE strpos(lower(name), lower(:search)) > 0)
+        ELSE facet IN (SELECT id FROM signatures WHERE strpos(lower(name), lower(:search)) > 0) OR subject IN (
+            SELECT a.id FROM applications a JOIN tenants t ON t.id = a.tenant_id
+            WHERE strpos(lower(t.name || ' / ' || a.name), lower(:search)) > 0) END
+    ORDER BY rank, submitted DESC, subject, facet OFFSET :offset LIMIT :limit
+)
+SELECT page.*, (SELECT is_final FROM period), n.* FROM page, monitor_names(view, subject, facet) n
+ORDER BY rank, submitted DESC, subject, facet;
+
+-- name: history(view, subject, facet, since, until)
+SELECT w.*, p.is_final FROM monitor_periods p, LATERAL (
+    SELECT * FROM monitor_windows WHERE (view, end_at, subject, facet) = (p.view, p.end_at, :subject, :facet) LIMIT 1) w
+WHERE p.view = :view AND p.end_at > :since AND p.end_at <= :until ORDER BY p.end_at;
+
+-- name: live_minutes(view, since, until, observed, limit)
+SELECT slot - slot % 60000, coalesce(sum(on_time_1) FILTER (WHERE slot + :limit::bigint <= :observed), 0),
+       coalesce(sum(submitted - on_time_1) FILTER (WHERE slot + :limit <= :observed), 0),
+       coalesce(sum(submitted) FILTER (WHERE slot + :limit > :observed), 0)
+FROM monitor_slots WHERE view = :view AND slot >= :since AND slot < :until GROUP BY 1;
+
+-- name: live_lines(view, since, until, observed, limits, limit)
+SELECT s.*, n.* FROM (
+    SELECT *, mature[1] - on_time[1] AS late, count(*) OVER () AS total
+    FROM monitor_sums(:view, :since, :until, :observed, :limits)
+    ORDER BY late DESC, submitted DESC, subject, facet LIMIT :limit
+) s, monitor_names(:view, subject, facet) n ORDER BY late DESC, submitted DESC, subject, facet;
+
+-- name: id_range(view, subject, facet, since, until)
+SELECT min(first_id), max(last_id) FROM monitor_slots
+WHERE view = :view AND slot >= :since AND slot < :until AND subject = :subject AND facet = :facet;
+
+-- name: messages_of(application_id, signature_id, low, high, scan)
+-- The newest that may belong to a dimension, and the last id that was looked at.
+SELECT array_agg(id) FILTER (WHERE is_ours), min(id) FROM (
+    SELECT id, (application_id, coalesce(signature_id, 0)) = (:application_id, :signature_id) AS is_ours
+    FROM messages WHERE id BETWEEN :low AND :high ORDER BY id DESC LIMIT :scan) m;
+
+-- name: messages_on(channel_id, low, high, scan)
+SELECT array_agg(id) FILTER (WHERE is_ours), min(id) FROM (
+    SELECT message_id AS id, channel_id = :channel_id AS is_ours
+    FROM attempts WHERE message_id BETWEEN :low AND :high ORDER BY message_id DESC LIMIT :scan) t;
+
+-- name: samples(ids, low, high, view, subject, facet, since, until)
+SELECT message_id, carrier, flaw, sent_at, arrived_at FROM monitor_samples(:ids, :ids, :low, :high, '{}')
+WHERE sent_at >= :since AND sent_at < :until AND CASE :view::text
+    WHEN 'channel' THEN is_attempt AND channel_id = :subject AND carrier = :facet
+    ELSE is_message AND (is_otp OR :view = 'overall') END
+ORDER BY message_id DESC, sent_at DESC;
+
+-- name: particulars(ids)
+SELECT i.id, m.address, o.status, o.stat, ARRAY(
+    SELECT c.name FROM attempts t JOIN channels c ON c.id = t.channel_id WHERE message_id = i.id ORDER BY attempt
+) AS channels
+FROM unnest(:ids::bigint[]) i (id)
+CROSS JOIN LATERAL (SELECT address FROM messages WHERE id = i.id LIMIT 1) m
+LEFT JOIN LATERAL (SELECT status, stat FROM outcomes WHERE message_id = i.id ORDER BY revision DESC LIMIT 1) o ON true;
