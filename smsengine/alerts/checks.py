@@ -94,7 +94,9 @@ class Checks:
         await self._set("messages_parked", [parked] if count else [], now)
         ids = await self._db.fetchval(Q.open_after, after=self._inspected_to, limit=_INSPECTED)
         self._inspected_to = ids[-1] if len(ids) == _INSPECTED else 0
-        ids += await self._db.fetchval(Q.just_closed, low=first_id(now - clock.DAY), since=now - MINUTE, limit=_INSPECTED)
+        ids += await self._db.fetchval(
+            Q.just_closed, low=first_id(now - clock.DAY), since=now - MINUTE, limit=_INSPECTED
+        )
         if raised := (await lifecycle.open_alerts(self._db, "illegal_state")).get(""):
             ids.insert(0, int(raised["latest"]["message_id"]))  # it stays until that message is mended
         found = await self._db.fetchrow(Q.contradiction, ids=ids) if ids else None

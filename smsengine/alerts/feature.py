@@ -37,7 +37,7 @@ class Alerts(Feature):
         while True:
             await trio.sleep(CHECK_SECONDS)
             channels = engine.router.snapshot.channels
-            owned = {id_ for id_ in engine.ownership.channels if id_ in channels and channels[id_].is_active}
+            owned = {id_ for id_ in engine.ownership.owned if id_ in channels and channels[id_].active}
             await self._watch.run(engine.database, await self._settings(), channels, owned)
             self._open = dict(await engine.database.fetch(lifecycle.Q.count_open))
 

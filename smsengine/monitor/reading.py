@@ -168,12 +168,16 @@ async def overview(db: Db, view: View, now: int) -> Overview:
         limit_seconds=[limit // SECOND for limit in view.limits],
         rule=await rules.current(db, Scope(view.name)),
         next_evaluation_at=in_beijing(due + view.period + windows.GRACE),
-        is_stale=bool(period) and (not period["is_complete"] or period["end_at"] < view.boundary(now - 2 * windows.GRACE)),
+        is_stale=bool(period)
+        and (not period["is_complete"] or period["end_at"] < view.boundary(now - 2 * windows.GRACE)),
     )
     if period:
         sums = await db.fetchrow(Q.totals, view=view.name, end_at=period["end_at"])
         found.start, found.end = in_beijing(period["end_at"] - view.length), in_beijing(period["end_at"])
-        found.stage, found.computed_at = "final" if period["is_final"] else "provisional", in_beijing(period["computed_at"])
+        found.stage, found.computed_at = (
+            "final" if period["is_final"] else "provisional",
+            in_beijing(period["computed_at"]),
+        )
         found.dimensions, found.low, found.insufficient = sums["dimensions"], sums["low"], sums["insufficient"]
         found.total = Figures(**_figures(view, sums))
     return found
@@ -194,7 +198,9 @@ async def history(db: Db, dimension: Dimension, since: int, until: int) -> Histo
     rows = await db.fetch(Q.history, **dimension._asdict(), since=since, until=until)
     known = await _rules_of(db, rows)
     points = [Window(**_window(view, row, known)) for row in rows]
-    return History(named, view.name, in_beijing(since), in_beijing(until), points, [known[id_] for id_ in sorted(known)])
+    return History(
+        named, view.name, in_beijing(since), in_beijing(until), points, [known[id_] for id_ in sorted(known)]
+    )
 
 
 async def live(db: Db, view: View, now: int) -> Live:

@@ -42,7 +42,6 @@ class Point(NamedTuple):
 class Page(NamedTuple):
     samples: list[Sample]
     below: int | None  # the id under which the next page goes on
-    is_kept: bool  # False once the window's slots have expired
 
 
 class Route(Struct):
@@ -59,7 +58,7 @@ async def find(database: Database, point: Point, result: Result | None, below: i
     observed, limit = min(point.end_at + view.settling, now), view.limits[point.limit]
     low, high = await database.fetchrow(Q.id_range, **where)
     if low is None:
-        return Page([], None, point.end_at - view.length >= now - windows.KEEP_SLOTS)
+        return Page([], None)
     high, stop_at = min(high, below - 1) if below else high, monotonic() + SEARCH_SECONDS
     found: list[tuple[Row, Result]] = []
     while high >= low:
@@ -75,7 +74,12 @@ async def find(database: Database, point: Point, result: Result | None, below: i
             found, high = [each for each in found if each[0]["message_id"] >= last], last - 1
         if len(found) >= size or monotonic() > stop_at:
             break
-    return Page(await _described(database, found), high + 1 if high >= low else None, True)
+    return Page(await _described(database, found), high + 1 if high >= low else None)
+
+
+def is_kept(point: Point, now: int) -> bool:
+    """Whether the slots that lead to its messages are all still there."""
+    return point.end_at - VIEWS[point.dimension.view].length >= now - windows.KEEP_SLOTS
 
 
 def by_route(samples: Sequence[Sample]) -> list[Route]:
