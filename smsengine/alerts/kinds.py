@@ -144,8 +144,7 @@ KINDS: Final = {
         say("A node has gone silent"),
         say("It has stopped writing to the database. The other nodes take over its channels."),
         say(
-            "Check its host, its service and its log, and start it again. If it was retired on purpose, close this"
-            " alert."
+            "Check its host, its service and its log, and start it again. If it was retired, remove it from the nodes."
         ),
     ),
 }
