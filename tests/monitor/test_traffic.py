@@ -16,7 +16,7 @@ from smsengine.statistics import projector
 from smsengine.statistics.projector import Projector
 from tests.support.stack import SIGNATURE, TEXT, open_stack, stat_of
 
-QUICK = {"answer_seconds": 0.2, "doubt_seconds": 0.2, "carrier": "all", "breaker_sample": 1000}
+QUICK = {"answer_seconds": 0.2, "doubt_seconds": 0.2, "breaker_sample": 1000}
 TEXTS = [
     TEXT,
     TEXT,
@@ -105,6 +105,8 @@ async def test_every_figure_equals_a_plain_calculation_from_the_facts(config, mo
     late = {"lose_answer_share": 0.05, "lose_submit_share": 0.05, "late_answer_share": 0.1, "late_answer_delay": 0.3}
     async with open_stack(config, Behaviour(**rough, **late, report_delay=0.05), start=False, **QUICK) as stack:
         await stack.add_channel("b", Behaviour(seed=1, **rough), **QUICK)
+        for channel in stack.setup["channels"]:
+            channel["carrier"] = "all"
         stack.setup["groups"].append({"name": "unicom", "carrier": "unicom", "channels": ["b", "a"]})
         stack.application["groups"] = ["main", "unicom"]
         other = stack.add_application("shop", "100002", groups=["main", "unicom"])
