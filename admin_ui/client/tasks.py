@@ -11,6 +11,7 @@ from msgspec import Struct
 from admin_ui import task_views as views
 from admin_ui.actions import Id
 from admin_ui.area import Area
+from admin_ui.client.shared import applications
 from admin_ui.listing import Export, Filters, Select
 from admin_ui.problems import Problem
 from admin_ui.routes import Menu
@@ -20,6 +21,7 @@ from admin_ui.visit import Visit
 from smsengine.access.inputs import Missing, require
 from smsengine.billing.money import Yuan
 from smsengine.errors import say
+from smsengine.records.telling import explain
 from smsengine.reviews.certification import is_certified
 from smsengine.risk import rules
 from smsengine.storage.connection import Row
@@ -103,15 +105,7 @@ async def create(visit: Visit, entry: NewTask) -> Made:
     task_id = await creating.create(
         visit.db, visit.actor, visit.node.engine, visit.config, sender, entry, file, consent
     )
-    return await _made(visit, task_id)
-
-
-async def _made(visit: Visit, task_id: int) -> Made:
     return shaped(Made, await control.find(visit.db, task_id, visit.tenant_id))
-
-
-async def _applications(visit: Visit) -> dict[str, object]:
-    return {"applications": dict(await visit.database.fetch(Q.application_names, tenant_id=visit.tenant_id))}
 
 
 @area.listing(
@@ -121,7 +115,7 @@ async def _applications(visit: Visit) -> dict[str, object]:
     title=say("Tasks"),
     permission="messages",
     menu=Menu("sending", "list-checks", 20),
-    extras=_applications,
+    extras=applications,
 )
 async def index(visit: Visit, query: TaskFilters) -> Select[TaskRow]:
     return views.listed(visit, query, visit.tenant_id)
@@ -224,6 +218,7 @@ class Result(Struct):
     content: str
     status: str
     stat: str | None
+    explanation: str  # of anything but a delivery
     units: int
     charged: Yuan
     at: datetime | None
@@ -242,6 +237,7 @@ class Result(Struct):
             "content": say("Text"),
             "status": say("Status"),
             "stat": say("Receipt code"),
+            "explanation": say("Cause"),
             "units": say("Billing units"),
             "charged": say("Charged (yuan)"),
             "at": say("Submitted"),
@@ -255,7 +251,8 @@ async def results(visit: Visit, task_id: int) -> Select[Result]:
 
     def make(row: Row) -> Result:
         times = {key: views.moment(row[key]) for key in ("at", "done_at")}
-        return shaped(Result, row, status=say(row["status"]), **times)
+        why = explain(row["status"], row["stat"]) if row["id"] and row["status"] != "delivered" else ""
+        return shaped(Result, row, status=say(row["status"]), explanation=why, **times)
 
     total = task["total"] if task["ended_at"] else task["released"]
     return _Paged(lambda after, limit: reading.results(visit.database, task, after, limit), make, total)

@@ -10,8 +10,8 @@ from smsengine.access.inputs import Conflict
 from smsengine.billing.money import Yuan
 from smsengine.cmpp.text import UCS2
 from smsengine.errors import say
-from smsengine.messages.reasons import retold
 from smsengine.messages.wording import joined
+from smsengine.records.telling import explain
 from smsengine.reviews.certification import require_certified
 from smsengine.risk import rules
 from smsengine.sending.admission import Request, suspension
@@ -26,10 +26,6 @@ from smsengine.tasks.rows import Findings, Q, Staged
 REVIEW_LIFE = 72 * clock.HOUR
 UNMATCHED = say("The text is not one of the application's approved templates.")
 _PASSING = None, Stat.OFFLINE, Stat.BLOCKED, Stat.OPTED_OUT  # these say nothing of the other rows, or of later
-_OF_CHANNELS = {  # their own reasons name groups
-    Stat.NO_ROUTE: say("no route is open for these numbers; ask the operator"),
-    Stat.NOT_FILED: say("the signature has not been filed with the carriers yet"),
-}
 
 
 class OverDailyLimit(Conflict):
@@ -52,7 +48,7 @@ def request_for(text: str, number: str, task_id: int | None = None, origin: str 
 def usable_application(engine: Engine, application_id: int) -> Application:
     application = engine.router.snapshot.applications[application_id]
     if refusal := suspension(application):
-        raise Conflict("", say("Nothing can be sent: {cause}.", cause=retold(refusal.reason)))
+        raise Conflict("", say("Nothing can be sent. {cause}", cause=explain(refusal.status, refusal.stat)))
     return application
 
 
@@ -73,7 +69,7 @@ def outlook(engine: Engine, task: Row) -> Outlook:
     start = max(task["send_at"] or 0, clock.now())
     tried = [trial(engine, task["application_id"], task["content"], row, start) for row in findings_of(task).samples]
     refused = [state for _, state in tried if state.stat not in _PASSING]
-    refusal = next((_OF_CHANNELS.get(state.stat or "") or retold(state.reason or "") for state in refused), None)
+    refusal = next((explain(state.status, state.stat) for state in refused), None)
     later = max((message.send_at for message, _ in tried), default=0)
     needs_review = any(message.needs_review for message, _ in tried)
     return Outlook(refusal, len(refused) == len(tried), needs_review, later if later > start + clock.MINUTE else None)
@@ -111,7 +107,7 @@ async def confirm(db: Connection, actor: Actor, engine: Engine, task_id: int, te
         await control.end(db, task_id, "rejected", joined(*judgment.reasons))
         return "rejected"
     if seen.is_hopeless:
-        raise Conflict("", say("Nothing can be sent: {cause}.", cause=seen.refusal))
+        raise Conflict("", say("Nothing can be sent. {cause}", cause=seen.refusal))
 
     now, amount = clock.now(), task["units"] * task["price"]
     is_held = seen.needs_review or judgment.action == "review"

@@ -50,5 +50,5 @@ async def results(db: Db, task: Row, after: int | None, limit: int) -> list[dict
         for place, (_, row) in enumerate(await read_runs(db, task["id"], runs, skip, limit - len(found)), skip + 1):
             text = render(*row)
             unsent = {"key": -place, "address": row[0], "content": text, "units": billing_units(text), "charged": 0}
-            found.append(unsent | {"status": "not_sent"} | dict.fromkeys(("id", "at", "done_at", "stat", "reason")))
+            found.append(unsent | {"status": "not_sent"} | dict.fromkeys(("id", "at", "done_at", "stat")))
     return found

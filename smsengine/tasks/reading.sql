@@ -26,7 +26,7 @@ SELECT count(*) FROM tasks WHERE ended_at IS NULL AND status = :status AND tenan
 SELECT * FROM task_shares WHERE task_id = :task_id ORDER BY carrier;
 
 -- name: results(task_id, after, limit)
-SELECT m.id, m.address, m.content, m.units, id_millis(m.id) AS at, v.at AS done_at, v.stat, v.reason,
+SELECT m.id, m.address, m.content, m.units, id_millis(m.id) AS at, v.at AS done_at, v.stat,
        coalesce(v.status, o.status) AS status,
        CASE WHEN coalesce(v.money, o.money) = 'charged' THEN m.amount ELSE 0 END AS charged
 FROM (SELECT * FROM messages WHERE parent_id = :task_id AND id > :after ORDER BY id LIMIT :limit) m
@@ -42,9 +42,6 @@ SELECT a.id, a.name, a.price, a.mismatch, a.message_class,
        ARRAY(SELECT (t.id, t.signature_id, t.name, t.content) FROM templates t
              WHERE t.application_id = a.id AND t.status = 'approved' ORDER BY t.id DESC) AS templates
 FROM applications a WHERE a.tenant_id = :tenant_id AND a.status = 'active' ORDER BY a.id;
-
--- name: application_names(tenant_id)
-SELECT id, name FROM applications WHERE tenant_id = :tenant_id ORDER BY name;
 
 -- name: own_template(id, tenant_id)
 SELECT t.content FROM templates t JOIN applications a ON a.id = t.application_id
