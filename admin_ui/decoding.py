@@ -94,6 +94,14 @@ async def read_body(shape: type[T], largest_file: int) -> T:
     return _convert(shape, values)
 
 
+async def names_given(shape: type[Struct]) -> set[str]:
+    """The fields that a body without files, which has been read as a `shape`, really had."""
+    body = await request.get_data(True, False, False)
+    is_form = request.mimetype == "application/x-www-form-urlencoded"
+    given = dict(parse_qsl(body.decode(), keep_blank_values=True)) if is_form else msgspec.json.decode(body or b"{}")
+    return {field.name for field in _fields(shape) if field.encode_name in given}
+
+
 def read_pairs(shape: type[T], pairs: Iterable[tuple[str, Any]]) -> T:
     """Names nest with dots, as in `members.0.weight`. Those that `shape` lacks are ignored."""
     tree: dict[str, Any] = {}

@@ -1,6 +1,7 @@
 """English in the source, Simplified Chinese from translations/zh/AREA.po."""
 
 import functools
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -12,16 +13,20 @@ FOLDER = Path(__file__).with_name("translations")
 
 @functools.cache
 def catalogues() -> dict[str, dict[str, str]]:
-    """Each file's translations by its name, and under "" all of them, where common.po has the last word."""
+    """Each file's translations by its name, and under "" all of them: common.po's, or else the most usual."""
     from babel.messages.pofile import read_po
 
-    found: dict[str, dict[str, str]] = {"": {}}
-    for path in sorted(FOLDER.glob("zh/*.po"), key=lambda path: (path.stem == "common", path.stem)):
+    found: dict[str, dict[str, str]] = {}
+    votes: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    for path in sorted(FOLDER.glob("zh/*.po")):
         with path.open("rb") as file:
             messages = read_po(file, abort_invalid=True)
         found[path.stem] = {str(each.id): str(each.string) for each in messages if each.id and each.string}
-        found[""] |= found[path.stem]
-    return found
+        for english, chinese in found[path.stem].items():
+            votes[english][chinese] += 1
+    for name in found:  # a client area borrows first from its namesake, whose macros it uses
+        found[name] = found.get(name.removeprefix("client_"), {}) | found[name]
+    return found | {"": {english: each.most_common(1)[0][0] for english, each in votes.items()} | found["common"]}
 
 
 def translate(language: str, area: str, text: str, values: Mapping[str, object] | None = None) -> str:

@@ -49,12 +49,6 @@ async def ask_for_application(db: Connection, actor: Actor, tenant_id: int, entr
     return await _ask(db, actor, tenant_id, None, entry.name, {key: [None, new] for key, new in values.items()}, reason)
 
 
-async def edit(
-    db: Connection, actor: Actor, vault: Vault, tenant_id: int, application_id: int, entry: Options, reason: str
-) -> Outcome:
-    return await _change(db, actor, vault, tenant_id, application_id, options.tidied(entry), reason)
-
-
 async def set_status(
     db: Connection, actor: Actor, vault: Vault, tenant_id: int, application_id: int, status: Switch
 ) -> Outcome:
@@ -63,13 +57,13 @@ async def set_status(
     if status == "active" and row["paused_by_tenant"]:
         await options.write(db, actor, vault, application_id, {"status": status})
         return Outcome(["status"], [], None)
-    outcome = await _change(db, actor, vault, tenant_id, application_id, {"status": status}, "")
+    outcome = await change(db, actor, vault, tenant_id, application_id, {"status": status}, "")
     if outcome.applied:
         await db.execute(applications.Q.set_paused, id=application_id, paused=True)
     return outcome
 
 
-async def _change(
+async def change(
     db: Connection, actor: Actor, vault: Vault, tenant_id: int, application_id: int, values: Values, reason: str
 ) -> Outcome:
     await APPLICATIONS.for_change(db, application_id, tenant_id=tenant_id)

@@ -1,13 +1,16 @@
 """What holds for every route. These walk the route table itself, so a new route cannot escape them."""
 
 import re
+import shutil
 from typing import get_args
 
 import pytest
 
 from smsengine.access.roles import PERMISSIONS, Grant, permissions_of
 from tests.portal import isolation
+from tests.portal.pages import look_at_pages
 from tests.portal.site import AREAS, CLIENT, MARKUP, PORTAL
+from tests.support.machine import needs
 
 PUBLIC = {"auth.login_page", "auth.captcha", "auth.log_in"}
 each_portal = pytest.mark.parametrize("portal", [PORTAL, CLIENT], ids=["admin", "client"])
@@ -71,11 +74,15 @@ class Strangers:
 
 
 @pytest.mark.parametrize("area", AREAS)
-async def test_every_route_refuses_whom_it_should_and_audits_what_it_changes(site, area):
+async def test_every_page_is_sound_and_every_route_refuses_whom_it_should_and_audits(site, area):
+    """One test, since setting an area up costs as much as walking it."""
     portal = AREAS[area][0]
     samples, strangers = await site.samples(area), await Strangers().gather(site, portal)
     if portal is CLIENT:
         await isolation.prepare(site)
+    pages = [(route, sample) for route, sample in samples if route.kind == "page"]
+    if pages and shutil.which("chromium"):
+        await look_at_pages(site, area, pages)
     for route, sample in samples:
         where = f"{route.name} ({route.kind})"
         if route.permission:
@@ -104,6 +111,8 @@ async def test_every_route_refuses_whom_it_should_and_audits_what_it_changes(sit
             }
     everything = await site.database.fetchval("SELECT string_agg(audit_log::text, '') FROM audit_log")
     assert [each for each in site.secrets if each in everything] == []
+    if pages:
+        needs("chromium")  # without it the routes were walked, but the pages not seen
 
 
 @each_portal

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
+from admin_ui import decoding
 from admin_ui.actions import Id
 from admin_ui.area import Area
 from admin_ui.listing import Filters, Select
@@ -144,7 +145,12 @@ async def create(visit: Visit, entry: Wanted) -> Asked:
 
 @action("PUT", PATH, title=say("Edit application"), result="client_applications/outcome.html")
 async def edit(visit: Visit, entry: Wanted, application_id: int) -> Outcome:
-    return await changes.edit(visit.db, visit.actor, visit.vault, visit.tenant_id, application_id, entry, entry.reason)
+    """What is left out stays as it is: its default might empty an allow-list, or ask for what nobody wants."""
+    given = await decoding.names_given(Wanted)
+    values = {key: value for key, value in options.tidied(entry).items() if key in given}
+    return await changes.change(
+        visit.db, visit.actor, visit.vault, visit.tenant_id, application_id, values, entry.reason
+    )
 
 
 @action("POST", f"{PATH}/status", title=say("Enable or disable an application"))

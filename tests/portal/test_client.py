@@ -1,0 +1,215 @@
+"""The client portal: who gets in, what a tenant is told, and its money."""
+
+import csv
+import io
+import subprocess
+from dataclasses import replace
+
+import openpyxl
+import pytest
+import trio
+from msgspec import Struct
+
+from admin_ui.actions import Id
+from admin_ui.client import users
+from admin_ui.uploading import MAX_BODY, PacedBody
+from admin_ui.values import BigId
+from smsengine.billing.feature import Balances
+from smsengine.records import calls
+from smsengine.records.cells import as_cell
+from smsengine.simulator import Behaviour
+from tests.portal import isolation
+from tests.portal.site import CLIENT, PASSWORD, PORTAL, Sample, open_site
+from tests.support import api
+from tests.support.machine import needs
+from tests.support.stack import NUMBER, TEXT, fetch, stat_of
+
+
+async def test_each_portal_admits_only_its_own_users_and_one_browser_holds_both_sessions(site):
+    await site.add_user("li", "tenant_admin")
+    browser = await site.client(cookies=dict(site.admin.cookies))
+    for portal, login in ("client", "admin"), ("admin", "li"):
+        assert (await browser.post(f"/api/{portal}/auth/login", json=await site.credentials(login))).status_code == 422
+    csrf = (await browser.post("/api/client/auth/login", json=await site.credentials("li"))).json()["csrf_token"]
+    await site.database.execute("UPDATE sessions SET active_at = now() - interval '90 min' WHERE user_id > 1")
+    assert (await browser.get("/api/client/auth/session")).json()["locked"] is False
+    assert (await browser.get("/client/login?next=/admin/users")).headers["Location"] == "/client/"
+    await browser.post("/api/client/auth/logout", headers={"X-CSRF-Token": csrf})
+    assert [(await browser.get(f"/api/{each}/users")).status_code for each in ("client", "admin")] == [401, 200]
+
+
+async def test_grants_hold_at_once_and_a_tenant_makes_no_operator_and_keeps_an_admin(site):
+    clerk = await site.logged_in("clerk", "tenant_user", grants=["send"])
+    clerk_id = await site.database.fetchval("SELECT max(id) FROM users")
+
+    async def statuses():
+        return [(await clerk.get(f"/api/client/{path}")).status_code for path in ("sms/messages", "billing/balance")]
+
+    assert await statuses() == [200, 403]
+    assert (await clerk.get("/api/client/dashboard")).json()["balance"] is None
+    await site.act("client_users.edit", {"name": "clerk", "grants": ["finance"]}, user_id=clerk_id)
+    assert await statuses() == [403, 200]
+    for name, role, status in ("boss", "platform_admin", 422), ("CLERK", "tenant_user", 409):
+        refusal = await site.act("client_users.create", {"name": name, "role": role, "password": PASSWORD})
+        assert (refusal.status_code, len(refusal.json()["errors"])) == (status, 1)
+    assert (await site.act("client_users.reset_password", {}, user_id=1)).status_code == 404  # the operator
+    assert (await site.act("client_users.edit", {"name": "qingshan"}, user_id=clerk_id + 1)).status_code == 422
+
+
+async def test_a_suspended_tenant_reads_but_changes_nothing(site):
+    tenant = await site.tenant()
+    await site.act("tenants.set_status", {"status": "disabled"}, tenant_id=1)
+    page = await tenant.get("/client/applications")
+    assert ("This account is suspended" in page.text, "/status" in page.text) == (True, False)
+    assert (await site.act("client_billing.set_low_balance", {"low_balance": "1"})).json()["code"] == "TENANT_SUSPENDED"
+    assert (
+        await (await site.client()).post("/api/client/auth/login", json=await site.credentials("qingshan"))
+    ).is_success
+    await site.database.execute("UPDATE tenants SET archived_at = now()")
+    assert (await tenant.get("/api/client/dashboard")).status_code == 401
+
+
+async def test_the_walk_fails_for_a_route_that_leaks_or_whose_ids_it_cannot_try(site, monkeypatch):
+    user = Sample({"user_id": await site.add_user("li", "tenant_user")}, portal=CLIENT)
+    unlock = CLIENT.find("client_users.unlock")
+    await isolation.try_other_tenant(site, unlock, user)
+
+    class Entry(Struct):
+        owner: Id
+        ids: list[BigId]
+
+    with pytest.raises(AssertionError, match="not tried with another tenant's owner"):
+        await isolation.try_other_tenant(site, replace(unlock, input=Entry), user)
+
+    monkeypatch.setitem(CLIENT._by_endpoint, "client_users.unlock:action", replace(unlock, guard=None))
+    with pytest.raises(AssertionError, match="with another tenant's user_id answers 200"):
+        await isolation.try_other_tenant(site, unlock, user)
+
+    select = users.Select
+    monkeypatch.setattr(users, "Select", lambda *given, **values: select(*given, **values | {"tenant_id": None}))
+    with pytest.raises(AssertionError, match="shows another tenant's data"):
+        await isolation.try_other_tenant(site, CLIENT.find("client_users.user_list", "json"), Sample(portal=CLIENT))
+
+
+async def test_no_page_json_or_export_passes_on_a_reason_that_names_a_channel_or_a_group(config):
+    async with open_site(config, start=False) as site:
+        stack, inside = site.stack, isolation.INSIDE
+        await stack.add_channel(f"{inside}甲", Behaviour(), cost="0.0317")
+        stack.group |= {"name": f"{inside}组", "channels": [f"{inside}甲"]}
+        stack.application |= {"groups": [f"{inside}组"], "signatures": [stack.signature, {"name": "【未报备】"}]}
+        await stack.start()
+        async with stack.customer() as customer:
+            assert [await stat_of(customer, text=text) for text in (TEXT, "【未报备】你好")] == ["DELIVRD", "UNFILED"]
+        assert inside in await site.database.fetchval("SELECT string_agg(reason, '') FROM outcomes")
+        await site.database.execute(
+            "INSERT INTO remarks SELECT id, id_millis(id), 2, 'moved', $1 FROM messages", f"from {inside}甲: it is down"
+        )
+        values = {"message_id": await stack.column("SELECT id FROM messages"), "application_id": [1], "": [None]}
+        seen = ""
+        for route in CLIENT.routes:
+            names = [name for part, name, _ in isolation.ids_of(route) if part == "path"] or [""]
+            if route.method == "GET" and route.area != "auth" and len(names) == 1:
+                for value in values.get(names[0], ()):
+                    response = await site.send(route, Sample({names[0]: value} if value else {}, portal=CLIENT))
+                    assert response.status_code < 500, route.name
+                    assert (isolation.leaks(response), "0.0317" in response.text) == ([], False), route.name
+                    seen += response.text
+        assert seen.count("has not yet been filed") >= 5  # the list and the story, as pages and JSON, and the export
+
+
+async def test_messages_are_found_by_their_task_and_exported_with_whole_numbers(site):
+    async with site.stack.customer() as customer:
+        for number in NUMBER, "13900139000":
+            await stat_of(customer, number)
+    first, second = await site.stack.column("SELECT id FROM messages ORDER BY id")
+    await site.database.execute(
+        "UPDATE messages SET source = 'client', parent_id = $1::bigint - 1 WHERE id = $1", first
+    )
+    for status, found in (None, [first]), ("delivered", [first]), ("undelivered", []):
+        listed = await site.read("client_messages.index", task_id=first - 1, status=status)
+        assert [int(each["id"]) for each in listed["items"]] == found
+    exported = await (await site.tenant()).get(CLIENT.url("client_messages.index", "export"))
+    rows = list(csv.DictReader(io.StringIO(exported.content.decode("utf-8-sig"))))
+    assert [(row["Message ID"], row["Mobile"]) for row in rows] == [
+        (f"{second}\t", "13900139000\t"),
+        (f"{first}\t", f"{NUMBER}\t"),
+    ]
+
+
+def test_a_spreadsheet_opens_exported_cells_as_the_text_that_they_are(tmp_path):
+    texts = [NUMBER, "132772513640873985", "007", "12E3", "=1+1", "+86", "@SUM(1)", "你好"]
+    with (tmp_path / "a.csv").open("w", encoding="utf-8-sig", newline="") as file:
+        csv.writer(file).writerow(map(as_cell, texts))
+    command = [needs("soffice"), f"-env:UserInstallation=file://{tmp_path}", "--infilter=CSV:44,34,76"]
+    subprocess.run([*command, "--convert-to", "xlsx", "a.csv"], cwd=tmp_path, check=True, capture_output=True)
+    cells = openpyxl.load_workbook(tmp_path / "a.xlsx").active[1]
+    assert [(cell.data_type, cell.value.strip("\t'")) for cell in cells] == [("s", text) for text in texts]
+
+
+async def test_the_warning_follows_the_spending_until_someone_sets_it(site):
+    async def state():
+        balance, bell = await site.read("client_billing.balance"), await (await site.tenant()).get("/client/bell")
+        banner = "Ask the operator for a recharge" in (await (await site.tenant()).get("/client/messages")).text
+        listed = await site.read("billing.account_list", short="soon")
+        assert balance["is_low"] == banner == ("The balance is low" in bell.text) == bool(listed["items"])
+        return balance["threshold"], banner
+
+    assert await state() == ("0.0000", False)
+    await site.database.execute(  # 2,800 yuan in the last seven days, and more before them
+        "INSERT INTO money_days SELECT day_of(now_millis()) - n, 1, 0, 14000000, 0, 0 FROM unnest('{2,3,9}'::int[]) n"
+    )
+    assert await state() == ("1200.0000", True)
+    await site.stack.node.feature(Balances).look()
+    assert 'smsengine_tenant_balance_low{tenant="青山"} 1.0' in (await fetch(site.stack.config, "/metrics"))[1]
+    await site.act("client_billing.set_low_balance", {"low_balance": "999"})
+    assert await state() == ("999.0000", False)
+    await site.act("billing.set_low_balance", {"low_balance": "1000.0001"}, tenant_id=1)
+    assert await state() == ("1000.0001", True)
+    assert (await site.act("client_billing.set_low_balance", {"low_balance": "-1"})).status_code == 422
+    await site.database.execute("DELETE FROM money_days")
+    site.stack.tenant["low_balance"] = "5"
+    await site.stack.apply()
+    assert await state() == ("5.0000", False)
+
+
+async def test_the_call_history_shows_refusals_and_a_flood_of_successes_does_not_hide_them(config, monkeypatch):
+    monkeypatch.setattr(calls, "KEPT", 2)
+    async with open_site(config, application={"http": {"key": api.KEY, "secret": api.SECRET}}) as site:
+        await api.Client(config.api.listen, secret="wrong").get("sms/balance")
+        await api.Client(config.api.listen, key="nobody's").get("sms/balance")
+        for _ in range(4):
+            sent = await api.Client(config.api.listen).send()
+        last = f"SELECT count(*) FROM api_calls HAVING max(message_id) = {int(sent.json['messageId'])}"
+        await site.stack.until(last, [3])
+        found = (await site.read("client_applications.calls", application_id=1))["items"]
+        assert [(each["status"], each["code"]) for each in found] == [
+            (202, None),
+            (202, None),
+            (401, "INVALID_SIGNATURE"),
+        ]
+
+
+async def test_a_body_waits_unread_until_it_is_allowed_and_a_large_one_is_refused_by_its_length(site):
+    body = PacedBody()
+    body.append(bytes(MAX_BODY + 1))
+    with trio.move_on_after(0.05) as waiting:
+        await body.wait_for_room()
+    assert waiting.cancelled_caught
+
+    async def status_after_headers(cookie, length):
+        listen, path = site.stack.config.web.listen, PORTAL.url("risk.import_global")
+        async with await trio.open_tcp_stream(listen.host, listen.port) as stream:
+            await stream.send_all(
+                f"POST {path} HTTP/1.1\r\nHost: sms\r\nCookie: sms_admin={cookie}\r\nContent-Length: {length}\r\n"
+                f"X-CSRF-Token: {site.admin.headers['X-CSRF-Token']}\r\n"
+                "Content-Type: multipart/form-data; boundary=b\r\n\r\n".encode()
+            )
+            return (await stream.receive_some())[9:12]
+
+    assert await status_after_headers("nobody", 12 << 20) == b"401"
+    assert await status_after_headers(site.admin.cookies["sms_admin"], 12 << 20) == b"413"
+    anonymous = await site.client()
+    for _ in range(3):  # each is answered, though it keeps sending
+        assert (
+            await anonymous.post(PORTAL.url("risk.import_global"), files={"file": bytes(30 << 20)})
+        ).status_code == 401
