@@ -164,7 +164,8 @@ class Area:
         def declare(handler: H) -> H:
             shape = hints(handler).get("entry") or (before and hints(before).get("entry"))
             action = Action(handler, self.name, title, shape, status, preflight, before, result, megabytes << 20)
-            common = self._common(handler, title, permission, shape) | {"largest_file": action.largest_file}
+            common = self._common(handler, title, permission, shape)
+            common["largest_file"] = action.largest_file
             self.routes.append(
                 Route(
                     kind="action",

@@ -144,10 +144,12 @@ class Portal:
         visit.route = route = self._by_endpoint[endpoint]
         visit.session = await self._session(visit)
         _admit(visit, route)
-        if route.guard:
-            await call(route.guard, visit, **values)
+        tenant_id = visit.session.tenant_id if visit.session else None
         try:
-            return await route.respond(visit, **values)
+            with visit.shares.taken(tenant_id, is_upload=request.mimetype == "multipart/form-data"):
+                if route.guard:
+                    await call(route.guard, visit, **values)
+                return await route.respond(visit, **values)
         except RequestEntityTooLarge:
             raise too_large(route.largest_file) from None
 

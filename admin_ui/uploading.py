@@ -50,7 +50,7 @@ class PacedBody(TrioBody):
 
 
 class PacedRequest(TrioRequest):
-    body_class = PacedBody
+    body_class: Any = PacedBody
 
 
 class PacedConnection(TrioASGIHTTPConnection):

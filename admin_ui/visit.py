@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from quart import Request, Response
 
+from admin_ui.fairness import Shares
 from admin_ui.language import translate
 from smsengine.access import audit
 from smsengine.access.audit import Actor, Change
@@ -34,6 +35,7 @@ class Platform(NamedTuple):
     database: Database
     vault: Vault
     node: "Node"
+    shares: Shares
 
 
 class Peer(NamedTuple):
@@ -69,6 +71,7 @@ class Visit:
     database: Database  # the portal's pool
     vault: Vault
     node: "Node"
+    shares: Shares
     route: "Route | None" = None
     session: Session | None = None
     errors: dict[str, str] = field(default_factory=dict)  # of a list's filters

@@ -33,10 +33,10 @@ class Walk(Select[T]):
         shape: type[F],
         query: Timed,
         make: Callable[[Any], T],
-        **fixed: object,
+        **fixed: Any,
     ) -> None:
         """`fixed` are filters that the visitor does not choose, such as a tenant's own id."""
-        values = {
+        values: dict[str, Any] = {
             name: (int(value) if isinstance(value, BigId) else value) or None
             for name, value in structs.asdict(query).items()
             if name in shape.__struct_fields__

@@ -52,7 +52,7 @@ async def is_low(visit: Visit) -> int:
 @area.banner
 async def warning(visit: Visit) -> Banner | None:
     """Whoever sends is warned too, but without the figures."""
-    if visit.user.suspended or not any(map(visit.may, ("finance", "send", "integrate"))):
+    if visit.user.suspended or not visit.user.permissions & {"finance", "send", "integrate"}:
         return None
     if not (found := await balance(visit)).is_low:
         return None

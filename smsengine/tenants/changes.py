@@ -84,7 +84,7 @@ async def change(
     if wanted != before:
         if waiting:
             await _close(db, waiting, "withdrawn")
-        name, reason = values.get("name", now["name"]), reason or (waiting["reason"] if waiting else "")
+        name, reason = (now | values)["name"], reason or (waiting["reason"] if waiting else "")
         request_id = await _ask(db, actor, tenant_id, application_id, name, wanted, reason) if wanted else None
     return Outcome(list(tighter), list(looser), request_id)
 

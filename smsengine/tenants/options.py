@@ -79,12 +79,12 @@ async def read(db: Db, application_id: int) -> Values:
     """The fields of Options, and the status."""
     row, access = await APPLICATIONS.row(db, application_id), await http.settings_of(db, application_id)
     rules = await rulebook.rules_for(db, application_id)
-    values = {key: row.get(key) for key in ("status", *Options.__struct_fields__)}
+    values: Values = {key: row.get(key) for key in ("status", *Options.__struct_fields__)}
+    values.update({kind: rules[kind].threshold for kind in THRESHOLDS if kind in rules}.items())
     return values | {
         "allowed_networks": plain(row["allowed_networks"]),
         "http_enabled": bool(access and access["status"] == "active"),
         "http_networks": plain(access["allowed_networks"]) if access else [],
-        **{kind: rules[kind].threshold for kind in THRESHOLDS if kind in rules},
     }
 
 
@@ -114,10 +114,10 @@ async def _set_threshold(db: Connection, actor: Actor, application_id: int, kind
     """The application gets a rule of its own, in all else like the one that holds."""
     scope = Scope((await APPLICATIONS.row(db, application_id))["tenant_id"], application_id)
     holds, own = (await rulebook.rules_for(db, application_id)).get(kind), await rulebook.row_of(db, kind, scope)
-    like = (
+    like: Values = (
         {key: value for key, value in structs.asdict(holds).items() if key in RuleInput.__struct_fields__}
         if holds
         else {}
     )
-    entry = RuleInput(**like | {"kind": kind, "threshold": threshold})
+    entry = RuleInput(**{**like, "kind": kind, "threshold": threshold})
     await rulebook.save_rule(db, actor, entry, scope, own and own["id"])

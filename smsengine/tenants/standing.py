@@ -1,5 +1,7 @@
 """How far a tenant has come, and what of its own awaits a review."""
 
+from typing import Any
+
 from msgspec import Struct
 
 from smsengine.storage.connection import Db, Row
@@ -26,7 +28,7 @@ class Standing(Struct):
 
 
 async def standing(db: Db, tenant_id: int) -> Standing:
-    tallies = {kind: Tally() for kind in ("certification", "applications", "signatures", "templates")}
+    tallies: dict[str, Any] = {kind: Tally() for kind in ("certification", "applications", "signatures", "templates")}
     for kind, status, count in await db.fetch(Q.tallies, tenant_id=tenant_id):
         setattr(tallies[kind], status, count)
     return Standing(**tallies, **await db.fetchrow(Q.standing, tenant_id=tenant_id))

@@ -156,7 +156,8 @@ async def test_the_warning_follows_the_spending_until_someone_sets_it(site):
 
     assert await state() == ("0.0000", False)
     await site.database.execute(  # 2,800 yuan in the last seven days, and more before them
-        "INSERT INTO money_days SELECT day_of(now_millis()) - n, 1, 0, 14000000, 0, 0 FROM unnest('{2,3,9}'::int[]) n"
+        "INSERT INTO money_days (day, tenant_id, application_id, message_day, charged, refunded, released)"
+        " SELECT day_of(now_millis()) - n, 1, 1, 0, 14000000, 0, 0 FROM unnest('{2,3,9}'::int[]) n"
     )
     assert await state() == ("1200.0000", True)
     await site.stack.node.feature(Balances).look()
