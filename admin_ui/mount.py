@@ -10,6 +10,7 @@ import trio
 from quart import Response
 from quart_trio import QuartTrio
 
+from admin_ui.fairness import Shares
 from admin_ui.uploading import MAX_BODY, PacedConnection, PacedRequest
 from admin_ui.visit import Platform
 from smsengine.config import Config
@@ -33,7 +34,11 @@ class _Pool(Database):
 
 @contextlib.contextmanager
 def portals(app: QuartTrio, config: Config, database: Database, vault: Vault, node: "Node") -> Iterator[None]:
-    platform = Platform(config, _Pool(database.url, POOL_SIZE, database.name), vault, node)
+    # Each has a pool, so that tenants never keep an operator waiting.
+    platforms = {
+        name: Platform(config, _Pool(database.url, POOL_SIZE, database.name), vault, node, Shares())
+        for name in ("admin", "client")
+    }
     loading = trio.Lock()
     loaded: dict[str, Portal] = {}
 
@@ -41,7 +46,7 @@ def portals(app: QuartTrio, config: Config, database: Database, vault: Vault, no
         if name not in loaded:
             async with loading:
                 loaded[name] = await trio.to_thread.run_sync(_load, name)
-        return await loaded[name].handle(platform)
+        return await loaded[name].handle(platforms[name])
 
     async def front_door(name: str) -> Response:
         return Response("", 302, {"Location": f"/{name}/"})
@@ -50,12 +55,12 @@ def portals(app: QuartTrio, config: Config, database: Database, vault: Vault, no
     app.config["MAX_CONTENT_LENGTH"] = 4 * MAX_BODY  # with a paced body, this bounds only the form parser's buffer
     app.config["MAX_FORM_MEMORY_SIZE"] = MAX_BODY
     app.add_url_rule("/", "front", functools.partial(front_door, "admin"))
-    for name in "admin", "client":
+    for name in platforms:
         app.add_url_rule(f"/{name}", f"{name} front", functools.partial(front_door, name))
         view = functools.partial(enter, name)
         for rule in f"/{name}/", f"/{name}/<path:rest>", f"/api/{name}/<path:rest>":
             app.add_url_rule(rule, name, view, methods=["GET", "POST", "PUT", "PATCH", "DELETE"])
-    with contextlib.closing(platform.database):
+    with contextlib.closing(platforms["admin"].database), contextlib.closing(platforms["client"].database):
         yield
 
 

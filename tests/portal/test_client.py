@@ -10,8 +10,10 @@ import pytest
 import trio
 from msgspec import Struct
 
+from admin_ui import fairness
 from admin_ui.actions import Id
 from admin_ui.client import users
+from admin_ui.problems import Problem
 from admin_ui.uploading import MAX_BODY, PacedBody
 from admin_ui.values import BigId
 from smsengine.billing.feature import Balances
@@ -214,3 +216,17 @@ async def test_a_body_waits_unread_until_it_is_allowed_and_a_large_one_is_refuse
         assert (
             await anonymous.post(PORTAL.url("risk.import_global"), files={"file": bytes(30 << 20)})
         ).status_code == 401
+
+
+async def test_a_tenant_that_floods_the_portal_slows_only_itself(site, monkeypatch):
+    other = await site.other()
+    monkeypatch.setattr(fairness, "PER_MINUTE", 2)
+    askers = [await site.tenant()] * 3 + [other.client]
+    assert [(await each.get("/api/client/users")).status_code for each in askers] == [200, 200, 429, 200]
+
+    monkeypatch.setattr(fairness, "UPLOADS_AT_ONCE", 1)
+    shares = fairness.Shares()
+    with shares.taken(1, is_upload=True), pytest.raises(Problem), shares.taken(1, is_upload=True):
+        pass
+    with shares.taken(1, is_upload=True):
+        pass
