@@ -95,12 +95,15 @@ class _Windows:
             self._young, self._old = {}, young
         return count
 
+    def reopen(self, key: int, opening: int, count: int) -> None:
+        self._young[key] = opening << 12 | count
+
 
 class Counters:
     def __init__(self) -> None:
         self.uses: list[Use] = []  # of the batch being decided
         self._tables: dict[str, _Days | _Windows] = {}
-        self._raises: list[tuple[Use, int]] = []
+        self._raises: list[tuple[Use, int, int | None]] = []
 
     def take(self, key: int, caps: tuple[Cap, ...], at: int) -> Cap | None:
         """Count one use of each cap, or of none if one of them is reached, which is then returned."""
@@ -123,14 +126,19 @@ class Counters:
         """As `take`, without counting."""
         return next((cap for cap in caps if self._table(cap).add(key, at, 0, 0) >= cap.most), None)
 
-    def raise_to(self, use: Use, count: int) -> None:
-        """Someone knows of at least so many committed uses. During a batch, it takes effect when that ends."""
+    def raise_to(self, use: Use, count: int, lasting: int | None = None) -> None:
+        """Someone knows of at least so many committed uses. During a batch, it takes effect when that ends.
+
+        A window other than the day ends `lasting` after the use, if that is given.
+        """
         if self.uses:
-            self._raises.append((use, count))
+            self._raises.append((use, count, lasting))
             return
         key, cap, at = use
-        table = self._table(cap)
-        if (missing := min(count, HIGHEST_COUNT) - table.add(key, at, 0, 0)) > 0:
+        table, count = self._table(cap), min(count, HIGHEST_COUNT)
+        if lasting and isinstance(table, _Windows):
+            table.reopen(key, at + min(lasting - cap.window, 0), count)
+        elif (missing := count - table.add(key, at, 0, 0)) > 0:
             table.add(key, at, missing, HIGHEST_COUNT)
 
     def committed(self) -> None:

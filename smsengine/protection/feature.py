@@ -12,6 +12,7 @@ from smsengine.protection import opted_out, quiet
 from smsengine.protection.caps import Gate
 from smsengine.protection.hours import Hours
 from smsengine.protection.rules import Rules
+from smsengine.protection.sharing import Sharing
 from smsengine.risk import rulebook
 from smsengine.sending.batch import Batch
 from smsengine.sending.engine import Engine
@@ -28,6 +29,7 @@ class Protection(Feature):
         self.gate = Gate(engine.router.snapshot.piece(Rules))
         self.is_warm = False  # the counts include what was sent before this process began
         engine.acceptance.gate = self.gate.judge
+        self._sharing = Sharing(self.gate.counters, engine.counters)
         self._closing = self.gate.rules.next_closing(clock.now())
         self._hours_changed = trio.Event()
         self._deferred = 0
@@ -72,7 +74,11 @@ class Protection(Feature):
         if watch := self.gate.rules.variables:
             watch.record(batch)
 
+    async def confirm(self, batch: Batch) -> bool:
+        return await self._sharing.confirm(batch.now)
+
     def committed(self, batch: Batch) -> None:
+        self._sharing.committed()
         self.gate.counters.committed()
         for *_, detail in batch.remarks:
             self._deferred += detail.startswith(quiet.REASON)

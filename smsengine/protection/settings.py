@@ -86,10 +86,9 @@ def tidied(entry: SettingsInput) -> SettingsInput:
         start, end = time_of_day(start, "marketing_from"), time_of_day(end, "marketing_until")
         require(start != end, "marketing_until", "is the same as the start; write 00:00 and 24:00 for the whole day")
         entry.marketing_from, entry.marketing_until = start, end
-    if entry.opt_out_words is not None:
-        entry.opt_out_words = list(dict.fromkeys(map(bare_reply, entry.opt_out_words)))
-        are_short = all(0 < len(word) <= 20 for word in entry.opt_out_words)
-        require(are_short, "opt_out_words", "expected words of 1 to 20 letters or digits")
+    words = list(dict.fromkeys(map(bare_reply, entry.opt_out_words or ())))
+    require(all(0 < len(word) <= 20 for word in words), "opt_out_words", "expected words of 1 to 20 letters or digits")
+    entry.opt_out_words = words or None  # an empty box must not leave recipients without a way out
     entry.test_numbers = sorted({str(numberlists.number(each, "test_numbers")) for each in entry.test_numbers})
     return entry
 

@@ -52,6 +52,6 @@ async def require_opt_out_line(db: Db, application_id: int, message_class: Messa
         return
     settings = await in_force(db, application_id)
     words = settings.opt_out_words
-    if settings.opt_out_line and words and not has_opt_out_line(content, words):
+    if settings.opt_out_line and not has_opt_out_line(content, words):
         example = f"拒收请回复{words[0]}"
         raise Invalid("content", say("marketing must end with an opt-out line, such as {example}", example=example))
