@@ -3,7 +3,8 @@
 rule_files: [alerts.yml]
 evaluation_interval: 1m
 tests:
-  - input_series:
+  - interval: 1m
+    input_series:
       - {series: 'up{job="smsengine"}', values: 1x9 0x10 1x20}
     alert_rule_test:
       - {eval_time: 9m, alertname: SmsengineDown}
@@ -15,7 +16,8 @@ tests:
               summary: A node does not answer.
               action: Check the service and its log, and start it again.
       - {eval_time: 40m, alertname: SmsengineDown}
-  - input_series:
+  - interval: 1m
+    input_series:
       - {series: 'smsengine_database_up{job="smsengine"}', values: 1x9 0x10 1x20}
     alert_rule_test:
       - {eval_time: 9m, alertname: SmsengineDatabaseAway}
@@ -27,7 +29,8 @@ tests:
               summary: A node cannot commit, so it refuses new messages.
               action: Check PostgreSQL and its disk. The node resumes by itself.
       - {eval_time: 40m, alertname: SmsengineDatabaseAway}
-  - input_series:
+  - interval: 1m
+    input_series:
       - {series: 'smsengine_redis_up{job="smsengine"}', values: 1x9 0x10 1x20}
     alert_rule_test:
       - {eval_time: 9m, alertname: SmsengineRedisAway}
@@ -39,7 +42,8 @@ tests:
               summary: A node cannot reach Redis.
               action: Check Redis. The node reconnects by itself.
       - {eval_time: 40m, alertname: SmsengineRedisAway}
-  - input_series:
+  - interval: 1m
+    input_series:
       - {series: 'smsengine_node_leads{job="smsengine",instance="a"}', values: 1x9 0x31}
       - {series: 'smsengine_node_leads{job="smsengine",instance="b"}', values: 0x20 1x20}
     alert_rule_test:
@@ -52,7 +56,8 @@ tests:
               summary: No node runs the periodic jobs, so statistics and alerts stand still.
               action: Look for a node that is frozen or cannot reach the database.
       - {eval_time: 40m, alertname: SmsengineNoLeader}
-  - input_series:
+  - interval: 1m
+    input_series:
       - {series: 'smsengine_commits_total{job="smsengine"}', values: 0+100x41}
       - {series: 'smsengine_commit_seconds_total{job="smsengine"}', values: 0+1x9 109+100x10 1110+1x20}
     alert_rule_test:
@@ -65,7 +70,8 @@ tests:
               summary: A commit takes more than 250 ms on average.
               action: Check the database's disk, and look for long transactions.
       - {eval_time: 40m, alertname: SmsengineSlowCommits}
-  - input_series:
+  - interval: 1m
+    input_series:
       - {series: 'smsengine_channel_up{job="smsengine",channel="main"}', values: 1x9 0x10 1x20}
       - {series: 'smsengine_channel_queue_age_seconds{job="smsengine",channel="main"}', values: 90x41}
       - {series: 'smsengine_channel_up{job="smsengine",channel="idle"}', values: 0x41}
@@ -80,7 +86,8 @@ tests:
               summary: Messages wait for main, which takes no work.
               action: The channel's page says whether it is offline, tripped or at its daily limit.
       - {eval_time: 40m, alertname: SmsengineChannelStuck}
-  - input_series:
+  - interval: 1m
+    input_series:
       - {series: 'smsengine_disk_free_ratio{job="smsengine"}', values: 0.05x9 0.04x10 0.5x20}
     alert_rule_test:
       - {eval_time: 9m, alertname: SmsengineDiskLow}
@@ -92,7 +99,8 @@ tests:
               summary: Less than 5% of a node's disk is free.
               action: Enlarge the disk, or shorten the retention.
       - {eval_time: 40m, alertname: SmsengineDiskLow}
-  - input_series:
+  - interval: 1m
+    input_series:
       - {series: 'smsengine_monitor_lag_seconds{job="smsengine"}', values: 4x9 300x10 4x20}
     alert_rule_test:
       - {eval_time: 9m, alertname: SmsengineMonitorBehind}
@@ -104,7 +112,8 @@ tests:
               summary: The quality monitor is more than two minutes behind.
               action: Look in the leading node's log for a job that keeps failing.
       - {eval_time: 40m, alertname: SmsengineMonitorBehind}
-  - input_series:
+  - interval: 1m
+    input_series:
       - {series: 'smsengine_alerts_open{job="smsengine",kind="backlog"}', values: 0x9 1x10 0x20}
     alert_rule_test:
       - {eval_time: 9m, alertname: SmsengineAlertOpen}

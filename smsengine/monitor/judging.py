@@ -21,7 +21,7 @@ from smsengine.storage.queries import load_queries
 
 Q = load_queries(__file__, "judging.sql")
 
-LOOK_BACK: Final = 8  # windows: the longest run that a rule can ask for, a provisional one, and room for a correction
+LOOK_BACK: Final = 12  # windows: the longest run that a rule can ask for, a provisional one, and room for a correction
 _AT_ONCE = 200  # dimensions between two chances for the engine to run
 
 
@@ -64,7 +64,9 @@ def fires(windows: Sequence[Window], rule: Rule) -> bool:
 def ending(windows: Sequence[Window], opening: Window, rule: Rule) -> CloseReason | None:
     """Why an alert that opened on this window, under a rule that still holds, is over."""
     since = [window for window in windows if window.end_at >= opening.end_at]
-    is_known = since[-1].end_at == opening.end_at and all(w.state not in ("stale", "incomplete") for w in since)
+    # It is withdrawn only if the whole run that opened it is still in sight, and nothing since then is in doubt.
+    is_in_sight = len(windows) < LOOK_BACK or len(windows) - len(since) >= rule.fire_after
+    is_known = is_in_sight and all(window.state not in ("stale", "incomplete") for window in since)
     if is_known and not any(fires(windows[place:], rule) for place in range(len(since))):
         return "completed" if not opening.is_final and since[-1].revision == opening.revision else "corrected"
     if windows[0].state != "low" and _run_of("normal", windows, rule) >= rule.recover_after:

@@ -120,8 +120,9 @@ def _figures(view: View, row: Row, rule: Rule | None = None) -> dict[str, Any]:
     for limit, good, mature, name in zip(view.limits, row["on_time"], row["mature"], FLOORS, strict=True):
         share = round(100 * good / mature, 2) if mature else None
         rate = Rate(limit // SECOND, good, mature, row["submitted"] - mature, share)
-        if rule and (floor := getattr(rule, name)) is not None:
-            rate.floor, rate.is_insufficient = floor, mature < rule.min_samples
+        if rule:
+            rate.floor, rate.is_insufficient = getattr(rule, name), mature < rule.min_samples
+        if rule and (floor := rate.floor) is not None:
             rate.is_low = row["state"] == "low" and is_under(good, mature, round(floor * 100), rule.min_samples)
         rates.append(rate)
     return {"rates": rates} | {name: row[name] for name in ("submitted", "uncertain", "unreported", "negative")}

@@ -7,6 +7,7 @@ from smsengine.access.inputs import Conflict, Invalid
 from smsengine.alerts import lifecycle
 from smsengine.clock import MINUTE, SECOND
 from smsengine.monitor import rules
+from smsengine.monitor.judging import LOOK_BACK
 from smsengine.monitor.rules import Scope, Thresholds
 
 STEP = 5 * MINUTE
@@ -159,6 +160,14 @@ async def test_smr_016_delayed_data_is_shown_as_such_and_blames_no_channel(scene
 async def test_smr_023_a_provisional_and_a_final_result_count_as_one_window(scene):
     await scene.rule("otp", fire_after=2)
     assert await play(scene, BAD, GOOD, BAD, BAD) == [[], [], [], [None]]
+
+
+async def test_an_alert_stays_open_while_the_run_that_opened_it_passes_out_of_sight(scene):
+    await scene.rule("otp", fire_after=3)
+    await play(scene, BAD, BAD, BAD)
+    for place in range(3, 3 + LOOK_BACK + 1):
+        await scene.evaluate(scene.T + place * STEP + MINUTE, fold=False)
+    assert [(alert["close_reason"], alert["latest"]["paused"]) for alert in await scene.alerts()] == [(None, "idle")]
 
 
 async def test_smr_023_an_alert_that_the_final_result_refutes_is_no_recovery(scene):

@@ -2,6 +2,7 @@
 
 import re
 
+import pytest
 from playwright.sync_api import expect
 
 from smsengine import clock
@@ -19,6 +20,12 @@ CHANNEL = {
     "src_id": "1069",
     "status": "disabled",
 }
+
+
+@pytest.fixture(autouse=True)
+def _no_evaluation_but_the_tests(monkeypatch):
+    monkeypatch.setattr("smsengine.monitor.feature.PAUSE_SECONDS", 3600)
+    monkeypatch.setattr("smsengine.alerts.feature.CHECK_SECONDS", 3600)
 
 
 async def monitored(site):

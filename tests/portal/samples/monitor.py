@@ -19,7 +19,7 @@ async def slow_afternoon(site):
     channels = {"main": next(iter(snapshot.channels))}
     scene = await Scene(SimpleNamespace(db=site.database, apps={"shop": application}, channels=channels)).begin()
     scene.signature_id = await site.database.fetchval("SELECT min(id) FROM signatures")
-    scene.T = VIEWS["channel"].boundary(clock.now() - windows.GRACE)
+    scene.T = VIEWS["channel"].boundary((now := clock.now()) - windows.GRACE)
     await scene.watch()
     for view in VIEWS:
         await scene.rule(view, floor_short=80, floor_long=90)
@@ -32,11 +32,13 @@ async def slow_afternoon(site):
                 at = scene.T - place * 5 * MINUTE - chance.randrange(70 * SECOND, 5 * MINUTE)
                 took = int(chance.expovariate(1 / slowness) * SECOND) if chance.random() < 0.98 else None
                 scene.send(at, took, signature=scene.signature_id, carrier=carrier)
+    for at in range(max(now - 4 * MINUTE, scene.T), now, 3 * SECOND):  # for the live view
+        scene.send(at, int(chance.expovariate(1 / 3) * SECOND), signature=scene.signature_id)
     await scene.fold()
     await scene.balance()
     await windows.compute_windows(site.database, scene.T - 2 * HOUR, scene.T)
     await site.database.execute("UPDATE monitor_periods SET is_due = true")
-    await scene.evaluate(clock.now() - windows.GRACE)
+    await scene.evaluate(now - windows.GRACE)
     return scene
 
 
