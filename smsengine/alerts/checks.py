@@ -47,7 +47,7 @@ class Checks:
         await lifecycle.report(self._db, kind, findings, now)
 
     async def _rates(self, settings: Settings, now: int) -> None:
-        """What the statistics have gained in the last minutes, so the dashboard's definitions hold at no further cost."""
+        """What the statistics have gained lately, so the dashboard's definitions hold at no further cost."""
         rows = await self._db.fetch(Q.verdicts, since=clock.start_of(clock.day_of(now) - _OPEN_DAYS + 1))
         latest = {(day, channel_id): (good, bad) for day, channel_id, good, bad in rows}
         self._readings.append((now, latest))

@@ -25,7 +25,8 @@ WITH RECURSIVE owed AS (
 SELECT a.id, t.name || ' / ' || a.name, sum(old.count)::integer
 FROM owed JOIN applications a ON a.id = owed.application_id JOIN tenants t ON t.id = a.tenant_id, LATERAL (
     SELECT count(*) FROM (
-        SELECT FROM deliveries WHERE (application_id, transport) = (owed.application_id, owed.transport) AND id < :before
+        SELECT FROM deliveries WHERE (application_id, transport) = (owed.application_id, owed.transport)
+            AND id < :before
         ORDER BY id LIMIT :cap) d
 ) old GROUP BY 1, 2;
 
@@ -48,7 +49,8 @@ SELECT i.id, f.fault FROM unnest(:ids::bigint[]) WITH ORDINALITY i (id, place), 
         WHEN t.last > o.attempt AND o.status <> 'delivered' THEN 'sent_after_closing'
         WHEN o.attempt > coalesce(t.last, 0) THEN 'no_attempt'
         WHEN o.status = 'delivered'
-         AND NOT EXISTS (SELECT FROM receipts WHERE message_id = i.id AND attempt = o.attempt AND stat = 'DELIVRD' OFFSET 0)
+         AND NOT EXISTS (SELECT FROM receipts WHERE message_id = i.id AND attempt = o.attempt
+             AND stat = 'DELIVRD' OFFSET 0)
          AND (SELECT carrier FROM messages WHERE id = i.id) IN ('mobile', 'unicom', 'telecom') THEN 'unproven'
     END AS fault
     FROM outcomes o, LATERAL (SELECT max(attempt) AS last FROM attempts WHERE message_id = i.id) t

@@ -12,7 +12,8 @@ updated AS (
     WHERE subject NOT IN (TABLE updated)
     ON CONFLICT DO NOTHING RETURNING id
 )
-INSERT INTO alert_posts (alert_id, event) SELECT o.id, 'opened' FROM opened o, alert_settings WHERE webhook_url IS NOT NULL;
+INSERT INTO alert_posts (alert_id, event)
+SELECT o.id, 'opened' FROM opened o, alert_settings WHERE webhook_url IS NOT NULL;
 
 -- name: close(kind, findings, reason, now)
 WITH found AS (SELECT * FROM jsonb_to_recordset(:findings) f (subject text, facts jsonb)),
@@ -22,7 +23,8 @@ closed AS (
       AND a.subject = ANY (ARRAY(SELECT subject FROM found))
     RETURNING id
 )
-INSERT INTO alert_posts (alert_id, event) SELECT c.id, 'closed' FROM closed c, alert_settings WHERE webhook_url IS NOT NULL;
+INSERT INTO alert_posts (alert_id, event)
+SELECT c.id, 'closed' FROM closed c, alert_settings WHERE webhook_url IS NOT NULL;
 
 -- name: open_of_kind(kind)
 SELECT subject, latest, updated_at FROM alerts WHERE kind = :kind AND closed_at IS NULL;
@@ -45,11 +47,13 @@ SELECT count(*) AS open, count(*) FILTER (WHERE is_unread) AS unread, moment(max
 FROM alerts_for(:user_id, :now) WHERE closed_at IS NULL AND kind = ANY (:kinds);
 
 -- name: readers(id)
-SELECT u.name, moment(r.at) AS at FROM alert_reads r JOIN users u ON u.id = r.user_id WHERE alert_id = :id ORDER BY r.at;
+SELECT u.name, moment(r.at) AS at
+FROM alert_reads r JOIN users u ON u.id = r.user_id WHERE alert_id = :id ORDER BY r.at;
 
 -- name: acknowledge(id, user_id, now)
 INSERT INTO alert_reads
-SELECT id, :user_id, :now FROM alerts WHERE id = :id OR :id::integer IS NULL AND closed_at IS NULL ON CONFLICT DO NOTHING;
+SELECT id, :user_id, :now FROM alerts WHERE id = :id OR :id::integer IS NULL AND closed_at IS NULL
+ON CONFLICT DO NOTHING;
 
 -- name: mute(user_id, kind, subject, until)
 INSERT INTO alert_mutes VALUES (:user_id, :kind, :subject, :until)

@@ -65,7 +65,8 @@ def ending(windows: Sequence[Window], opening: Window, rule: Rule) -> CloseReaso
     """Why an alert that opened on this window, under a rule that still holds, is over."""
     since = [window for window in windows if window.end_at >= opening.end_at]
     # It is withdrawn only if the whole run that opened it is still in sight, and nothing since then is in doubt.
-    is_in_sight = len(windows) < LOOK_BACK or len(windows) - len(since) >= rule.fire_after
+    has_run = len(windows) < LOOK_BACK or len(windows) - len(since) >= rule.fire_after
+    is_in_sight = has_run and since[-1].end_at == opening.end_at
     is_known = is_in_sight and all(window.state not in ("stale", "incomplete") for window in since)
     if is_known and not any(fires(windows[place:], rule) for place in range(len(since))):
         return "completed" if not opening.is_final and since[-1].revision == opening.revision else "corrected"

@@ -123,7 +123,7 @@ async def save_rule(
     rule_id = await db.fetchval(
         Q.add_rule, view=scope.view, application_id=scope.application_id, signature_id=scope.signature_id,
         min_samples=entry.min_samples, floors=floors, fire_after=entry.fire_after, recover_after=entry.recover_after,
-        armed_at=armed_at or valid_from, valid_from=valid_from, actor=actor.name,
+        armed_at=armed_at or valid_from, at=valid_from, by=actor.name,
     )  # fmt: skip
     detail: dict[str, Any] = plain(entry)
     if before:

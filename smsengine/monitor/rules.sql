@@ -26,12 +26,13 @@ FROM applications a JOIN tenants t ON t.id = a.tenant_id WHERE t.name = :tenant 
 -- name: end_rule(id, at)
 UPDATE monitor_rules SET valid_until = :at WHERE id = :id AND valid_until IS NULL RETURNING armed_at;
 
--- name: add_rule(view, application_id, signature_id, min_samples, floors, fire_after, recover_after, armed_at, valid_from, actor)
+-- name: add_rule(view, application_id, signature_id, min_samples, floors, fire_after, recover_after, armed_at, at, by)
 INSERT INTO monitor_rules (view, application_id, signature_id, version, min_samples, floors, fire_after, recover_after,
                            armed_at, valid_from, actor)
 SELECT :view, :application_id, :signature_id, coalesce(max(version), 0) + 1, :min_samples, :floors, :fire_after,
-       :recover_after, :armed_at, :valid_from, :actor
-FROM monitor_rules WHERE (view, application_id, signature_id) = (:view::text, :application_id::integer, :signature_id::integer)
+       :recover_after, :armed_at, :at, :by
+FROM monitor_rules WHERE (view, application_id, signature_id) = (:view::text, :application_id::integer,
+       :signature_id::integer)
 RETURNING id;
 
 -- name: target(channel_id)

@@ -81,7 +81,8 @@ class Scene:
     async def commit(self, db=None, at=None, node=NODE):
         if db is None:
             async with self.db.transaction() as db:
-                return await self.commit(db, at, node)
+                await self.commit(db, at, node)
+            return
         rows, touched, self._rows, self._touched = self._rows, self._touched, defaultdict(list), set()
         for (table, columns), records in rows.items():
             await db.copy_records(table, columns, records)
@@ -97,11 +98,13 @@ class Scene:
     async def balance(self):
         """Give what is still open an end and count it all, as `smsengine check` expects of a node's database."""
         await self.db.execute(
-            """INSERT INTO outcomes SELECT id, send_at, 0, tenant_id, application_id, NULL, 1, 1, 'timeout', 'TIMEOUT', 'none'
+            """INSERT INTO outcomes
+               SELECT id, send_at, 0, tenant_id, application_id, NULL, 1, 1, 'timeout', 'TIMEOUT', 'none'
                FROM messages WHERE id % 64 = 9 ON CONFLICT DO NOTHING;
                INSERT INTO daily_totals
                SELECT m.application_id, day_of(id_millis(id)), '', m.tenant_id, count(*), count(*),
-                      count(*) FILTER (WHERE status = 'delivered'), count(*) FILTER (WHERE status <> 'delivered'), 0, 0, 0
+                      count(*) FILTER (WHERE status = 'delivered'),
+                      count(*) FILTER (WHERE status <> 'delivered'), 0, 0, 0
                FROM messages m JOIN outcomes ON message_id = id WHERE id % 64 = 9 GROUP BY 1, 2, 4"""
         )
 

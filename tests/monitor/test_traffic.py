@@ -129,7 +129,8 @@ async def test_every_figure_equals_a_plain_calculation_from_the_facts(config, mo
         provisional = VIEWS["channel"].boundary(clock.now()) + 5 * MINUTE
         for until in provisional, provisional + HOUR + MINUTE:
             await evaluate(db, until)
-            assert await stored(db) == (expected := await windows_by_hand(db, until))
+            expected = await windows_by_hand(db, until)
+            assert await stored(db) == expected
         total = sum((window for key, window in expected.items() if key[0] == "channel"), Counter())
         assert 0 < total["on_time", 0] < total["on_time", 1] < total["on_time", 2] < total["submitted"]
         assert min(key[3] for key in expected) < midnight < max(key[3] for key in expected if key[0] == "otp")

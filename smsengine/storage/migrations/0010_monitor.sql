@@ -44,7 +44,8 @@ CREATE FUNCTION monitor_samples(firsts bigint[], lasts bigint[], low bigint, hig
     ), timed AS NOT MATERIALIZED (
         SELECT message_id, channel_id, coalesce(written_at, answered_at) AS sent_at, written_at, delivered,
                CASE WHEN delivered AND further IS NULL THEN reported_at WHEN delivered THEN greatest(reported_at, (
-                   SELECT max(at) FROM (SELECT min(n) % (1::bigint << 48) AS at FROM unnest(further) n GROUP BY n >> 48) p
+                   SELECT max(at) FROM (SELECT min(n) % (1::bigint << 48) AS at
+                       FROM unnest(further) n GROUP BY n >> 48) p
                )) END AS arrived_at
         FROM tries WHERE answered_at IS NOT NULL
     ), repeated AS MATERIALIZED (SELECT message_id FROM tries WHERE attempt > 1),
@@ -100,7 +101,8 @@ CREATE TABLE monitor_changes (
     matures_at bigint NOT NULL
 );
 
-CREATE FUNCTION monitor_sums(of_view text, since bigint, until bigint, observed bigint, limits integer[]) RETURNS TABLE (
+CREATE FUNCTION monitor_sums(of_view text, since bigint, until bigint, observed bigint, limits integer[])
+RETURNS TABLE (
     subject integer, facet integer, submitted integer, mature integer[], on_time integer[], uncertain integer,
     unreported integer, negative integer
 ) LANGUAGE sql STABLE AS $$
@@ -133,7 +135,8 @@ CREATE TABLE monitor_rules (
     actor text NOT NULL,
     UNIQUE (view, application_id, signature_id, version)
 );
-CREATE UNIQUE INDEX monitor_rules_current ON monitor_rules (view, application_id, signature_id) WHERE valid_until IS NULL;
+CREATE UNIQUE INDEX monitor_rules_current ON monitor_rules (view, application_id, signature_id)
+WHERE valid_until IS NULL;
 
 -- Every decision on whether a channel is monitored, valid as a rule is.
 CREATE TABLE monitor_targets (
@@ -173,7 +176,8 @@ CREATE TABLE monitor_periods (
     computed_at bigint,
     PRIMARY KEY (view, end_at)
 );
-CREATE INDEX monitor_periods_unsettled ON monitor_periods (view, end_at) WHERE is_due OR NOT is_final OR NOT is_complete;
+CREATE INDEX monitor_periods_unsettled ON monitor_periods (view, end_at)
+    WHERE is_due OR NOT is_final OR NOT is_complete;
 
 CREATE TABLE monitor_windows (
     end_at bigint NOT NULL,
