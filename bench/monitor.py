@@ -36,6 +36,7 @@ COST_PERCENT = 5
 EVALUATION_SECONDS = 5
 SIGNATURES = 10  # of each application
 PAGE_ROUNDS = 20
+_OPEN = "SELECT count(*) FROM alerts WHERE closed_at IS NULL"
 
 
 class MeteredEngine(Engine):
@@ -126,7 +127,11 @@ async def evaluate(engine: Engine, pairs: int) -> tuple[list[Figure], str, list[
         ]
         active = "SELECT count(*) FROM monitor_windows WHERE view = 'overall' AND end_at = $1"
         figures.append(Figure("pairs in the window", await database.fetchval(active, end), "exactly", pairs))
-        figures.append(Figure("alerts opened", await database.fetchval("SELECT count(*) FROM alerts"), "at least", 1))
+        figures.append(Figure("alerts open", await database.fetchval(_OPEN), "at least", pairs // 10))
+        await database.execute(Q.spoil, end_at=end)
+        seconds = await _evaluation_seconds(database, end + MINUTE)
+        figures.append(Figure("a revision that makes every pair low: seconds", seconds, "under", EVALUATION_SECONDS))
+        figures.append(Figure("alerts open then", await database.fetchval(_OPEN), "at least", 2 * pairs))
         await database.execute(Q.add_day_of_windows, end_at=end)
         await _evaluation_seconds(database, clock.now() - windows.GRACE)
         async with database.transaction() as db:

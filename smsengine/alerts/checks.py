@@ -65,8 +65,8 @@ class Checks:
             ("channel_success_rate", settings.channel_success_percent, names),
         ):
             raised = await lifecycle.open_alerts(self._db, kind)
-            for key, label in subjects.items():
-                good, count, subject = max(delivered[key], 0), settled[key], str(key or "")
+            for id_, label in subjects.items():
+                good, count, subject = max(delivered[id_], 0), settled[id_], str(id_ or "")
                 if count > 0 and good * 100 < floor * count:
                     if count >= settings.min_samples or subject in raised:
                         facts = {"delivered": good, "settled": count, "percent": good * 1000 // count / 10}

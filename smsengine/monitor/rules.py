@@ -58,11 +58,11 @@ class Rule(Thresholds, kw_only=True):
 
 def rule_of(row: Row) -> Rule:
     layers: tuple[Layer, ...] = "common", "application", "signature", "application_signature"
+    copied = "id", "label", "version", "actor", "min_samples", "fire_after", "recover_after"
+    floors: dict[str, Any] = {name: floor and floor / 100 for name, floor in zip(FLOORS, row["floors"], strict=True)}
     return Rule(
-        **{name: row[name] for name in ("id", "label", "version", "actor", "min_samples")},
-        **{name: None if floor is None else floor / 100 for name, floor in zip(FLOORS, row["floors"], strict=True)},
-        fire_after=row["fire_after"],
-        recover_after=row["recover_after"],
+        **{name: row[name] for name in copied},
+        **floors,
         type=row["view"],
         layer=layers[bool(row["application_id"]) + 2 * bool(row["signature_id"])],
         application_id=row["application_id"] or None,

@@ -31,8 +31,8 @@ INSERT INTO monitor_rules (view, application_id, signature_id, version, min_samp
                            armed_at, valid_from, actor)
 SELECT :view, :application_id, :signature_id, coalesce(max(version), 0) + 1, :min_samples, :floors, :fire_after,
        :recover_after, :armed_at, :at, :by
-FROM monitor_rules WHERE (view, application_id, signature_id) = (:view::text, :application_id::integer,
-       :signature_id::integer)
+FROM monitor_rules
+WHERE (view, application_id, signature_id) = (:view::text, :application_id::integer, :signature_id::integer)
 RETURNING id;
 
 -- name: target(channel_id)

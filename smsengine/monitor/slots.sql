@@ -41,8 +41,8 @@ WITH alike AS (
     FROM alike, LATERAL (VALUES
         ('channel', is_attempt, channel_id, carrier, slot, :quick),
         ('otp', is_message AND is_otp, application_id, signature_id, slot, :quick),
-        ('overall', is_message, application_id, signature_id, slot - slot % 60000 + least(slot % 60000, 1) * 59999,
-               :slow)
+        ('overall', is_message, application_id, signature_id,
+         slot - slot % 60000 + least(slot % 60000, 1) * 59999, :slow)
     ) v (view, counts, subject, facet, slot, limits)
     WHERE counts AND v.slot >= :since GROUP BY view, v.slot, subject, facet, message_day, limits
 ), changed AS (

@@ -88,8 +88,8 @@ WHERE (old.submitted, old.uncertain, old.unreported, old.negative, old.mature, o
 
 -- name: expire_slots(view, before, limit)
 DELETE FROM monitor_slots
-WHERE ctid = ANY (ARRAY(SELECT ctid FROM monitor_slots
-WHERE view = :view AND slot < :before ORDER BY slot LIMIT :limit));
+WHERE ctid = ANY (ARRAY(
+    SELECT ctid FROM monitor_slots WHERE view = :view AND slot < :before ORDER BY slot LIMIT :limit));
 
 -- name: expire_windows(view, before, limit)
 DELETE FROM monitor_windows WHERE ctid = ANY (ARRAY(

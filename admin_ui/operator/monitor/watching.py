@@ -52,8 +52,8 @@ async def overview(visit: Visit, query: ViewQuery) -> Overview:
 
 
 async def _heading(visit: Visit) -> dict[str, object]:
-    name = next((name for name in VIEWS if name == visit.request.args.get("type")), "channel")
-    return {"overview": await overview(visit, ViewQuery(name)), "states": get_args(State)}
+    query = next((ViewQuery(name) for name in VIEWS if name == visit.request.args.get("type")), ViewQuery())
+    return {"overview": await overview(visit, query), "states": get_args(State)}
 
 
 @area.listing(

@@ -136,7 +136,7 @@ CREATE TABLE monitor_rules (
     UNIQUE (view, application_id, signature_id, version)
 );
 CREATE UNIQUE INDEX monitor_rules_current ON monitor_rules (view, application_id, signature_id)
-WHERE valid_until IS NULL;
+    WHERE valid_until IS NULL;
 
 -- Every decision on whether a channel is monitored, valid as a rule is.
 CREATE TABLE monitor_targets (
