@@ -2,14 +2,20 @@
 
 import email
 import re
+from base64 import b64encode
 from email.header import Header
 from email.message import Message as Mime
 from email.mime.multipart import MIMEMultipart
 from email.mime.text import MIMEText
 from email.policy import compat32
 from email.utils import formataddr, formatdate
+from hashlib import sha256
 
 import dkim  # type: ignore[import-untyped]
+from cryptography.hazmat.primitives.asymmetric.padding import PKCS1v15
+from cryptography.hazmat.primitives.asymmetric.rsa import RSAPrivateKey
+from cryptography.hazmat.primitives.hashes import SHA256
+from dkim.canonicalization import Relaxed  # type: ignore[import-untyped]
 
 from smsengine.channels.payloads import Email
 from smsengine.sending.message import Stat
@@ -34,12 +40,19 @@ def compose(payload: Email, sender: tuple[str, str], recipient: str, reference: 
     return mail.as_bytes(policy=_WIRE)
 
 
-def signed(mail: bytes, domain: str, selector: str, key: bytes) -> bytes:
-    relaxed = b"relaxed", b"relaxed"
-    header: bytes = dkim.sign(
-        mail, selector.encode(), domain.encode(), key, canonicalize=relaxed, include_headers=_SIGNED
+def signed(mail: bytes, domain: str, selector: str, key: RSAPrivateKey) -> bytes:
+    """With a DKIM-Signature (RFC 6376). dkimpy's own signing is RSA in Python, which would hold up the loop."""
+    headers, body = dkim.rfc822_parse(mail)
+    covered = Relaxed.canonicalize_headers([header for header in headers if header[0].lower() in _SIGNED])
+    tags = (
+        f" v=1; a=rsa-sha256; c=relaxed/relaxed; d={domain}; s={selector};\r\n".encode(),
+        b" h=%b;\r\n" % b":".join(name for name, _ in covered),
+        b" bh=%b;\r\n b=" % b64encode(sha256(Relaxed.canonicalize_body(body)).digest()),
     )
-    return header + mail
+    own = [b"DKIM-Signature", b"".join(tags)]
+    text = b"".join(b"%b:%b" % header for header in (*covered, *Relaxed.canonicalize_headers([own])))
+    signature = key.sign(text.removesuffix(b"\r\n"), PKCS1v15(), SHA256())
+    return b"%b:%b%b\r\n%b" % (*own, b64encode(signature), mail)
 
 
 def is_no_mailbox(words: str) -> bool:

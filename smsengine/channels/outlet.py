@@ -47,6 +47,7 @@ class VendorChannel:
         self._pace = Pace(settings.rate, monotonic())
         self._unwritten: deque[Job] = deque()
         self._requests: dict[asyncio.Task[None], Vendor[Any, Any]] = {}
+        self._chores = 0  # under way: receipts that are being pulled cannot be had again
         self._loop = asyncio.get_running_loop()
         self._timer: asyncio.TimerHandle | None = None
         self._is_stopped = self._is_resting = False
@@ -70,7 +71,7 @@ class VendorChannel:
 
     @property
     def is_busy(self) -> bool:
-        return bool(self._unwritten or self._requests)
+        return bool(self._unwritten or self._requests or self._chores)
 
     def rest(self, is_resting: bool = True) -> None:
         """Take no more work, and finish what is in flight."""
@@ -243,13 +244,17 @@ class VendorChannel:
 
     async def _keep_doing(self, chore: Callable[[], Awaitable[None]], seconds: float) -> None:
         while True:
-            if not (self.settings.active and has_room(self._journal)):
+            is_leaving = self._is_resting or self._engine.dispatcher.is_stopping
+            if is_leaving or not (self.settings.active and has_room(self._journal)):
                 await trio.sleep(0.2)
                 continue
+            self._chores += 1
             try:
                 await aio(chore)
             except _CHORE_FAULTS as error:
                 self._failed(self._words(error))
             except Exception:
                 log.exception("a channel's chore failed", channel_id=self.settings.id)
+            finally:
+                self._chores -= 1
             await trio.sleep(seconds)

@@ -4,6 +4,7 @@ import pytest
 
 from smsengine.channels import testing
 from smsengine.channels.cloud import values_in
+from smsengine.errors import UserError
 from smsengine.sending.snapshot import VendorTemplate
 from smsengine.simulator.vendors import Aliyun, Tencent
 from tests.channels.world import open_world, post
@@ -136,3 +137,19 @@ def test_the_variables_found_in_a_text_fill_its_template_to_that_very_text():
         assert fill(**values_in(text, template)) == text
         other = "".join(chance.choices("ab", k=chance.randint(0, 8)))
         assert (found := values_in(other, template)) is None or fill(**found) == other
+
+
+async def test_a_mapping_that_would_send_another_text_is_refused(config):
+    async with open_world(config) as world:
+        await cloud(world, Aliyun)
+        good = world.stack.setup["vendors"]["templates"][0]
+        for change, complaint in (
+            ({"variables": ["code"]}, "variables: the variable 'name' is left out"),
+            ({"variables": ["code", "who=nobody"]}, "has no variable 'nobody'"),
+            ({"variables": ["x=code", "x=name"]}, "'x' is listed twice"),
+            ({"template": "login"}, "there is no template 'login'"),
+            ({"channel": "a"}, "maps no templates"),
+        ):
+            world.stack.setup["vendors"]["templates"] = [good | change]
+            with pytest.raises(UserError, match=complaint):
+                await world.stack.apply()

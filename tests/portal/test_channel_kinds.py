@@ -4,6 +4,7 @@ from playwright.sync_api import expect
 
 from smsengine.simulator.vendors import Aliyun
 from smsengine.simulator.vendors.mail import MailServer
+from tests.channels.world import post
 from tests.portal.browser import browse, from_browser, screenshot, serious_faults
 from tests.portal.samples.channels import add_template, of_each_kind
 from tests.support.machine import eventually
@@ -87,3 +88,13 @@ async def test_an_operator_sets_up_email_and_cloud_sms_and_tests_them(site, nurs
 
     await browse(site, script, refusals=True)
     assert [each.address for each in server.received] == ["li@example.com"]
+
+
+async def test_renewing_the_callback_addresses_ends_the_old_ones(site):
+    channel_id = (await site.act("channels.create_tencent", of_each_kind()["tencent"])).json()["id"]
+    old = (await site.act("channels.callbacks", {}, channel_id=channel_id)).json()["receipts"]
+    await eventually(lambda: channel_id in site.stack.node.engine.router.snapshot.channels)
+    assert await post(old, b"[]") == 200
+    new = (await site.act("channels.callbacks", {"renew": True}, channel_id=channel_id)).json()["receipts"]
+    await eventually(lambda: site.stack.node.engine.router.snapshot.channels[channel_id].callback_key in new)
+    assert (await post(old, b"[]"), await post(new, b"[]")) == (404, 200)

@@ -277,7 +277,7 @@ async def copy(visit: Visit, entry: Copy, channel_id: int) -> Created:
 
 async def _before_deleting(visit: Visit, channel_id: int) -> Preflight:
     row = await CHANNELS.row(visit.db, channel_id)
-    number = {say("Access number"): row["src_id"]} if row["src_id"] else {}
+    number: dict[str, object] = {say("Access number"): row["src_id"]} if row["src_id"] else {}
     return Preflight(
         facts={say("Channel"): row["name"], say("ID"): channel_id, **number},
         state=_settings(row),

@@ -12,7 +12,6 @@ from datetime import date
 from time import monotonic
 from typing import Annotated, Any, Literal, TypeVar
 
-from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 from msgspec import Meta
 
 from smsengine import clock
@@ -235,9 +234,7 @@ class Smtp(Vendor[SmtpOptions, SmtpSecrets]):
         content = mail.compose(payload, sender, message.address, reference, options.reply_to)
         if not options.dkim_selector:
             return content
-        key = rsa_key(self.secrets.dkim_key).private_bytes(
-            Encoding.PEM, PrivateFormat.TraditionalOpenSSL, NoEncryption()
-        )
+        key = rsa_key(self.secrets.dkim_key)
         return mail.signed(
             content, options.dkim_domain or options.sender.rpartition("@")[2], options.dkim_selector, key
         )
