@@ -80,7 +80,7 @@ def _admit(node: Node, application: Application, kind: str, place: int, port: in
         return engine.admission.admit(application, request, now)
     forms = {"email": f"u{place}@example.com", "push": f"{kind}:u{place}", "webhook": f"http://{LOOPBACK}:{port}/in"}
     address, content = forms.get(medium, f"u{place}"), payloads.content(medium, PAYLOADS.get(medium, NOTE))
-    message = admitting.compose(engine, application, medium, address, content, now, amount=100)
+    message = admitting.compose(engine, application, medium, address, content, now, amount=100, source="portal")
     return [admitting.admit(engine, application, message, now)]
 
 

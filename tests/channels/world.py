@@ -71,7 +71,9 @@ class World:
         application = engine.router.snapshot.applications[application_id]
         content = payloads.content(medium, payload or PAYLOADS.get(medium, NOTE))
         address = payloads.address(medium, address)
-        message = admitting.compose(engine, application, medium, address, content, now, amount=AMOUNT, **keys)
+        message = admitting.compose(
+            engine, application, medium, address, content, now, amount=AMOUNT, source="portal", **keys
+        )
         admitted = [admitting.admit(engine, application, message, now)]
         engine.journal.add(Call(lambda batch: engine.acceptance.accept(batch, application, admitted)))
         await engine.journal.flush()
