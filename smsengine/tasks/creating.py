@@ -26,6 +26,7 @@ from smsengine.tasks.rows import Q
 
 MAX_MEGABYTES = 20
 MOST_UNCONFIRMED = 20  # of one tenant
+MOST_ABANDONED = 60  # in an hour; the risk rules count only those that are confirmed
 LIST = files.Purpose("task list", has_numbers=True, lifetime=timedelta(days=7))
 CONSENT = files.Purpose("task consent", tenant="messages")
 _ANY_NUMBER = "10000000000"
@@ -95,6 +96,8 @@ async def create(
         require(send_at <= clock.now() + FURTHEST_SCHEDULE, "send_at", "is more than 31 days ahead")
     if await db.fetchval(Q.count_unconfirmed, tenant_id=tenant_id) >= MOST_UNCONFIRMED:
         raise Conflict("", say("{n} tasks await your confirmation. Confirm or cancel some first.", n=MOST_UNCONFIRMED))
+    if await db.fetchval(Q.count_abandoned, tenant_id=tenant_id) >= MOST_ABANDONED:
+        raise Conflict("", say("{n} of the last hour's tasks were never accepted. Try again later.", n=MOST_ABANDONED))
 
     key = "file" if file else "numbers"
     require(not (file and entry.numbers.strip()), key, "give either numbers or a file, not both")

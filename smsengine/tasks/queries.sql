@@ -8,6 +8,10 @@ SELECT id FROM tasks WHERE tenant_id = :tenant_id AND request_key = :key;
 -- name: count_unconfirmed(tenant_id)
 SELECT count(*) FROM tasks WHERE ended_at IS NULL AND status IN ('importing', 'draft') AND tenant_id = :tenant_id;
 
+-- name: count_abandoned(tenant_id)
+SELECT count(*) FROM tasks
+WHERE tenant_id = :tenant_id AND id > first_id(now_millis() - 3600000) AND ended_at IS NOT NULL AND accepted_at IS NULL;
+
 -- name: approved_template(id, application_id)
 SELECT content FROM templates WHERE id = :id AND application_id = :application_id AND status = 'approved';
 
@@ -137,8 +141,9 @@ WITH done AS (
 )
 DELETE FROM task_chunks WHERE task_id = (SELECT id FROM done) AND pile <> ALL (:keep::text[]);
 
--- name: purge_chunks(before)
-DELETE FROM task_chunks WHERE task_id IN (SELECT id FROM tasks WHERE ended_at < :before);
+-- name: purge_chunks(before, unaccepted)
+DELETE FROM task_chunks
+WHERE task_id IN (SELECT id FROM tasks WHERE ended_at < :before OR (accepted_at IS NULL AND ended_at < :unaccepted));
 
 -- name: wake_messages(id, application_id, held)
 -- A node that has not heard of the resumption yet may put a message aside again, so this goes on for a minute.

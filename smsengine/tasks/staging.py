@@ -11,7 +11,7 @@ from smsengine.access.audit import Actor
 from smsengine.access.inputs import Invalid
 from smsengine.errors import UserError, say
 from smsengine.files import service as files
-from smsengine.files.store import Store
+from smsengine.files.store import Store, StoreError
 from smsengine.protection.screening import Screen, load_screen
 from smsengine.risk import rules
 from smsengine.sending.engine import Engine
@@ -19,6 +19,7 @@ from smsengine.storage.connection import Row
 from smsengine.tasks import accepting, control, rows
 from smsengine.tasks.rows import CHUNK, Findings, Q
 from smsengine.tasks.sifting import Job, Sifted, sift
+from smsengine.tasks.worksheets import TOO_WIDE
 
 DRAFT_LIFE = clock.DAY
 SMALL = 32 << 10  # bytes of text that are read sooner than a worker starts
@@ -53,6 +54,8 @@ async def stage(engine: Engine, store: Store, task_id: int) -> None:
         await stager.finish()
     except _Overtaken:
         return
+    except StoreError:  # which may pass
+        raise
     except UserError as error:
         cause = error.cause if isinstance(error, Invalid) else error.args[0]
         reason = say("The list cannot be used: {cause}", cause=rows.unpack(rows.pack_cause(cause)))
@@ -75,9 +78,7 @@ async def _read(engine: Engine, store: Store, task: Row) -> "_Stager":
         try:
             await workers.run(sift, job, on_progress=stager.take, memory_mb=MEMORY_MB)
         except workers.TooLarge:
-            raise Invalid(
-                "", say("is too large to read; clear any cells far from the table, or save it as CSV")
-            ) from None
+            raise Invalid("", TOO_WIDE) from None
     return stager
 
 

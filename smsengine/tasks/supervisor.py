@@ -19,7 +19,7 @@ from smsengine.tasks.rows import LEFT_OUT, Q
 
 log = structlog.get_logger()
 
-BUSY_SECONDS, IDLE_SECONDS = 0.5, 10
+BUSY_SECONDS, WAITING_SECONDS, IDLE_SECONDS = 0.5, 2, 10  # between rounds, unless someone changes a task
 KEEP_ROWS = 30 * clock.DAY  # those that an ended task left out or never sent
 _LARGE = 1 << 20  # one such list is read at a time, so that a small one need not wait for it
 _EXPIRED = {
@@ -49,20 +49,20 @@ class Supervisor:
                 while True:
                     self._woken = trio.Event()
                     try:
-                        is_busy = await self._round(nursery)
+                        pause = await self._round(nursery)
                         if (now := clock.now()) >= next_purge:
-                            await database.execute(Q.purge_chunks, before=now - KEEP_ROWS)
+                            await database.execute(Q.purge_chunks, before=now - KEEP_ROWS, unaccepted=now - clock.DAY)
                             next_purge = now + clock.HOUR
                     except AWAY:
-                        is_busy = True
-                    with trio.move_on_after(BUSY_SECONDS if is_busy else IDLE_SECONDS):
+                        pause = BUSY_SECONDS
+                    with trio.move_on_after(pause):
                         await self._woken.wait()
         finally:
             self.cursor.follow([])
             self.statuses.clear()
 
-    async def _round(self, nursery: trio.Nursery) -> bool:
-        """Returns whether any task is open."""
+    async def _round(self, nursery: trio.Nursery) -> float:
+        """Returns how long to wait for the next."""
         database, now = self._engine.database, clock.now()
         await database.execute(Q.start_due, now=now)
         tasks = await database.fetch(Q.open_tasks)
@@ -87,7 +87,9 @@ class Supervisor:
                 self._broken.discard(task_id)
             elif task["resumed_at"] and status != "paused":
                 await self._ask(Q.wake_messages, task, held=HELD.reason)
-        return bool(tasks)
+        if any(task["status"] == "sending" or (task["ended_at"] and task["waiting"]) for task in tasks):
+            return BUSY_SECONDS
+        return WAITING_SECONDS if tasks else IDLE_SECONDS
 
     async def _import(self, task_id: int, is_large: bool) -> None:
         try:

@@ -19,11 +19,14 @@ from openpyxl.utils import column_index_from_string
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, CellError, SheetTypeEnum, SheetVisibleEnum
 
 from smsengine.access.inputs import Invalid
+from smsengine.errors import say
 from smsengine.setup.sheets import Grid, Line, tidy
 from smsengine.setup.workbooks import DAMAGED, check_workbook
 from smsengine.tasks import cellformats
 from smsengine.tasks.cellformats import Show
 
+# Calamine holds every cell between a sheet's corners, so one stray cell can take it past its own limit or a worker's.
+TOO_WIDE = say("is too large to read; clear any cells far from the table, or save it as CSV")
 _DAYS_TO_1904 = 1462
 _UNREADABLE = CalamineError, ParseError, expat.ExpatError, KeyError, ValueError, ArithmeticError
 
@@ -141,5 +144,5 @@ def _refuse_doctype(*_: object) -> None:
 def _reading() -> Iterator[None]:
     try:
         yield
-    except _UNREADABLE:
-        raise Invalid("", DAMAGED) from None
+    except _UNREADABLE as error:
+        raise Invalid("", TOO_WIDE if "Cell limit" in str(error) else DAMAGED) from None

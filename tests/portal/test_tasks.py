@@ -50,11 +50,11 @@ async def test_a_repeated_request_makes_one_task_and_the_daily_limit_answers_429
 
 
 async def test_a_file_that_cannot_be_used_fails_with_its_cause_in_the_reader_s_language(site):
-    def far_corner(book):
-        book.active["XFD1048576"] = "x"
+    def with_stray(cell):
+        return workbook([[NUMBER]], change=lambda book: book.active.__setitem__(cell, "x")), "表格范围过大"
 
     body, tenant = {"application_id": 1, "content": f"{SIGNATURE}你好"}, await site.tenant()
-    for content, cause in (workbook([[NUMBER]], change=far_corner), "表格范围过大"), (b"PK\x03\x04" * 9, "已损坏"):
+    for content, cause in with_stray("XFD1048576"), with_stray("AZ1048576"), (b"PK\x03\x04" * 9, "已损坏"):
         task_id = (await site.act("client_tasks.create", body, files={"file": ("a.xlsx", content)})).json()["id"]
         await reaches(site, task_id, "failed")
         page = await tenant.get(CLIENT.url("client_tasks.show", task_id=task_id), headers={"Accept-Language": "zh"})

@@ -3,7 +3,7 @@ import trio
 
 from smsengine.access.inputs import Conflict, Invalid
 from smsengine.records.ledger import LedgerFilter, ledger
-from smsengine.tasks import control, reading, rows
+from smsengine.tasks import control, creating, reading, rows
 from smsengine.tasks.accepting import OverDailyLimit, findings_of
 from smsengine.tasks.creating import Value
 from smsengine.tasks.reading import Run
@@ -126,7 +126,7 @@ async def test_risk_rules_reject_a_task_or_hold_it_for_a_reviewer(config):
         with pytest.raises(Conflict):
             await world.decide(rejected, True)
         unconfirmed = await world.draft(dirty)
-        await world.database.execute("UPDATE tasks SET expires_at = 1 WHERE expires_at IS NOT NULL")
+        await world.database.execute("UPDATE tasks SET expires_at = 1 WHERE expires_at IS NOT NULL; NOTIFY tasks")
         for task_id, status in (
             (approved, "completed"),
             (rejected, "rejected"),
@@ -153,3 +153,15 @@ async def test_a_text_that_matches_no_template_is_reviewed_once_for_the_whole_ta
         await world.decide(task_id, True)
         assert (await world.reaches(task_id, "completed"))["delivered"] == 30
         assert await world.stack.column("SELECT kind FROM reviews") == ["task"]
+
+
+async def test_a_tenant_cannot_pile_up_drafts(config, monkeypatch):
+    monkeypatch.setattr(creating, "MOST_UNCONFIRMED", 1)
+    monkeypatch.setattr(creating, "MOST_ABANDONED", 1)
+    async with open_world(config) as world:
+        task_id = await world.draft(named([NUMBER]))
+        with pytest.raises(Conflict, match="await your confirmation"):
+            await world.create(named([NUMBER]))
+        await world.act(control.cancel, task_id)
+        with pytest.raises(Conflict, match="never accepted"):
+            await world.create(named([NUMBER]))
