@@ -183,6 +183,3 @@ def _cell(visit: Visit, value: object) -> str:
     if isinstance(value, str | BigId):
         return as_cell(visit.translate(value) if isinstance(value, Sentence) else str(value))
     return "" if value is None else str(value)
-
-
-_csv = csv_rows

@@ -24,7 +24,7 @@ from tests.portal import isolation
 from tests.portal.site import CLIENT, PASSWORD, PORTAL, Sample, open_site
 from tests.support import api
 from tests.support.machine import needs
-from tests.support.stack import NUMBER, TEXT, fetch, stat_of
+from tests.support.stack import NUMBER, TEXT, fetch, open_stack, stat_of
 
 
 async def test_each_portal_admits_only_its_own_users_and_one_browser_holds_both_sessions(site):
@@ -158,8 +158,9 @@ async def test_the_warning_follows_the_spending_until_someone_sets_it(site):
 
     assert await state() == ("0.0000", False)
     await site.database.execute(  # 2,800 yuan in the last seven days, and more before them
-        "INSERT INTO money_days (day, tenant_id, application_id, message_day, charged, refunded, released)"
-        " SELECT day_of(now_millis()) - n, 1, 1, 0, 14000000, 0, 0 FROM unnest('{2,3,9}'::int[]) n"
+        "INSERT INTO money_days (day, tenant_id, application_id, message_day, charged, refunded, released,"
+        " charged_units, refunded_units)"
+        " SELECT day_of(now_millis()) - n, 1, 1, 0, 14000000, 0, 0, 1, 0 FROM unnest('{2,3,9}'::int[]) n"
     )
     assert await state() == ("1200.0000", True)
     await site.stack.node.feature(Balances).look()
@@ -170,9 +171,13 @@ async def test_the_warning_follows_the_spending_until_someone_sets_it(site):
     assert await state() == ("1000.0001", True)
     assert (await site.act("client_billing.set_low_balance", {"low_balance": "-1"})).status_code == 422
     await site.database.execute("DELETE FROM money_days")
-    site.stack.tenant["low_balance"] = "5"
-    await site.stack.apply()
-    assert await state() == ("5.0000", False)
+
+
+async def test_a_setup_file_sets_the_warning(config):
+    async with open_stack(config, start=False) as stack:
+        stack.tenant["low_balance"] = "5"
+        await stack.apply()
+        assert await stack.column("SELECT threshold FROM balances") == [5_0000]
 
 
 async def test_the_call_history_shows_refusals_and_a_flood_of_successes_does_not_hide_them(config, monkeypatch):
@@ -230,3 +235,11 @@ async def test_a_tenant_that_floods_the_portal_slows_only_itself(site, monkeypat
         pass
     with shares.taken(1, is_upload=True):
         pass
+
+
+async def test_a_route_takes_a_file_up_to_its_own_limit_and_names_that_limit(site):
+    async def send(size):  # no line ever ends in it, which a form's parser must not take for a reason to hoard it
+        return await site.act("client_tasks.create", {}, files={"file": ("a.txt", b"\r\n" + bytes(size - 2))})
+
+    assert "application_id" in (await send(20 << 20)).json()["errors"]  # it arrived, and the form was read
+    assert "A file may have 20 MB" in (await send((20 << 20) + 1)).json()["detail"]

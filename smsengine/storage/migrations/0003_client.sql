@@ -50,6 +50,8 @@ CREATE TABLE api_calls (
 
 ALTER TABLE accounts ADD low_balance bigint CHECK (low_balance >= 0);  -- warn below this; null to go by the spending
 
+CREATE INDEX money_days_by_tenant ON money_days (tenant_id, day);
+
 -- Unless it is set, the threshold is what three days cost at the pace of the last seven.
 CREATE VIEW balances AS
     SELECT a.*, b.*, b.available <= 0 OR b.available < b.threshold AS is_low
