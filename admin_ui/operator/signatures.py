@@ -1,33 +1,40 @@
 """Applications' signatures, and how each stands with the channels that would carry it."""
 
 from datetime import datetime
-from typing import Annotated, Literal, get_args
+from typing import Annotated, Literal, cast
 
 from msgspec import Meta, Struct
 
-from admin_ui.actions import Created, Id, Preflight, Reason
+from admin_ui.actions import Created, Id, Reason
 from admin_ui.area import Area
 from admin_ui.listing import Filters, Search, Select
 from admin_ui.operator.tenants import owner_choices
 from admin_ui.routes import Menu
-from admin_ui.values import shaped
+from admin_ui.subjects import Form, FormQuery, LinkLine, before_deleting_signature, one_signature, select_signatures
+from admin_ui.values import Upload, shaped
 from admin_ui.visit import Visit
 from smsengine.access.inputs import Name
-from smsengine.content import removal, signatures
-from smsengine.content.signatures import LISTS, SIGNATURES, SignatureInput, Verdict
+from smsengine.content import signatures
+from smsengine.content.signatures import SIGNATURES, SignatureInput, Verdict
 from smsengine.errors import say
-from smsengine.filing.statuses import FilingInput, FilingStatus, save_filing
+from smsengine.files import service as files
+from smsengine.filing import materials, statuses
+from smsengine.filing import signatures as described
+from smsengine.filing.fields import Remark, Subject
+from smsengine.filing.materials import AllGiven, Shown
+from smsengine.filing.statuses import LISTS, Coverage, FilingInput, FilingStatus, SettableStatus
 from smsengine.sending.message import Carrier
 from smsengine.storage.connection import Row
+from smsengine.tenants.applications import APPLICATIONS
 
 area = Area("signatures")
-Standing = Literal["no_channel", "not_filed", "under_way", "partial_approved", "approved", "rejected"]
 
 
 class SignatureFilters(Filters):
     tenant_id: Id | None = None
     application_id: Id | None = None
-    search: Search = ""
+    search: Search = ""  # in its name or its purpose
+    link: Search = ""
     status: Verdict | None = None
 
 
@@ -37,14 +44,9 @@ class Filing(Struct):
     carriers: list[Carrier]  # for which the application uses the channel
     status: FilingStatus | Literal["not_filed", "not_required"]
     changed_at: datetime | None
-
-
-class Coverage(Struct):
-    """How many of the application's channels for one carrier may carry the signature."""
-
-    status: Standing
-    ready: int
-    channels: int
+    filing_id: int | None
+    note: str
+    is_outdated: bool  # the material has changed since
 
 
 class SignatureRow(Struct):
@@ -52,37 +54,33 @@ class SignatureRow(Struct):
     name: str
     status: Verdict
     extension: str
+    purpose: str
+    review_note: str
     tenant_id: int
     tenant: str
     application_id: int
     application: str
     templates: int
     created_at: datetime
+    link_count: int
+    links: list[LinkLine]
     filings: list[Filing]
     coverage: dict[Carrier, Coverage]
 
 
-def _coverage(statuses: list[str]) -> Coverage:
-    ready = sum(status in ("approved", "not_required") for status in statuses)
-    standing: Standing
-    if ready:
-        standing = "approved" if ready == len(statuses) else "partial_approved"
-    elif set(statuses) - {"not_filed", "rejected"}:
-        standing = "under_way"
-    elif "rejected" in statuses:
-        standing = "rejected"
-    else:
-        standing = "not_filed" if statuses else "no_channel"
-    return Coverage(standing, ready, len(statuses))
-
-
 def _signature_row(row: Row) -> SignatureRow:
-    filings = [Filing(*each) for each in row["filings"]]
-    coverage = {
-        carrier: _coverage([each.status for each in filings if carrier in each.carriers])
-        for carrier in get_args(Carrier)
-    }
-    return shaped(SignatureRow, row, filings=filings, coverage=coverage)
+    filings, links = [shaped(Filing, each) for each in row["more"]], [LinkLine(*each) for each in row["links"]]
+    return shaped(SignatureRow, row, filings=filings, links=links, coverage=statuses.coverage(row["more"]))
+
+
+async def _choices(visit: Visit) -> dict[str, object]:
+    """A new signature's form begins with the fields of the only application, or of the one that the list shows."""
+    found = await owner_choices(visit)
+    ids = list(cast(dict[int, str], found["applications"]))
+    chosen = next(
+        (each for each in ids if len(ids) == 1 or str(each) == visit.request.args.get("application_id")), None
+    )
+    return found | {"chosen": chosen, "fields": await materials.asked(visit.database, "signature", chosen)}
 
 
 @area.listing(
@@ -92,18 +90,12 @@ def _signature_row(row: Row) -> SignatureRow:
     title=say("Signatures"),
     permission="view",
     menu=Menu("customers", "signature", 30),
-    extras=owner_choices,
+    extras=_choices,
 )
 async def index(visit: Visit, query: SignatureFilters) -> Select[SignatureRow]:
-    return Select(
-        LISTS.list_signatures,
-        _signature_row,
-        id=None,
-        tenant_id=query.tenant_id,
-        application_id=query.application_id,
-        search=query.search.strip(),
-        status=query.status,
-    )
+    owner = {"tenant_id": query.tenant_id, "application_id": query.application_id}
+    texts = {"search": query.search.strip(), "link": query.link.strip()}
+    return select_signatures(visit, _signature_row, status=query.status, **owner, **texts)
 
 
 @area.listing(
@@ -121,6 +113,7 @@ async def matrix(visit: Visit, query: SignatureFilters) -> Select[SignatureRow]:
 
 class SignaturePage(Struct):
     signature: SignatureRow
+    material: list[Shown]
 
 
 async def _channels(visit: Visit) -> dict[str, object]:
@@ -137,17 +130,55 @@ async def _channels(visit: Visit) -> dict[str, object]:
     extras=_channels,
 )
 async def show(visit: Visit, signature_id: int) -> SignaturePage:
-    unfiltered = dict.fromkeys(LISTS.list_signatures.parameters)
-    row = await visit.database.fetchrow(LISTS.list_signatures, **unfiltered | {"id": signature_id, "search": ""})
-    if row is None:
-        raise SIGNATURES.missing(signature_id)
-    return SignaturePage(_signature_row(row))
+    signature = await one_signature(visit, _signature_row, signature_id)
+    return SignaturePage(signature, await materials.shown(visit.database, signature_id))
+
+
+@area.page(
+    "/signatures/fields",
+    "signatures/fields.html",
+    api="/enterprise-signatures/fields",
+    title=say("Read the fields that an application's routes ask for"),
+    permission="view",
+    part=True,
+)
+async def fields(visit: Visit, query: FormQuery) -> Form:
+    return Form(await materials.asked(visit.database, query.kind, query.application_id))
+
+
+class Document(Struct):
+    application_id: Id
+    purpose: Subject
+    file: Upload
+
+
+async def _store(visit: Visit, entry: Document) -> int:
+    tenant_id = (await APPLICATIONS.row(visit.database, entry.application_id))["tenant_id"]
+    purpose = materials.PURPOSES[entry.purpose].until_attached()
+    return await files.save_upload(
+        visit.database, visit.config, entry.file.name, entry.file.content, purpose, tenant_id
+    )
+
+
+@area.action(
+    "POST",
+    "/enterprise-signatures/files",
+    title=say("Upload material"),
+    permission="configure",
+    recent_password=True,
+    status=201,
+    before=_store,
+)
+async def upload(visit: Visit, prepared: int) -> Created:
+    return Created(prepared)
 
 
 class NewSignature(Struct):
     application_id: Id
     name: Name
     extension: str = ""
+    purpose: Remark = ""
+    material: AllGiven = []
 
 
 @area.action(
@@ -160,7 +191,25 @@ class NewSignature(Struct):
 )
 async def create(visit: Visit, entry: NewSignature) -> Created:
     signature = SignatureInput(name=entry.name, extension=entry.extension)
-    return Created(await signatures.save_signature(visit.db, visit.actor, signature, entry.application_id))
+    signature_id = await signatures.save_signature(visit.db, visit.actor, signature, entry.application_id)
+    await described.describe(visit.db, visit.actor, signature_id, entry.purpose, entry.material)
+    return Created(signature_id)
+
+
+class Description(Struct):
+    purpose: Remark = ""
+    material: AllGiven = []
+
+
+@area.action(
+    "PUT",
+    "/enterprise-signatures/<id:signature_id>/material",
+    title=say("Edit material"),
+    permission="configure",
+    recent_password=True,
+)
+async def describe(visit: Visit, entry: Description, signature_id: int) -> None:
+    await described.describe(visit.db, visit.actor, signature_id, entry.purpose, entry.material)
 
 
 class SignatureEdit(Struct):
@@ -190,12 +239,18 @@ class ContentStatus(Struct):
     recent_password=True,
 )
 async def set_status(visit: Visit, entry: ContentStatus, signature_id: int) -> None:
-    await signatures.amend_signature(visit.db, visit.actor, signature_id, status=entry.status)
+    await described.switch(visit.db, visit.actor, signature_id, entry.status)
 
 
 class FilingResult(Struct):
     channels: Annotated[list[Name], Meta(min_length=1, max_length=200)]
-    status: FilingStatus
+    status: SettableStatus
+    note: Remark = ""
+
+    async def record(self, visit: Visit, subject_id: int, place: statuses.Page) -> None:
+        for channel in self.channels:
+            entry = FilingInput(channel=channel, status=self.status, note=self.note.strip())
+            await statuses.save_filing(visit.db, visit.actor, entry, subject_id, place)
 
 
 @area.action(
@@ -206,18 +261,8 @@ class FilingResult(Struct):
     recent_password=True,
 )
 async def record_filing(visit: Visit, entry: FilingResult, signature_id: int) -> None:
-    for channel in entry.channels:
-        await save_filing(visit.db, visit.actor, FilingInput(channel=channel, status=entry.status), signature_id)
-
-
-async def _before_deleting(visit: Visit, signature_id: int) -> Preflight:
-    row = await SIGNATURES.row(visit.db, signature_id)
-    return Preflight(
-        facts={say("Signature"): row["label"], say("ID"): signature_id, say("Status"): say(row["status"])},
-        state=shaped(SignatureInput, row),
-        effects=[say("Messages with it are refused from now on. History stays. Added again, it must be filed again.")],
-        blocked=await removal.reasons_to_keep_signature(visit.db, row),
-    )
+    await SIGNATURES.row(visit.db, signature_id)
+    await entry.record(visit, signature_id, "signature")
 
 
 @area.action(
@@ -226,7 +271,7 @@ async def _before_deleting(visit: Visit, signature_id: int) -> Preflight:
     title=say("Delete signature"),
     permission="configure",
     recent_password=True,
-    preflight=_before_deleting,
+    preflight=before_deleting_signature,
 )
 async def delete(visit: Visit, entry: Reason, signature_id: int) -> None:
-    await removal.delete_signature(visit.db, visit.actor, signature_id, entry.reason)
+    await described.delete(visit.db, visit.actor, signature_id, entry.reason)

@@ -29,9 +29,9 @@ class SignatureInput(Struct, kw_only=True):
 SIGNATURES = Table("signatures", "signature", SignatureInput, Q.read_signatures)
 
 
-def check_name(name: str) -> None:
-    require_form(name, SIGNATURE, "name", "1 to 20 characters in one pair of 【】, as in 【某某科技】")
-    require(name.isprintable(), "name", "has an invisible character, or a space at one end")
+def check_name(name: str, key: str = "name") -> None:
+    require_form(name, SIGNATURE, key, "1 to 20 characters in one pair of 【】, as in 【某某科技】")
+    require(name.isprintable(), key, "has an invisible character, or a space at one end")
 
 
 async def save_signature(

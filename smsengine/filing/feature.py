@@ -1,7 +1,48 @@
-"""This feature in a running node."""
+"""Filing in a running node: the workbooks that wait to be read or written, idle filings, and the figures."""
 
+from collections.abc import Iterator
+
+import trio
+from prometheus_client.core import Metric
+
+from smsengine.files.store import open_store
+from smsengine.filing import batches, imports
+from smsengine.filing.importing import Q as IMPORTS
+from smsengine.filing.jobs import Queue
+from smsengine.filing.statuses import Q
+from smsengine.gauges import gauge
 from smsengine.sending.feature import Feature
+from smsengine.storage.connection import Row
+
+_FOLD_SECONDS = 600
+_FIGURES_SECONDS = 60
 
 
 class Filing(Feature):
-    pass
+    _figures: Row = None
+
+    async def lead(self) -> None:
+        database, store = self.engine.database, open_store(self.config)
+        queues = (
+            Queue(IMPORTS.next_import, imports.work, imports.fail),
+            Queue(batches.Q.next_workbook, batches.write, batches.fail),
+        )
+        async with trio.open_nursery() as nursery:
+            for queue in queues:
+                nursery.start_soon(queue.run, database, store)
+            nursery.start_soon(database.listen, "filing", lambda _: [queue.wake() for queue in queues])
+            while True:
+                await database.execute(Q.fold_uses)
+                await trio.sleep(_FOLD_SECONDS)
+
+    async def run(self) -> None:
+        while True:
+            self._figures = await self.engine.database.fetchrow(Q.figures)
+            await trio.sleep(_FIGURES_SECONDS)
+
+    def collect(self) -> Iterator[Metric]:
+        if figures := self._figures:
+            counts = {(channel, status): count for channel, status, count in figures["filings"]}
+            yield gauge("filings", "Filings of signatures and links.", counts, "channel", "status")
+            yield gauge("filing_pool", "Approved signatures and links that wait to be filed.", figures["pool"])
+            yield gauge("filings_dormant", "Filings that have carried nothing for five months.", figures["dormant"])

@@ -14,7 +14,9 @@ from smsengine.filing import materials, statuses
 from smsengine.filing.fields import Remark
 from smsengine.filing.materials import AllGiven
 from smsengine.filing.statuses import Q, Turn, subject
-from smsengine.reviews.certification import require_certified
+from smsengine.reviews.certification import is_certified, require_certified
+from smsengine.reviews.records import record_decision
+from smsengine.risk.words import load_filter
 from smsengine.storage.connection import Connection, Db, Row
 
 MAX_LINKS = 1000  # of one signature
@@ -89,6 +91,36 @@ async def follow(db: Connection, actor: str, link_ids: Sequence[int], action: Li
         Turn(row["subject_id"], row["channel_id"], status, row["version"]) for row in rows if row["status"] != status
     ]
     await statuses.turn(db, actor, action, turns)
+
+
+async def obstacles(db: Db, link: Row, approving: bool) -> list[str]:
+    """What stands in the way of a reviewer's decision."""
+    if link["status"] != "pending":
+        return [say("It is not under review.")]
+    if not approving:
+        return []
+    word, empty = (await load_filter(db)).find(f"{link['site']} {link['url']}"), await materials.missing(db, link["id"])
+    reasons = [
+        (not await is_certified(db, link["tenant_id"]), say("The tenant is not certified.")),
+        (link["signature_status"] != "approved", say("Its signature {name} is not approved.", name=link["signature"])),
+        (word, say("It contains the sensitive word {word!r}.", word=word)),
+        (empty, say("This material is still missing: {names}.", names=", ".join(empty))),
+    ]
+    return [reason for holds, reason in reasons if holds]
+
+
+async def decide(db: Connection, actor: Actor, link_id: int, approved: bool, note: str) -> None:
+    await lock_configuration(db)
+    row = await subject(db, link_id, "link")
+    if reasons := await obstacles(db, row, approved):
+        raise Conflict("", reasons[0])
+    await record_decision(
+        db, actor, "link", link_id, approved=approved, note=note, tenant_id=row["tenant_id"], subject=row["label"]
+    )
+    status = "approved" if approved else "rejected"
+    await db.execute(Q.judge_link, id=link_id, status=status, note="" if approved else note.strip())
+    if approved:
+        await follow(db, actor.name, [link_id], "reset")
 
 
 async def withdraw(db: Connection, actor: Actor, tenant_id: int, link_id: int) -> None:

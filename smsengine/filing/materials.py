@@ -13,9 +13,9 @@ from smsengine.files import service as files
 from smsengine.filing import statuses
 from smsengine.filing.fields import MAX_FIELDS, Code, FieldKind, Subject
 from smsengine.filing.statuses import Q, Turn
+from smsengine.filing.workbooks.tables import MAX_TEXT
 from smsengine.storage.connection import Connection, Db
 
-MAX_TEXT = 2000
 PURPOSES: dict[str, files.Purpose] = {kind: files.Purpose(kind, tenant="content") for kind in ("signature", "link")}
 Material = dict[str, str | int]  # by code: a text, or a file's id
 

@@ -82,14 +82,16 @@ SELECT id FROM links WHERE signature_id = :signature_id AND url = :url AND delet
 
 -- name: add_links(links)
 INSERT INTO links (application_id, signature_id, name, url, note, material, status)
-SELECT s.application_id, s.id, l.name, l.url, l.note, l.material, l.status
-FROM jsonb_populate_recordset(NULL::links, :links) WITH ORDINALITY l JOIN signatures s ON s.id = l.signature_id
-ORDER BY l.ordinality
+SELECT (SELECT application_id FROM signatures WHERE id = l.signature_id), signature_id, name, url, note, material, status
+FROM jsonb_to_recordset(:links)
+    l (id integer, signature_id integer, name text, url text, note text, material jsonb, status text)
 RETURNING id;
 
 -- name: write_links(links)
 UPDATE links SET (name, url, note, material, status) = (l.name, l.url, l.note, l.material, l.status)
-FROM jsonb_populate_recordset(NULL::links, :links) l WHERE links.id = l.id;
+FROM jsonb_to_recordset(:links)
+    l (id integer, signature_id integer, name text, url text, note text, material jsonb, status text)
+WHERE links.id = l.id;
 
 -- name: judge_link(id, status, note)
 UPDATE links SET status = :status, review_note = :note WHERE id = :id;
@@ -145,3 +147,25 @@ FROM filing_subjects m, LATERAL (
 ) own
 JOIN channels c ON c.id = own.channel_id AND c.deleted_at IS NULL
 WHERE m.id = ANY (:ids::integer[]) ORDER BY c.name;
+
+-- name: fold_uses()
+-- A message is counted under the day on which it came, for as long as it may stay open.
+INSERT INTO filing_uses AS u
+SELECT signature_id, channel_id, day_of(max(start)) FROM traffic
+WHERE span = 'day' AND start >= (SELECT day_start(coalesce(max(day), 0) - 7) FROM filing_uses)
+  AND channel_id <> 0 AND signature_id <> 0 AND submitted > 0
+GROUP BY signature_id, channel_id
+ON CONFLICT (signature_id, channel_id) DO UPDATE SET day = excluded.day WHERE u.day < excluded.day;
+
+-- name: figures()
+SELECT (SELECT count(*) FROM filing_pool) AS pool, (SELECT count(*) FROM dormant_filings) AS dormant,
+       ARRAY(SELECT (c.name, f.status, count(*)) FROM filings f JOIN channels c ON c.id = f.channel_id
+             WHERE c.deleted_at IS NULL GROUP BY c.name, f.status) AS filings;
+
+-- name: find_signature(tenant, application, name)
+SELECT id FROM filing_subjects
+WHERE kind = 'signature' AND is_present AND (tenant, application, signature) = (:tenant, :application, :name);
+
+-- name: links_ever(signature_id)
+SELECT id, url, deleted_at IS NOT NULL AS is_deleted FROM links WHERE signature_id = :signature_id
+ORDER BY is_deleted, id;

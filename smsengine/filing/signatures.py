@@ -29,14 +29,12 @@ class Draft(Struct, kw_only=True):
     submit: bool = False  # for review
 
 
-async def describe(
-    db: Connection, actor: Actor, signature_id: int, purpose: str | None, given: Sequence[Given], *, whole: bool
-) -> None:
+async def describe(db: Connection, actor: Actor, signature_id: int, purpose: str, given: Sequence[Given]) -> None:
     """An operator's edit, which needs no review."""
     await lock_configuration(db)
     row = await subject(db, signature_id, "signature")
-    material = await materials.merged(db, "signature", row, row["material"], given, whole=whole)
-    purpose = row["purpose"] if purpose is None else purpose.strip()
+    material = await materials.merged(db, "signature", row, row["material"], given, whole=True)
+    purpose = purpose.strip()
     if await _write(db, actor, row, row["signature"], purpose, material, row["status"]) and row["status"] == "approved":
         await materials.note_revision(db, actor.name, [signature_id])
 

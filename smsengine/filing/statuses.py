@@ -17,6 +17,7 @@ from smsengine.storage.connection import Connection, Db, Row
 from smsengine.storage.queries import load_queries
 
 Q = load_queries(__file__)
+LISTS = load_queries(__file__, "lists.sql")
 SettableStatus = Literal["waiting_material", "pending", "exporting", "submitted", "approved", "rejected"]
 FilingStatus = SettableStatus | Literal["waiting_review"]
 Standing = Literal["no_channel", "not_filed", "under_way", "partial_approved", "approved", "rejected"]

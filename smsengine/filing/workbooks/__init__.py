@@ -1,1 +1,1 @@
-"""Reading and writing the workbooks of filing. All of it is slow, needs no database, and runs in a worker."""
+"""Reading and writing workbooks. Only `tables` is for the node: the rest is slow, and runs in a worker."""

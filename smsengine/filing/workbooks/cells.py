@@ -17,11 +17,9 @@ from openpyxl.utils.escape import unescape
 from smsengine.access.inputs import Invalid, require
 from smsengine.errors import UserError, say
 from smsengine.filing.workbooks.package import Package, Place
+from smsengine.filing.workbooks.tables import MAX_COLUMNS, MAX_HEADER_ROW, MAX_ROWS
 from smsengine.setup.workbooks import check_workbook
 
-MAX_ROWS = 5000  # of data
-MAX_HEADER_ROW = 100
-MAX_COLUMNS = 100
 MAX_SHEETS = 30
 _LAST_ROW = MAX_ROWS + MAX_HEADER_ROW
 _EXACT_DIGITS = 15  # of a spreadsheet's numbers
@@ -51,7 +49,7 @@ class Sheet(Struct):
 @contextlib.contextmanager
 def open_sheets(path: Path) -> Iterator[tuple[list[Sheet], zipfile.ZipFile]]:
     """Those that are visible and not empty."""
-    require(path.stat().st_size, "", "is empty")
+    require(path.stat().st_size, "", "has nothing in it")
     check_workbook(path)
     with zipfile.ZipFile(path) as archive, path.open("rb") as file, warnings.catch_warnings(action="ignore"):
         require("xl/vbaProject.bin" not in archive.namelist(), "", "holds macros; save it as a plain XLSX workbook")
@@ -68,7 +66,7 @@ def open_sheets(path: Path) -> Iterator[tuple[list[Sheet], zipfile.ZipFile]]:
             raise
         except Exception:  # openpyxl raises whatever its parser ran into
             raise Invalid("", "is not an XLSX workbook, or is damaged; save it again as XLSX") from None
-        require(sheets, "", "is empty")
+        require(sheets, "", "has nothing in it")
         yield sheets, archive
 
 

@@ -5,61 +5,29 @@ import zipfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from msgspec import Struct, field
-from openpyxl.utils.cell import get_column_letter
-
 from smsengine import workers
 from smsengine.access.inputs import Invalid, require
 from smsengine.errors import say
 from smsengine.filing.conversions import CONVERT
 from smsengine.filing.workbooks import pictures
-from smsengine.filing.workbooks.cells import EMPTY, FORMULA, MAX_COLUMNS, MAX_ROWS, Cell, Sheet, open_sheets
-from smsengine.filing.workbooks.layouts import Guesser, Layout, Mapped, Target, plain
+from smsengine.filing.workbooks.cells import EMPTY, FORMULA, Cell, Sheet, open_sheets
+from smsengine.filing.workbooks.guessing import Guesser, plain
+from smsengine.filing.workbooks.tables import (
+    MAX_COLUMNS,
+    MAX_ROWS,
+    MAX_TEXT,
+    Entry,
+    Fault,
+    Glimpse,
+    Layout,
+    Mapped,
+    Picture,
+    Table,
+    Target,
+    letter,
+)
 
 SHOWN_ROWS = 8
-MAX_TEXT = 2000
-
-
-class Picture(Struct, frozen=True):
-    digest: bytes  # SHA-256
-    suffix: str
-
-    def within(self, folder: Path) -> Path:
-        return folder / (self.digest.hex() + self.suffix)
-
-
-class Entry(Struct):
-    row: int
-    values: dict[str, str | Picture]
-
-    def text(self, code: str) -> str:
-        return value if isinstance(value := self.values.get(code), str) else ""
-
-
-class Fault(Struct):
-    cause: str
-    row: int | None = None
-    column: str = ""  # its letter and its heading
-
-
-class Glimpse(Struct):
-    """One of the first rows, for a preview."""
-
-    row: int
-    texts: dict[int, str]
-    thumbnails: dict[int, str]
-
-
-class Table(Struct):
-    sheets: list[str]
-    layout: Layout
-    entries: list[Entry] = field(default_factory=list)
-    faults: list[Fault] = field(default_factory=list)
-    glimpses: list[Glimpse] = field(default_factory=list)
-
-    def blame(self, entry: Entry, code: str, cause: str) -> None:
-        column = next((_label(each) for each in self.layout.columns if code and each.target == code), "")
-        self.faults.append(Fault(cause, entry.row, column))
 
 
 def read_table(
@@ -101,10 +69,10 @@ class _Reader:
         if absent := [t for t in self.targets.values() if t.needed and all(t.code != m.target for m in self.mapped)]:
             faults += [Fault(say("no column holds {name}", name=each.name), layout.header_row) for each in absent]
             return
-        labels = {each.column: _label(each) for each in layout.columns}
+        labels = {each.column: each.label for each in layout.columns}
         for number, row in self.sheet.rows.items():
             formulas = [column for column, cell in sorted(row.items()) if cell.fault is FORMULA]
-            faults += [Fault(FORMULA, number, labels.get(each) or get_column_letter(each)) for each in formulas]
+            faults += [Fault(FORMULA, number, labels.get(each) or letter(each)) for each in formulas]
         for done, (number, row) in enumerate(rows.items()):
             if done % 20 == 0:
                 workers.report((done, len(rows)))
@@ -162,7 +130,3 @@ class _Reader:
             except Invalid:  # which is reported if its column is used
                 continue
         return glimpse
-
-
-def _label(column: Mapped) -> str:
-    return f"{get_column_letter(column.column)} {column.heading}".strip()

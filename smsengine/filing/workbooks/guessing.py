@@ -1,49 +1,14 @@
-"""Where a sheet's table lies and what its columns mean, as an operator says or as its headings suggest."""
+"""Finds a sheet's header, and the meaning of its columns, where an operator has not said."""
 
 import re
 import unicodedata
 from collections.abc import Sequence
-from typing import Annotated, Literal
 
-from msgspec import Meta, Struct, field
 from msgspec.structs import replace
 
 from smsengine.errors import say
-from smsengine.filing.conversions import Conversion
-from smsengine.filing.workbooks.cells import EMPTY, MAX_COLUMNS, MAX_HEADER_ROW, Sheet
-
-Kind = Literal["text", "image", "file"]
-RowNumber = Annotated[int, Meta(ge=1, le=1 << 20)]
-MAX_HEADER_ROWS = 5
-
-
-class Target(Struct):
-    """Something that a column may hold."""
-
-    code: str
-    name: str
-    kind: Kind = "text"
-    headings: Sequence[str] = ()  # further ones by which it is known
-    needed: bool = False  # a sheet without it is of no use
-
-
-class Mapped(Struct, kw_only=True):
-    column: Annotated[int, Meta(ge=1, le=MAX_COLUMNS)]
-    target: Annotated[str, Meta(max_length=40)] = ""  # empty leaves the column out
-    required: bool = False
-    conversion: Conversion = "none"
-    heading: Annotated[str, Meta(max_length=200)] = ""  # by which a saved mapping finds it again
-
-
-class Layout(Struct, kw_only=True):
-    """Whatever is left out is guessed."""
-
-    sheet: Annotated[str, Meta(max_length=100)] = ""
-    header_row: Annotated[int, Meta(ge=1, le=MAX_HEADER_ROW)] | None = None
-    header_rows: Annotated[int, Meta(ge=1, le=MAX_HEADER_ROWS)] | None = None
-    first_row: RowNumber | None = None
-    last_row: RowNumber | None = None
-    columns: Annotated[list[Mapped], Meta(max_length=MAX_COLUMNS)] = field(default_factory=list)
+from smsengine.filing.workbooks.cells import EMPTY, Sheet
+from smsengine.filing.workbooks.tables import MAX_COLUMNS, MAX_HEADER_ROW, MAX_HEADER_ROWS, Layout, Mapped, Target
 
 
 def plain(heading: str) -> str:

@@ -1,0 +1,233 @@
+"""A tenant's signatures and their links, from the draft through review."""
+
+from datetime import datetime
+
+from msgspec import Struct
+
+from admin_ui import subjects
+from admin_ui.actions import Created, Id, Reason
+from admin_ui.area import Area
+from admin_ui.listing import Filters, Search, Select
+from admin_ui.routes import Menu
+from admin_ui.subjects import Form, FormQuery, LinkForm, LinkLine
+from admin_ui.values import shaped
+from admin_ui.visit import Visit
+from smsengine.content.signatures import Verdict
+from smsengine.errors import say
+from smsengine.filing import links, materials, signatures, statuses
+from smsengine.filing.links import LinkInput
+from smsengine.filing.materials import Shown
+from smsengine.filing.signatures import Draft
+from smsengine.filing.statuses import LISTS, Standing
+from smsengine.reviews.certification import is_certified
+from smsengine.sending.message import Carrier
+from smsengine.storage.connection import Row
+from smsengine.tenants.applications import APPLICATIONS
+
+area = Area("client_signatures")
+
+
+class SignatureFilters(Filters):
+    application_id: Id | None = None
+    search: Search = ""
+    status: Verdict | None = None
+
+
+class SignatureRow(Struct):
+    id: int
+    name: str
+    purpose: str
+    status: Verdict
+    review_note: str
+    application_id: int
+    application: str
+    materials: int
+    created_at: datetime
+    link_count: int
+    links: list[LinkLine]
+    carriers: dict[Carrier, Standing]
+
+
+def _row(row: Row) -> SignatureRow:
+    # One channel that carries it is all that a tenant needs, and a part of several would tell of the others.
+    carriers = {
+        name: "approved" if each.ready else each.status for name, each in statuses.coverage(row["more"]).items()
+    }
+    return shaped(SignatureRow, row, links=[LinkLine(*each) for each in row["links"]], carriers=carriers)
+
+
+async def _applications(visit: Visit) -> dict[int, str]:
+    return dict(await visit.database.fetch(LISTS.tenant_applications, tenant_id=visit.tenant_id))
+
+
+async def _overview(visit: Visit) -> dict[str, object]:
+    return {
+        "applications": await _applications(visit),
+        "counts": await visit.database.fetchrow(LISTS.tenant_counts, tenant_id=visit.tenant_id),
+        "certified": await is_certified(visit.database, visit.tenant_id),
+    }
+
+
+@area.listing(
+    "/signatures",
+    "client_signatures/list.html",
+    api="/signatures",
+    title=say("Signatures and links"),
+    permission="content",
+    menu=Menu("content", "signature", 10),
+    extras=_overview,
+)
+async def index(visit: Visit, query: SignatureFilters) -> Select[SignatureRow]:
+    filters = {"application_id": query.application_id, "search": query.search.strip(), "status": query.status}
+    return subjects.select_signatures(visit, _row, tenant_id=visit.tenant_id, **filters)
+
+
+@area.pending(say("Signatures and links to amend"), "client_signatures.index")
+async def to_amend(visit: Visit) -> int:
+    return int((await visit.database.fetchrow(LISTS.tenant_counts, tenant_id=visit.tenant_id))["rejected"])
+
+
+class SignaturePage(Struct):
+    signature: SignatureRow
+    material: list[Shown]
+    can_be_renamed: bool
+
+
+@area.page(
+    "/signatures/<id:signature_id>",
+    "client_signatures/show.html",
+    api="/signatures/<id:signature_id>",
+    title=say("Signature"),
+    permission="content",
+    under="client_signatures.index",
+)
+async def show(visit: Visit, signature_id: int) -> SignaturePage:
+    return SignaturePage(
+        await subjects.one_signature(visit, _row, signature_id, visit.tenant_id),
+        await materials.shown(visit.database, signature_id),
+        await signatures.can_be_renamed(visit.database, signature_id),
+    )
+
+
+@area.page(
+    "/signatures/<id:signature_id>/edit",
+    "client_signatures/form.html",
+    title=say("Edit signature"),
+    permission="content",
+    under="client_signatures.index",
+)
+async def form(visit: Visit, signature_id: int) -> SignaturePage:
+    return await show(visit, signature_id)
+
+
+@area.page(
+    "/signatures/new",
+    "client_signatures/form.html",
+    title=say("New signature"),
+    permission="content",
+    under="client_signatures.index",
+)
+async def new(visit: Visit) -> dict[str, object]:
+    applications = await _applications(visit)
+    chosen = next(iter(applications)) if len(applications) == 1 else None
+    material = await materials.asked(visit.database, "signature", chosen)
+    return {"signature": None, "applications": applications, "chosen": chosen, "material": material}
+
+
+@area.page(
+    "/signatures/fields",
+    "signatures/fields.html",
+    api="/signatures/fields",
+    title=say("Read the fields that an application is asked for"),
+    permission="content",
+    part=True,
+)
+async def fields(visit: Visit, query: FormQuery) -> Form:
+    if query.application_id and query.application_id not in await _applications(visit):
+        raise APPLICATIONS.missing(query.application_id)
+    return Form(await materials.asked(visit.database, query.kind, query.application_id))
+
+
+class NewSignature(Draft, kw_only=True):
+    application_id: Id
+
+
+@area.action("POST", "/signatures", title=say("New signature"), permission="content", status=201)
+async def create(visit: Visit, entry: NewSignature) -> Created:
+    return Created(await signatures.create_draft(visit.db, visit.actor, visit.tenant_id, entry.application_id, entry))
+
+
+@area.action("PUT", "/signatures/<id:signature_id>", title=say("Edit signature"), permission="content")
+async def edit(visit: Visit, entry: Draft, signature_id: int) -> None:
+    await signatures.edit_draft(visit.db, visit.actor, visit.tenant_id, signature_id, entry)
+
+
+@area.action("POST", "/signatures/<id:signature_id>/submit", title=say("Submit for review"), permission="content")
+async def submit(visit: Visit, signature_id: int) -> None:
+    await signatures.submit(visit.db, visit.actor, visit.tenant_id, signature_id)
+
+
+@area.action("POST", "/signatures/<id:signature_id>/withdraw", title=say("Withdraw"), permission="content")
+async def withdraw(visit: Visit, signature_id: int) -> None:
+    await signatures.withdraw(visit.db, visit.actor, visit.tenant_id, signature_id)
+
+
+@area.action(
+    "DELETE",
+    "/signatures/<id:signature_id>",
+    title=say("Delete signature"),
+    permission="content",
+    preflight=subjects.before_deleting_signature,
+)
+async def delete(visit: Visit, entry: Reason, signature_id: int) -> None:
+    await signatures.delete(visit.db, visit.actor, signature_id, entry.reason)
+
+
+@area.page(
+    "/signatures/<id:signature_id>/links/new",
+    "links/form.html",
+    title=say("New link"),
+    permission="content",
+    under="client_signatures.index",
+)
+async def new_link(visit: Visit, signature_id: int) -> LinkForm:
+    return await subjects.link_form(visit, signature_id, "signature", visit.tenant_id)
+
+
+@area.page(
+    "/links/<id:link_id>",
+    "links/form.html",
+    api="/links/<id:link_id>",
+    title=say("Edit link"),
+    permission="content",
+    under="client_signatures.index",
+)
+async def link(visit: Visit, link_id: int) -> LinkForm:
+    return await subjects.link_form(visit, link_id, "link", visit.tenant_id)
+
+
+@area.action("POST", "/signatures/<id:signature_id>/links", title=say("New link"), permission="content", status=201)
+async def create_link(visit: Visit, entry: LinkInput, signature_id: int) -> Created:
+    return Created(await links.save_link(visit.db, visit.actor, entry, signature_id, tenant_id=visit.tenant_id))
+
+
+@area.action("PUT", "/links/<id:link_id>", title=say("Edit link"), permission="content")
+async def edit_link(visit: Visit, entry: LinkInput, link_id: int) -> None:
+    row = await statuses.subject(visit.db, link_id, "link", visit.tenant_id)
+    await links.save_link(visit.db, visit.actor, entry, row["signature_id"], link_id, tenant_id=visit.tenant_id)
+
+
+@area.action("POST", "/links/<id:link_id>/withdraw", title=say("Withdraw"), permission="content")
+async def withdraw_link(visit: Visit, link_id: int) -> None:
+    await links.withdraw(visit.db, visit.actor, visit.tenant_id, link_id)
+
+
+@area.action(
+    "DELETE",
+    "/links/<id:link_id>",
+    title=say("Delete link"),
+    permission="content",
+    preflight=subjects.before_deleting_link,
+)
+async def delete_link(visit: Visit, entry: Reason, link_id: int) -> None:
+    await links.delete(visit.db, visit.actor, link_id, entry.reason)

@@ -1,0 +1,173 @@
+"""Batches: what the pool's subjects lack on each channel, and one workbook a channel for those that lack nothing."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+from msgspec import Struct
+
+from smsengine import workers
+from smsengine.access import audit
+from smsengine.access.audit import Actor, Change
+from smsengine.access.inputs import Conflict
+from smsengine.access.records import lock_configuration
+from smsengine.errors import say
+from smsengine.files import service as files
+from smsengine.files.store import Store, copy_out
+from smsengine.filing import statuses
+from smsengine.filing.conversions import CONVERT
+from smsengine.filing.fields import Column, Subject
+from smsengine.filing.jobs import Progress, scratch_folder
+from smsengine.filing.statuses import Turn
+from smsengine.routing.numberlists import slices
+from smsengine.storage.connection import Connection, Db, Row
+from smsengine.storage.database import Database
+from smsengine.storage.queries import load_queries
+from smsengine.tasks.rows import pack_cause
+
+Q = load_queries(__file__, "batches.sql")
+MAX_SUBJECTS = 5000  # in a batch
+WORKBOOK = files.Purpose("filing workbook")
+SHEETS: dict[Subject, str] = {"signature": "签名", "link": "引流信息"}
+Outlook = Literal["ready", "settled", "lacking", "blocked"]
+NOTHING_READY = say("None of them is ready to be filed.")
+_NO_COLUMNS = say("The channel has no columns for this yet.")
+_PAIR_COLUMNS = "subject_id", "subject", "version", "channel_id", "channel", "status", "batch_id"
+
+
+class Pair(Struct):
+    """A subject on one channel, or on none if its application has no route."""
+
+    subject_id: int
+    subject: str
+    version: int
+    channel_id: int | None
+    channel: str | None
+    status: str | None  # of the filing that it has
+    batch_id: int | None  # the last that held it
+    outlook: Outlook
+    reason: str
+    needs_columns: bool
+
+
+class Made(Struct):
+    batch_id: int
+    created: int
+    skipped: list[Pair]
+    failed: list[Pair]
+
+
+async def plan(db: Db, subject_ids: Sequence[int], channel_id: int | None = None) -> list[Pair]:
+    """On the channels of their routes, or on the one given, which need not be in a group yet."""
+    pairs = []
+    for some in slices(sorted(set(subject_ids)), 200):
+        for row in await db.fetch(Q.plan, ids=some, channel_id=channel_id):
+            outlook, reason = _outlook(row, is_chosen=bool(channel_id))
+            facts = {name: row[name] for name in _PAIR_COLUMNS}
+            pairs.append(Pair(**facts, outlook=outlook, reason=reason, needs_columns=reason is _NO_COLUMNS))
+    return pairs
+
+
+def _outlook(row: Row, is_chosen: bool) -> tuple[Outlook, str]:
+    if row["status"] in statuses.SETTLED and row["filed_version"] == row["version"]:
+        if row["batch_id"]:
+            return "settled", say("This version is already in batch {id}.", id=row["batch_id"])
+        return "settled", say("Its status was recorded by hand.")
+    for holds, reason in (
+        (not row["is_approved"], say("It has not passed review.")),
+        (not row["is_active"], say("Its application or tenant is disabled.")),
+        (not row["channel_id"], say("Its application has no channel that needs filing. Give it a channel group.")),
+        (row["channel_status"] != "active" and not is_chosen, say("The channel is disabled.")),
+    ):
+        if holds:
+            return "blocked", reason
+    if not row["has_columns"]:
+        return "lacking", _NO_COLUMNS
+    if row["missing"]:
+        return "lacking", say("This material is still missing: {names}.", names=", ".join(row["missing"]))
+    return "ready", ""
+
+
+def having(pairs: Sequence[Pair], *outlooks: Outlook) -> list[Pair]:
+    return [pair for pair in pairs if pair.outlook in outlooks]
+
+
+async def make_batch(db: Connection, actor: Actor, subject_ids: Sequence[int], channel_id: int | None = None) -> Made:
+    """The workbooks are written afterwards, from what the subjects say now."""
+    await lock_configuration(db)
+    pairs = await plan(db, subject_ids, channel_id)
+    if not (ready := having(pairs, "ready")):
+        raise Conflict("", NOTHING_READY)
+    batch_id = await db.fetchval(Q.add_batch, actor=actor.name)
+    await statuses.turn(db, actor.name, "batched", _turns(ready, "exporting"), batch_id=batch_id)
+    # What a channel has approved, or is looking at, stays so until there is something to send it instead.
+    held = [pair for pair in having(pairs, "lacking") if pair.status in (None, "pending", "rejected")]
+    await statuses.turn(db, actor.name, "held", _turns(held, "waiting_material"))
+    await db.execute(Q.add_workbooks, batch_id=batch_id)
+    await db.execute(Q.wake)
+    made = Made(batch_id, len(ready), having(pairs, "settled"), having(pairs, "lacking", "blocked"))
+    detail = {"created": made.created, "skipped": len(made.skipped), "failed": len(made.failed)}
+    await audit.record(db, actor, Change("created", "filing batch", batch_id, str(batch_id), detail))
+    return made
+
+
+def _turns(pairs: Sequence[Pair], status: statuses.FilingStatus) -> list[Turn]:
+    return [Turn(pair.subject_id, pair.channel_id or 0, status, pair.version) for pair in pairs]
+
+
+async def write(database: Database, store: Store, job: Row) -> None:
+    rows: list[Row] = []
+    while some := await database.fetch(Q.workbook_rows, id=job["id"], after=rows[-1]["filing_id"] if rows else 0):
+        rows += some
+    stored = {row["id"]: (row["key"], row["name"]) for row in await database.fetch(Q.workbook_files, id=job["id"])}
+    name = f"{job['channel']}-{job['batch_id']}".replace("/", "_").replace("\\", "_")
+    facts = [(row["kind"], row["facts"]) for row in rows]
+    progress = Progress(database, Q.workbook_progress, job["id"])
+    async with scratch_folder() as folder:
+        written = await workers.run(_write, store, folder, name, job["columns"], facts, stored, on_progress=progress)
+    async with database.transaction() as db:
+        file_id, documents_id = [each and await files.add(db, each, WORKBOOK, None) for each in written]
+        await _finish(db, job, file_id, documents_id, None)
+
+
+async def fail(database: Database, job: Row, cause: str) -> None:
+    """Its subjects go back into the pool."""
+    async with database.transaction() as db:
+        await _finish(db, job, None, None, cause)
+
+
+async def _finish(db: Connection, job: Row, file_id: int | None, documents_id: int | None, cause: str | None) -> None:
+    await lock_configuration(db)
+    ended = {"file_id": file_id, "documents_id": documents_id, "cause": cause and pack_cause(cause)}
+    if await db.fetchval(Q.finish_workbook, id=job["id"], **ended):
+        rows = await db.fetch(Q.exporting_filings, batch_id=job["batch_id"], channel_id=job["channel_id"])
+        turns = [Turn(id_, job["channel_id"], "pending" if cause else "submitted", version) for id_, version in rows]
+        await statuses.turn(db, job["actor"], "failed" if cause else "exported", turns, batch_id=job["batch_id"])
+
+
+def _write(
+    store: Store,
+    folder: Path,
+    name: str,
+    layout: object,
+    rows: Sequence[tuple[Subject, str]],
+    stored: Mapping[int, tuple[str, str]],
+) -> tuple[files.Stored, files.Stored | None]:
+    from smsengine.filing.workbooks.writing import Attached, Heading, Page, write_workbook  # only a worker needs it
+
+    def value(facts: Mapping[str, str | int], column: Column) -> str | Attached:
+        found = facts.get(column.field) or column.default
+        return Attached(found, stored[found][1]) if isinstance(found, int) else CONVERT[column.conversion](found)
+
+    pages = []
+    for kind, sheet in SHEETS.items():
+        if own := [msgspec.json.decode(facts) for of, facts in rows if of == kind]:
+            columns = msgspec.convert(layout, dict[str, list[Column]])[kind]
+            headings = [Heading(each.header, each.width, each.image_width, each.image_height) for each in columns]
+            pages.append(Page(sheet, headings, [[value(facts, each) for each in columns] for facts in own]))
+    paths = {file_id: folder / str(file_id) for file_id in stored}
+    for file_id, path in paths.items():
+        copy_out(store, stored[file_id][0], path)
+    documents = write_workbook(book := folder / "book.xlsx", pages, paths)
+    return files.put(store, f"{name}.xlsx", book), files.put(store, f"{name}.zip", documents) if documents else None

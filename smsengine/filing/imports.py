@@ -1,0 +1,218 @@
+"""An uploaded workbook's way: it is read for a preview, as often as its mapping changes, and then confirmed once."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from smsengine import workers
+from smsengine.access import audit
+from smsengine.access.audit import Actor, Change
+from smsengine.access.inputs import Conflict, Missing, plain, require
+from smsengine.access.records import lock_configuration
+from smsengine.errors import say
+from smsengine.files import service as files
+from smsengine.files.store import Store, copy_out
+from smsengine.filing.answers import Answers
+from smsengine.filing.importing import Importer, Q, Subjects
+from smsengine.filing.jobs import Progress, scratch_folder
+from smsengine.filing.workbooks.tables import Glimpse, Layout, Table, Target
+from smsengine.routing.channels import CHANNELS
+from smsengine.storage.connection import Connection, Db, Row
+from smsengine.storage.database import Database
+from smsengine.tasks.rows import pack_cause
+from smsengine.tenants.applications import APPLICATIONS
+from smsengine.tenants.tenants import TENANTS
+
+Kind = Literal["signature", "link", "answer"]
+Status = Literal["reading", "ready", "importing", "done", "failed"]
+MAX_MEGABYTES = 200
+MAX_MAPPINGS = 200
+SHOWN_FAULTS = 100
+UPLOAD = files.Purpose("filing import")
+
+
+class Preview(Struct):
+    sheets: list[str]
+    layout: Layout
+    glimpses: list[Glimpse]
+    counts: dict[str, int]
+    faults: list[tuple[int | None, str, object]]  # the first few: row, column, and the packed cause
+    fault_count: int
+
+
+class Scope(Struct, kw_only=True):
+    """Whose the rows are, unless they say; or for an answer, from which channel it comes."""
+
+    kind: Kind
+    tenant_id: int | None = None
+    application_id: int | None = None
+    channel_id: int | None = None
+
+
+def importer(job: Row) -> Importer:
+    return Answers(job) if job["kind"] == "answer" else Subjects(job)
+
+
+def check_upload(name: str, size: int) -> None:
+    """What can be said without opening it."""
+    require(size, "file", "has nothing in it")
+    require(name.lower().endswith(".xlsx"), "file", "is not an XLSX workbook; save it as one in Excel or WPS")
+
+
+async def find(db: Db, import_id: int, lock: bool = False) -> Row:
+    if lock:
+        await db.execute(Q.lock_import, id=import_id)
+    if (row := await db.fetchrow(Q.read_import, id=import_id)) is None:
+        raise Missing("", say("there is no {kind} with the id {id}", kind=say("import"), id=import_id))
+    return row
+
+
+def preview_of(row: Row) -> Preview | None:
+    return msgspec.convert(row["preview"], Preview | None, str_keys=True)  # type: ignore[no-any-return]
+
+
+async def begin(
+    db: Connection, actor: Actor, scope: Scope, file_id: int, mapping_id: int | None = None, sheet: str = ""
+) -> int:
+    if scope.tenant_id:
+        await TENANTS.row(db, scope.tenant_id)
+    if scope.application_id:
+        owner = (await APPLICATIONS.row(db, scope.application_id))["tenant_id"]
+        require(scope.tenant_id in (None, owner), "application_id", "belongs to another tenant")
+    if scope.channel_id:
+        await CHANNELS.row(db, scope.channel_id)
+    mapping = mapping_id and await db.fetchval(Q.read_mapping, id=mapping_id, kind=scope.kind)
+    require(mapping or not mapping_id, "mapping_id", "is not a mapping for this kind of workbook")
+    given = {"file_id": file_id, "actor": actor.name, "mapping": mapping, "layout": {"sheet": sheet}}
+    import_id: int = await db.fetchval(Q.add_import, **plain(scope), **given)
+    await db.execute(Q.wake)
+    name = (await files.find(db, file_id))["name"]
+    await audit.record(db, actor, Change("created", "filing import", import_id, name, plain(scope)))
+    return import_id
+
+
+async def rearrange(
+    db: Connection, actor: Actor, import_id: int, layout: Layout, skip_unknown: bool = False, save_as: str = ""
+) -> None:
+    """Read it again this way."""
+    row = await find(db, import_id, lock=True)
+    if row["status"] in ("importing", "done"):
+        raise Conflict("", "It has been confirmed already.")
+    taken: set[str] = set()
+    for place, column in enumerate(layout.columns):
+        require(column.target not in taken, f"columns.{place}.target", "another column holds this already")
+        taken |= {column.target} - {""}
+    await db.execute(Q.rearrange, id=import_id, layout=plain(layout), skip_unknown=skip_unknown)
+    await db.execute(Q.wake)
+    if save_as := save_as.strip():
+        require(any(each.heading for each in layout.columns), "save_as", "needs columns with headings")
+        saved = plain(replace(layout, sheet="", last_row=None))
+        mapping_id = await db.fetchval(Q.save_mapping, kind=row["kind"], name=save_as, layout=saved)
+        full = say("there may be at most {n} saved mappings", n=MAX_MAPPINGS)
+        require(len(await db.fetch(Q.mappings)) <= MAX_MAPPINGS, "save_as", full)
+        await audit.record(db, actor, Change("created", "column mapping", mapping_id, save_as, {"kind": row["kind"]}))
+
+
+async def delete_mapping(db: Connection, actor: Actor, mapping_id: int) -> None:
+    if (name := await db.fetchval(Q.delete_mapping, id=mapping_id)) is None:
+        raise Missing("", say("there is no {kind} with the id {id}", kind=say("column mapping"), id=mapping_id))
+    await audit.record(db, actor, Change("removed", "column mapping", mapping_id, name, {}))
+
+
+def obstacles(row: Row) -> list[str]:
+    if row["status"] in ("importing", "done"):
+        return [say("It has been confirmed already.")]
+    if row["status"] == "reading":
+        return [say("It is still being read.")]
+    return [say("Mend what is wrong in it first.")] * (row["status"] == "failed" or row["preview"]["fault_count"] > 0)
+
+
+async def confirm(db: Connection, actor: Actor, import_id: int) -> None:
+    row = await find(db, import_id, lock=True)
+    if reasons := obstacles(row):
+        raise Conflict("", reasons[0])
+    await db.execute(Q.confirm, id=import_id, actor=actor.name, request=actor.request)
+    await db.execute(Q.wake)
+    await audit.record(
+        db, actor, Change("confirmed", "filing import", import_id, row["name"], row["preview"]["counts"])
+    )
+
+
+async def work(database: Database, store: Store, job: Row) -> None:
+    """Read it, and if it is confirmed and still without fault, write all of it in one transaction."""
+    own, is_confirmed = importer(job), job["status"] == "importing"
+    layout, saved = msgspec.convert((job["layout"], job["mapping"]), tuple[Layout, Layout | None])
+    targets, progress = await own.targets(database), Progress(database, Q.import_progress, job["id"])
+    async with scratch_folder() as folder:
+        arguments = store, job["key"], folder, targets, layout, saved, is_confirmed
+        table = await workers.run(_read, *arguments, on_progress=progress)
+        counts = await own.plan(database, table)
+        if is_confirmed and not table.faults:
+            await own.prepare(store, folder, progress)
+    async with database.transaction() as db:
+        if is_confirmed and not table.faults:
+            await lock_configuration(db)
+            counts = await own.plan(db, table)
+            if not own.is_prepared():  # things changed meanwhile, so the job begins again
+                return
+        is_done = is_confirmed and not table.faults
+        faults = sorted(table.faults, key=lambda fault: fault.row or 0)[:SHOWN_FAULTS]
+        packed = [(fault.row, fault.column, pack_cause(fault.cause)) for fault in faults]
+        preview = Preview(table.sheets, table.layout, table.glimpses, counts, packed, len(table.faults))
+        if await _end(db, job, "done" if is_done else "ready", preview, None):
+            actor = Actor(job["actor"], request=job["request"])
+            if is_done:
+                await own.write(db, actor)
+            detail = {"sheet": table.layout.sheet, **counts, "faults": len(table.faults)}
+            change = Change("added" if is_done else "tested", "filing import", job["id"], job["name"], detail)
+            await audit.record(db, actor, change)
+
+
+async def fail(database: Database, job: Row, cause: str) -> None:
+    await _end(database, job, "failed", None, pack_cause(cause))
+
+
+async def _end(db: Db, job: Row, status: Status, preview: Preview | None, cause: object) -> bool:
+    """False if someone has changed the job meanwhile."""
+    was = {"id": job["id"], "was": job["status"], "edition": job["edition"]}
+    return bool(await db.fetchval(Q.end_import, **was, status=status, preview=preview, cause=cause))
+
+
+def _read(
+    store: Store, key: str, folder: Path, targets: Sequence[Target], layout: Layout, saved: Layout | None, keep: bool
+) -> Table:
+    from smsengine.filing.workbooks.reading import read_table  # only a worker needs it
+
+    copy_out(store, key, path := folder / "upload.xlsx")
+    return read_table(path, targets, layout, saved, folder if keep else None)
+
+
+async def template(db: Db, kind: Literal["signature", "link"]) -> bytes:
+    """A workbook to fill in, with a column for each field that is asked of this kind."""
+    job = {"kind": kind, "application_id": None, "tenant_id": None}
+    asked = {row["code"]: row for row in await db.fetch(Q.library, kind=kind)}
+    targets = [t for t in await Subjects(job).targets(db) if t.code not in asked or asked[t.code]["is_asked"]]
+    hints = {code: row["hint"] for code, row in asked.items()}
+    async with scratch_folder() as folder:
+        return await workers.run(_template, folder / "template.xlsx", kind, targets, hints)
+
+
+def _template(path: Path, kind: str, targets: Sequence[Target], hints: dict[str, str]) -> bytes:
+    from smsengine.filing.workbooks.writing import Heading, Page, write_workbook
+
+    ways = {
+        "text": "文本",
+        "image": "图片：放在单元格内，每格一张，不超过 5 MB",
+        "file": "图片；其他文件请在导入后上传",
+    }
+    hints = {"signature": "须带一层中文黑括号，如【某某科技】", "url": "与短信正文中的写法完全一致", **hints}
+    names = {each.code: (each.headings[0] if each.headings else each.name) for each in targets}
+    headings = [Heading(names[each.code] + " *" * each.needed, 20 if each.kind == "text" else 28) for each in targets]
+    notes = [[names[each.code], ways[each.kind], hints.get(each.code, "")] for each in targets]
+    guide = Page("填写说明", [Heading("列", 24), Heading("填写方式", 44), Heading("提示", 60)], notes)
+    write_workbook(path, [Page("签名" if kind == "signature" else "引流信息", headings, []), guide])
+    return path.read_bytes()
