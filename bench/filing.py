@@ -81,7 +81,9 @@ class Operator:
 
     def confirm(self, path: str, body: dict[str, Any]) -> Any:
         version = self.ask("POST", f"{path}/preflight", json=body).json()["version"]
-        return self.ask("POST", path, json=body, headers={"If-Match": version, "Idempotency-Key": secrets.token_hex()}).json()
+        return self.ask(
+            "POST", path, json=body, headers={"If-Match": version, "Idempotency-Key": secrets.token_hex()}
+        ).json()
 
     def follow(self, path: str, pick: Callable[[Any], Any], wanted: str) -> Any:
         end = perf_counter() + PATIENCE

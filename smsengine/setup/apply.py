@@ -8,7 +8,7 @@ from smsengine.access import users
 from smsengine.access.audit import quote
 from smsengine.access.inputs import Invalid, require
 from smsengine.access.records import Table, lock_configuration
-from smsengine.billing.accounts import OPENING_NOTE, CreditInput, RechargeInput, recharge, set_credit
+from smsengine.billing.accounts import OPENING_NOTE, CreditInput, RechargeInput, recharge, set_credit, set_low_balance
 from smsengine.billing.money import Yuan
 from smsengine.config import WebhooksConfig
 from smsengine.content.signatures import SIGNATURES, save_signature
@@ -70,6 +70,7 @@ class _Run(Applying):
         self.rows: dict[tuple[Table[Any], int | None, str | None], Row] = {}  # by table, owner and name
         self.filings: dict[int, dict[str, str]] = defaultdict(dict)  # each signature's status by channel
         self.credits: dict[int, Yuan] = {}
+        self.low_balances: dict[int, Yuan] = {}
         self.removed: dict[tuple[str, int | None, str], tuple[str, str]] = {}  # by kind, owner and name
 
     async def apply(self, setup: file.Setup) -> list[str]:
@@ -102,8 +103,11 @@ class _Run(Applying):
         for tenant_id, credit in await db.fetch(Q.read_credits):
             if self.credits.get(tenant_id) == credit:
                 del self.credits[tenant_id]
-        for tenant_id in sorted(self.credits):
-            await set_credit(db, actor, CreditInput(credit=self.credits[tenant_id]), tenant_id)
+        for tenant_id in sorted(self.credits | self.low_balances):
+            if tenant_id in self.credits:
+                await set_credit(db, actor, CreditInput(credit=self.credits[tenant_id]), tenant_id)
+            if tenant_id in self.low_balances:
+                await set_low_balance(db, actor, self.low_balances[tenant_id], tenant_id)
         return [*map(str, actor.changes), *self.merger.kept]
 
     async def _read_present(self) -> None:
@@ -168,6 +172,8 @@ class _Run(Applying):
             self.merger.keep("tenant", entry.name, "opening_balance is credited only when a tenant is created")
         if entry.credit is not None:
             self.credits[tenant_id] = entry.credit
+        if entry.low_balance is not None:
+            self.low_balances[tenant_id] = entry.low_balance
         for key, application in each("applications", entry.applications):
             with at(key):
                 await self._application(application, tenant_id)

@@ -5,7 +5,6 @@ import zipfile
 
 import openpyxl
 
-from smsengine import clock
 from smsengine.filing.feature import Filing
 from smsengine.filing.statuses import Q
 from tests.filing import books
@@ -28,7 +27,11 @@ async def test_only_what_is_complete_is_batched_and_the_rest_stays_with_its_reas
     lacking = await add_signature(site, "【缺资料】")
     await books.set_up(site)
     whole = await add_signature(site, "【商城】", licence=await books.document(site, picture()))
-    assert await pool(site) == {"【商城】": ["ready", "lacking"], "【缺资料】": ["lacking"] * 2, "【无路由】": ["blocked"]}
+    assert await pool(site) == {
+        "【商城】": ["ready", "lacking"],
+        "【缺资料】": ["lacking"] * 2,
+        "【无路由】": ["blocked"],
+    }
     refusal = await site.act("filings.generate", {"ids": [lacking]})
     assert (refusal.status_code, "missing: 营业执照" in refusal.text) == (409, True)
 
@@ -37,7 +40,9 @@ async def test_only_what_is_complete_is_batched_and_the_rest_stays_with_its_reas
     statuses = await site.stack.column("SELECT status FROM filings WHERE subject_id = $1 ORDER BY channel_id", whole)
     assert (statuses, (await pool(site))["【商城】"]) == (["submitted", "waiting_material"], ["settled", "lacking"])
 
-    await done(site, "filing_fields.save_columns", {"kind": "signature", "columns": [{"field": "sender"}]}, channel_id=2)
+    await done(
+        site, "filing_fields.save_columns", {"kind": "signature", "columns": [{"field": "sender"}]}, channel_id=2
+    )
     made = await books.batch(site, ids=[whole])
     assert [(each["channel"], each["batch_id"]) for each in made["skipped"]] == [("a", 1)]
     assert ([each["channel"] for each in made["workbooks"]], "【商城】" in await pool(site)) == (["b"], False)
@@ -113,7 +118,10 @@ async def test_new_material_enters_the_pool_and_stops_nothing_until_it_is_batche
     assert await pool(site) == {}
     body = {"material": given(licence=await books.document(site, picture()))}
     await done(site, "signatures.describe", body, signature_id=1)
-    assert (await pool(site), await site.stack.column("SELECT status FROM filings")) == ({"【青山】": ["ready"]}, ["approved"])
+    assert (await pool(site), await site.stack.column("SELECT status FROM filings")) == (
+        {"【青山】": ["ready"]},
+        ["approved"],
+    )
     verdict = await site.admin.post(PORTAL.url("filings.generate", "preflight"), json={"ids": [1]})
     assert "stops using" in verdict.json()["effects"][0]
 
@@ -141,7 +149,10 @@ async def test_a_channel_shows_what_it_lacks_and_can_be_filed_before_it_joins_a_
     site.stack.signature["filed_on"].remove("b")
     await books.set_up(site, channels=[{"name": "b", "signature_columns": [{"field": "signature"}]}])
     found = (await site.read("filings.group_readiness", group_id=1, channel=["a", "b"]))["channels"]
-    assert [(each["channel"], [one["name"] for one in each["first"]]) for each in found] == [("a", []), ("b", ["【青山】"])]
+    assert [(each["channel"], [one["name"] for one in each["first"]]) for each in found] == [
+        ("a", []),
+        ("b", ["【青山】"]),
+    ]
     assert (await pool(site), await pool(site, channel_id=2, group_id=1)) == ({}, {"【青山】": ["ready"]})
     made = await books.batch(site, everything={"channel_id": 2, "group_id": 1}, channel_id=2)
     assert [each["channel"] for each in made["workbooks"]] == ["b"]

@@ -47,7 +47,9 @@ async def test_one_bad_row_keeps_every_row_out(site):
     ]
     assert (await site.act("filing_imports.confirm", import_id=preview["id"])).status_code == 409
     for name, content in ("a.csv", b"a,b"), ("a.xlsx", b""):
-        assert (await site.act("filing_imports.upload", {"kind": "link"}, files={"file": (name, content)})).status_code == 422
+        assert (
+            await site.act("filing_imports.upload", {"kind": "link"}, files={"file": (name, content)})
+        ).status_code == 422
     assert "not an XLSX" in faults(await upload(site, b"a,b"))[0][2]
     assert await site.stack.column(COUNT) == [2]
 
@@ -83,17 +85,34 @@ async def test_an_import_that_a_crash_interrupts_is_done_once_after_the_restart(
 async def test_a_mapping_is_saved_and_serves_the_next_workbook(site):
     await books.set_up(site)
     preview = await upload(site, [["甲", "乙", "丙"], ["【青山】", "首页", "a.example"]], kind="link", application_id=1)
-    assert [cause for _, _, cause in faults(preview)][0] == "no column holds Signature"
-    columns = [each | {"target": to} for each, to in zip(preview["layout"]["columns"], ("signature", "site", "url"), strict=True)]
-    await done(site, "filing_imports.arrange", preview["layout"] | {"columns": columns, "save_as": "客户表"}, import_id=preview["id"])
-    await imported(site, [["丙", "甲", "乙"], [4001234567, "【青山】", "客服"]], kind="link", application_id=1, mapping_id=1)
+    assert faults(preview)[0][2] == "no column holds Signature"
+    columns = [
+        each | {"target": to}
+        for each, to in zip(preview["layout"]["columns"], ("signature", "site", "url"), strict=True)
+    ]
+    await done(
+        site,
+        "filing_imports.arrange",
+        preview["layout"] | {"columns": columns, "save_as": "客户表"},
+        import_id=preview["id"],
+    )
+    await imported(
+        site, [["丙", "甲", "乙"], [4001234567, "【青山】", "客服"]], kind="link", application_id=1, mapping_id=1
+    )
     assert await site.stack.column("SELECT name || url || status FROM links") == ["客服4001234567approved"]
 
 
 async def test_the_template_imports_once_it_is_filled_in(site):
     await books.set_up(site)
     book = openpyxl.load_workbook(io.BytesIO((await site.admin.get(PORTAL.url("filing_imports.template"))).content))
-    assert [cell.value for cell in book.active[1]] == ["企业名称", "企业应用 *", "签名 *", "签名用途", "联系人", "营业执照"]
+    assert [cell.value for cell in book.active[1]] == [
+        "企业名称",
+        "企业应用 *",
+        "签名 *",
+        "签名用途",
+        "联系人",
+        "营业执照",
+    ]
     book.active.append(["青山", "web", "【商城】", "订单通知"])
     preview = await upload(site, book)
     assert (preview["faults"], preview["counts"]["created"]) == ([], 1)
@@ -111,7 +130,10 @@ async def test_an_answer_never_guesses_which_filing_it_means(site):
     causes = [cause for _, _, cause in faults(await upload(site, [header, *rows], **answer))]
     assert [cause[:14] for cause in causes] == ["fits 2 filings", "matches nothin", "也许 is not a re"]
 
-    rows = [["[青山]", "shop", None, "驳回：执照模糊"], *(["青山", None, url, "通过"] for url in ("A.example", "b.example"))]
+    rows = [
+        ["[青山]", "shop", None, "驳回：执照模糊"],
+        *(["青山", None, url, "通过"] for url in ("A.example", "b.example")),
+    ]
     result = await imported(site, [header, *rows], **answer)
     assert result["counts"] == {"approved": 1, "rejected": 1, "unchanged": 0, "skipped": 1}
     now = await site.stack.column("SELECT status || note FROM filings ORDER BY subject_id")

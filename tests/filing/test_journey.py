@@ -84,7 +84,7 @@ async def test_columns_are_arranged_and_a_tenant_fills_the_form_that_follows_fro
         expect(page.locator("#toasts")).to_contain_text("Saved")
         expect(page.get_by_label("Header").first).to_have_value("营业执照")
 
-        page.goto("/admin/groups/1")
+        page.goto("/admin/channel-groups/1")
         page.locator("select[name='channels.0.name']").select_option("b")
         expect(page.locator("#readiness")).to_contain_text("b cannot yet carry 2 of this group's 2 signatures")
         screenshot(page, "journey-group")

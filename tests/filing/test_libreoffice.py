@@ -53,7 +53,10 @@ def rules(pixels):
 def test_each_picture_is_shown_inside_its_own_cell_and_undistorted(folder):
     page = Image.open(folder / "page.png").convert("RGB")
     boxes, grey = [box_of(page, colour) for colour in COLOURS], page.convert("L")
-    across = rules(grey.getpixel((x, boxes[0][1] + 3)) if not boxes[0][0] - 2 <= x <= boxes[0][2] + 2 else 255 for x in range(page.width))
+    across = rules(
+        grey.getpixel((x, boxes[0][1] + 3)) if not boxes[0][0] - 2 <= x <= boxes[0][2] + 2 else 255
+        for x in range(page.width)
+    )
     down = rules(grey.getpixel((across[-1] - 4, y)) for y in range(page.height))
     assert (len(across), len(down)) == (5, 6)  # four columns; a header and four rows
     for n, (left, top, right, bottom) in enumerate(boxes):

@@ -9,7 +9,6 @@ from smsengine.filing.linking import Finder, Links
 from tests.filing import books
 from tests.filing.books import done, given, picture
 from tests.portal.test_signatures import followed
-from tests.support.machine import eventually
 from tests.support.stack import SIGNATURE, stat_of
 
 REASON = {"reason": "no longer used"}
@@ -17,16 +16,26 @@ REASON = {"reason": "no longer used"}
 
 async def test_a_form_joins_the_common_fields_with_those_of_every_channel_on_the_route(site):
     await site.stack.add_channel("b")
-    fields = [*books.FIELDS, {"code": "icp", "name": "备案号", "common": ["signature"]}, {"code": "unused", "name": "无"}]
+    fields = [
+        *books.FIELDS,
+        {"code": "icp", "name": "备案号", "common": ["signature"]},
+        {"code": "unused", "name": "无"},
+    ]
     second = [{"field": "licence", "header": "b 的执照"}, {"field": "contact", "required": True}]
     channels = [{"name": "a", "signature_columns": books.COLUMNS}, {"name": "b", "signature_columns": second}]
     await books.set_up(site, fields=fields, channels=channels)
     for route in "signatures.fields", "client_signatures.fields":
         asked = (await site.read(route, application_id=1))["fields"]
-        assert [(each["name"], each["required"]) for each in asked] == [("联系人", True), ("营业执照", True), ("备案号", False)]
+        assert [(each["name"], each["required"]) for each in asked] == [
+            ("联系人", True),
+            ("营业执照", True),
+            ("备案号", False),
+        ]
         assert [each["code"] for each in (await site.read(route))["fields"]] == ["icp"]
     for route, more in ("signatures.create", {}), ("client_signatures.create", {"submit": True}):
-        refusal = await site.act(route, {"application_id": 1, "name": "【商城】", "material": given(contact="客服"), **more})
+        refusal = await site.act(
+            route, {"application_id": 1, "name": "【商城】", "material": given(contact="客服"), **more}
+        )
         assert refusal.json()["errors"] == {"material.licence.value": "is required"}
     deletions = [(await site.act("filing_fields.delete", REASON, field_id=each)).status_code for each in (2, 3, 4)]
     assert deletions == [409, 409, 200]

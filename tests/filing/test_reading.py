@@ -1,9 +1,8 @@
 """Workbooks as people save them give the same rows as a clean one, or a fault that names its place."""
 
 import hashlib
-import io
 import random
-from datetime import datetime
+from datetime import date
 
 import pytest
 from openpyxl.drawing.spreadsheet_drawing import AbsoluteAnchor, AnchorMarker, OneCellAnchor, TwoCellAnchor
@@ -63,7 +62,9 @@ def without_pictures():
 def test_titles_gaps_other_sheets_and_other_spellings_change_nothing(read):
     header = [None, " 所属应用 ", "*签名名称（必填）", "联 系 人：", "营业执照\n(加盖公章)", "内部备注"]
     rows = [[None, "web\u200b", *row[1:], "已核对"] for row in ROWS]
-    book = workbook([["签名报备资料"], ["填表日期", "2026-07-15"], [], header, [], rows[0], [" "], rows[1], header, rows[2]])
+    book = workbook(
+        [["签名报备资料"], ["填表日期", "2026-07-15"], [], header, [], rows[0], [" "], rows[1], header, rows[2]]
+    )
     book.active.merge_cells("A1:F1")
     book.active.cell(9000, 1).number_format = "@"
     book.create_sheet("封面", 0).append(["签名", "见下一页"])
@@ -93,7 +94,7 @@ def test_a_picture_in_merged_cells_belongs_to_each_of_their_rows(read):
         (13800138000.0, "0.00E+00", "13800138000"),
         (7, "0000", "0007"),
         (0.1 + 0.2, "General", "0.3"),
-        (datetime(2026, 7, 15), "yyyy-mm-dd", "2026-07-15"),
+        (date(2026, 7, 15), "yyyy-mm-dd", "2026-07-15"),
     ],
 )
 def test_a_number_or_a_date_is_read_as_it_was_typed(read, value, style, text):
@@ -144,7 +145,9 @@ def test_the_pictures_that_wps_keeps_in_cells_are_pictures_and_not_formulas(read
         for n in (2, 0, 1)
     )
     parts, relations = media("")
-    parts["xl/cellimages.xml"] = f'<etc:cellImages xmlns:etc="e" xmlns:x="x" xmlns:a="a" {R}>{pictures}</etc:cellImages>'
+    parts["xl/cellimages.xml"] = (
+        f'<etc:cellImages xmlns:etc="e" xmlns:x="x" xmlns:a="a" {R}>{pictures}</etc:cellImages>'
+    )
     assert rows_of(read(repacked(content, parts | {"xl/_rels/cellimages.xml.rels": relations}))) == CLEAN
 
 
@@ -163,7 +166,8 @@ def test_the_pictures_that_excel_places_in_cells_are_found(read):
     parts |= {
         "xl/worksheets/sheet1.xml": mark,
         "xl/metadata.xml": '<metadata><metadataType name="XLRICHVALUE"/>'
-        f'<futureMetadata name="XLRICHVALUE">{blocks}</futureMetadata><valueMetadata>{records}</valueMetadata></metadata>',
+        f'<futureMetadata name="XLRICHVALUE">{blocks}</futureMetadata>'
+        f"<valueMetadata>{records}</valueMetadata></metadata>",
         "xl/richData/rdrichvalue.xml": f"<rvData>{values}</rvData>",
         "xl/richData/rdrichvaluestructure.xml": '<rvStructures><s t="_localImage"><k n="CalcOrigin"/>'
         '<k n="_rvRel:LocalImageIdentifier"/></s></rvStructures>',
@@ -204,7 +208,9 @@ def test_a_missing_or_doubtful_column_needs_a_persons_word(read):
 
 def test_a_saved_mapping_finds_its_columns_wherever_they_have_moved(read):
     columns = [Mapped(column=1, target="signature"), Mapped(column=2, target="contact", conversion="digits")]
-    mapping = read([["甲", "乙"], ["示例"], ["【商城】", "1"]], Layout(header_row=1, first_row=3, columns=columns)).layout
+    mapping = read(
+        [["甲", "乙"], ["示例"], ["【商城】", "1"]], Layout(header_row=1, first_row=3, columns=columns)
+    ).layout
     moved = [["标题"], ["乙", "丙", "甲"], ["示例"], ["010-１２３", "x", "【商城】"]]
     assert rows_of(read(moved, mapping=mapping)) == [[None, "【商城】", "010123", None]]
     assert "乙 is missing" in faults_of(read([["甲"], ["示例"], ["【商城】"]], mapping=mapping))[0][2]
@@ -219,7 +225,7 @@ def test_too_many_rows_are_refused_and_not_cut(read):
     [
         (lambda: b"", "nothing in it"),
         (lambda: saved([]), "nothing in it"),
-        (lambda: "签名\n【商城】".encode(), "not an XLSX"),
+        ("签名\n【商城】".encode, "not an XLSX"),
         (lambda: bytes.fromhex("d0cf11e0") + bytes(600), "old XLS"),
         (lambda: saved([HEADER])[:-200], "damaged"),
         (lambda: repacked(saved([HEADER]), {"xl/worksheets/sheet1.xml": lambda text: text[:-30]}), "damaged"),

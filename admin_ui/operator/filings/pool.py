@@ -211,7 +211,7 @@ class Readinesses(Struct):
 
 
 @area.page(
-    "/groups/<id:group_id>/readiness",
+    "/channel-groups/<id:group_id>/readiness",
     "filings/readiness.html",
     api="/channel-groups/<id:group_id>/readiness",
     title=say("Read which of a group's signatures a channel could not yet carry"),

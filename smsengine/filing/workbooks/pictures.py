@@ -17,7 +17,9 @@ _THUMBNAIL = (120, 80)
 
 
 def require_small(size: int) -> None:
-    cause = say("holds a picture of {size} MB; the limit is {most} MB", size=f"{size / 2**20:.1f}", most=MAX_BYTES >> 20)
+    cause = say(
+        "holds a picture of {size} MB; the limit is {most} MB", size=f"{size / 2**20:.1f}", most=MAX_BYTES >> 20
+    )
     require(size <= MAX_BYTES, "", cause)
 
 
