@@ -9,7 +9,6 @@ from admin_ui.area import Area
 from admin_ui.listing import Filters, Search, Select
 from admin_ui.operator.signatures import Filing
 from admin_ui.operator.tenants import owner_choices
-from admin_ui.review_history import past_reviews
 from admin_ui.routes import Handler, Menu
 from admin_ui.subjects import LinkForm, before_deleting_link, link_form
 from admin_ui.values import shaped
@@ -83,7 +82,7 @@ class LinkPage(Struct):
 
 
 async def _history(visit: Visit, link_id: int) -> dict[str, object]:
-    return {"reviews": await past_reviews(visit.database, "link", link_id)}
+    return {"reviews": await records.history(visit.database, "link", link_id)}
 
 
 @area.page(

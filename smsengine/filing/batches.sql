@@ -48,9 +48,9 @@ ORDER BY filing_id LIMIT 500;
 -- name: workbook_files(id)
 -- Only those that a column shows.
 SELECT id, key, name FROM files WHERE id IN (
-    SELECT CASE WHEN jsonb_typeof(value) = 'number' THEN value::integer END
+    SELECT CASE WHEN jsonb_typeof(fact) = 'number' THEN fact::integer END
     FROM filing_workbooks w JOIN filing_rows r ON r.workbook_id = w.id, jsonb_array_elements(w.columns -> r.kind) k,
-         LATERAL (SELECT r.facts -> (k ->> 'field') AS value) shown
+         LATERAL (SELECT r.facts -> (k ->> 'field') AS fact) shown
     WHERE w.id = :id);
 
 -- name: workbook_progress(id, done, total)

@@ -22,8 +22,10 @@ async def pool(site, **filters):
 
 async def test_only_what_is_complete_is_batched_and_the_rest_stays_with_its_reason(site):
     await site.stack.add_channel("b")
-    site.stack.add_application("idle", "100002", groups=[], signatures=[{"name": "【无路由】"}])
+    site.stack.add_application("idle", "100002", signatures=[{"name": "【无路由】"}])
     await site.stack.apply()
+    await site.database.execute("DELETE FROM application_groups WHERE application_id = 2")
+    site.stack.tenant["applications"].pop()
     lacking = await add_signature(site, "【缺资料】")
     await books.set_up(site)
     whole = await add_signature(site, "【商城】", licence=await books.document(site, picture()))

@@ -23,10 +23,10 @@ def import_workbook(page, button, path):
     press(page, button)
     page.get_by_role("dialog").get_by_label("Workbook").set_input_files(path)
     press(page.get_by_role("dialog"), "Upload")
-    expect(page.locator("main")).to_contain_text("has no faults", timeout=60_000)
+    expect(page.locator("main")).to_contain_text("has no faults", timeout=30_000)
     screenshot(page, f"journey-{path.stem}")
     confirm(page, "Confirm the import")
-    expect(page.locator("main")).to_contain_text("has been imported", timeout=60_000)
+    expect(page.locator("main")).to_contain_text("has been imported", timeout=30_000)
 
 
 async def test_a_workbook_goes_through_pool_batch_and_answer_to_a_message_that_is_delivered(site, tmp_path):
@@ -46,8 +46,8 @@ async def test_a_workbook_goes_through_pool_batch_and_answer_to_a_message_that_i
         page.locator("main").get_by_role("link", name="Waiting to be filed").click()
         page.get_by_label("Select all on this page").check()
         confirm(page, "Batch those ticked")
-        with page.expect_download(timeout=60_000) as download:
-            page.get_by_role("link", name="Download the workbook").click(timeout=60_000)
+        with page.expect_download(timeout=30_000) as download:
+            page.get_by_role("link", name="Download the workbook").click(timeout=30_000)
         download.value.save_as(answer)
         assert from_browser(stats, 1) == ["UNFILED", "UNFILED"]
 

@@ -24,9 +24,9 @@ def folder(tmp_path_factory):
     paths = {n: folder / str(n) for n in range(4)}
     for n, path in paths.items():
         path.write_bytes(picture(n, SIZES[n]))
-    contacts = ["=1+1", "很长的说明，" * 25, "0013800138000", ""]
+    contacts = ["=1+1", "很长的说明，" * 22, "0013800138000", ""]
     rows = [["web", f"【商城{n}】", contacts[n], Attached(n, "执照.png")] for n in range(4)]
-    write_workbook(folder / "ours.xlsx", [Page("签名", [Heading(each) for each in HEADER], rows)], paths)
+    write_workbook(folder / "ours.xlsx", [Page("签名", [Heading(each, 36) for each in HEADER], rows)], paths)
     office = [soffice, f"-env:UserInstallation={(folder / 'profile').as_uri()}", "--headless", "--convert-to"]
     for command in (
         [*office, "pdf", "ours.xlsx"],

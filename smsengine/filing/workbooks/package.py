@@ -40,14 +40,12 @@ class _Axis:
 
     def home(self, index: int, offset: float, extent: float) -> int:
         """The row or column of a picture that begins `offset` into this one. Hands seldom hit a cell's corner."""
-        while index < self.last:
-            size = self.size(index)
-            # One that was never shrunk to fit has only its corner to go by.
-            enough = size / 4 if extent > 2 * max(size, self.size(index + 1)) else min(size, extent) / 2
-            if size and size - offset >= enough:
-                break
-            index, offset = index + 1, max(offset - size, 0)
-        return index
+        while offset >= self.size(index) and index < self.last:
+            index, offset = index + 1, offset - self.size(index)
+        here, following = self.size(index), self.size(index + 1)
+        if extent > 2 * max(here, following):  # it was never shrunk to fit, so there is only its corner to go by
+            return index + (offset > here * 3 / 4)
+        return index + (min(offset + extent - here, following) > min(here - offset, extent))
 
 
 class Package:

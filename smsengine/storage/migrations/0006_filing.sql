@@ -33,10 +33,10 @@ CREATE TRIGGER review_new AFTER INSERT ON links FOR EACH ROW
 CREATE TRIGGER review_changed AFTER UPDATE ON links FOR EACH ROW
     WHEN ('pending' IN (OLD.status, NEW.status) AND OLD IS DISTINCT FROM NEW) EXECUTE FUNCTION follow_review('link');
 
--- The arguments are the columns that a carrier is told.
+-- The arguments are the columns that a carrier is told. What the creating transaction fills in is still version 1.
 CREATE FUNCTION count_version() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
-    IF TG_OP = 'UPDATE' AND EXISTS (
+    IF TG_OP = 'UPDATE' AND OLD.created_at <> now() AND EXISTS (
         SELECT FROM unnest(TG_ARGV) told WHERE to_jsonb(NEW) -> told <> to_jsonb(OLD) -> told
     ) THEN
         NEW.version := OLD.version + 1;

@@ -9,6 +9,7 @@ async def add(site, name, **keys):
 
 
 async def samples(site):
+    await site.other()
     await books.set_up(site)
     scan = await books.document(site, books.picture(2), route="client_files.upload")
     material = books.given(contact="客服部", licence=scan)
