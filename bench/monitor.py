@@ -17,7 +17,7 @@ from bench.engine import CARRIER_LINKS, Engine, setup_text
 from bench.load import Driver, Load
 from bench.portal import LIST_MS, Operator, p95
 from bench.portal_cases import Case
-from bench.processes import LOOPBACK, BenchError, Service, fetch
+from bench.processes import LOOPBACK, Service, fetch
 from bench.verdict import Figure, Sections, conclude
 from smsengine import bridge, clock
 from smsengine.access import sessions, users
@@ -54,7 +54,7 @@ class MeteredEngine(Engine):
         with Driver(load, self.ports, CARRIER_LINKS) as driver:
             result = driver.run()
         if result.faults:
-            raise BenchError(f"messages were lost or repeated: {result.faults}")
+            raise self.service.error(f"lost or repeated messages: {result.faults}")
         self.service.wait_until(lambda: not self.sql("SELECT EXISTS (TABLE unfolded_batches)"))
         totals = {part: (seconds - before[part]) * 1e6 for part, seconds in self._seconds().items()}
         totals |= asdict(self.storage() - stored)
