@@ -19,6 +19,9 @@ WITH_A_MONTH: Final = {
     # With their shares, rows and lines of the ledger.
     "tasks": """id < $1 AND ended_at < id_millis($1)
                 AND NOT EXISTS (SELECT FROM messages WHERE parent_id = tasks.id AND id >= $1)""",
+    "notifications": """id < $1 AND status <> 'sending'
+                        AND NOT EXISTS (SELECT FROM notification_steps WHERE notification_id = notifications.id)
+                        AND NOT EXISTS (SELECT FROM messages WHERE parent_id = notifications.id AND id >= $1)""",
 }
 
 
