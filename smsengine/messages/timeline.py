@@ -146,7 +146,9 @@ def _admission(facts: Facts) -> Iterator[Event]:
 
 def _attempt(facts: Facts, snapshot: Snapshot, row: Row) -> Event:
     text = say(
-        "Attempt {n} on {channel} from {sender}: {parts}, costing us {yuan} each.",
+        "Attempt {n} on {channel} from {sender}: {parts}, costing us {yuan} each."
+        if row["sender"]
+        else "Attempt {n} on {channel}: {parts}, costing us {yuan} each.",
         n=row["attempt"],
         channel=channel_name(snapshot, row["channel_id"]),
         sender=row["sender"],

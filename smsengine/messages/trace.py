@@ -15,7 +15,7 @@ from smsengine.messages.actions import audit, node_running
 from smsengine.messages.facts import Facts, Q, application_name, load_facts
 from smsengine.messages.outlook import commands, outlook
 from smsengine.messages.timeline import Event, timeline
-from smsengine.messages.wording import conceal, without_number
+from smsengine.messages.wording import conceal, readable, without_number
 from smsengine.numbers import normalise
 from smsengine.sending.snapshot import Snapshot
 from smsengine.storage.database import Database, Db
@@ -120,6 +120,7 @@ async def find_ids(db: Db, given_id: int, limit: int) -> list[int]:
 
 async def story(db: Db, snapshot: Snapshot, facts: Facts, running: bool, *, reveal: bool = False) -> Story:
     message = facts.message
+    content = readable(message.carrier, message.content)
 
     def shown(text: str) -> str:  # a reason may quote the number
         return text if reveal else without_number(text, message.address)
@@ -129,7 +130,7 @@ async def story(db: Db, snapshot: Snapshot, facts: Facts, running: bool, *, reve
         status=facts.status,
         application=application_name(snapshot, message.application_id),
         address=shown(message.address),
-        content=message.content if reveal else conceal(message.content, message.message_class == "otp"),
+        content=content if reveal else conceal(content, message.message_class == "otp"),
         events=[replace(event, text=shown(event.text)) for event in timeline(facts, snapshot)],
         outlook=[shown(line) for line in await outlook(db, facts, snapshot, running)],
     )

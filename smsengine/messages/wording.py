@@ -5,8 +5,10 @@ import re
 import unicodedata
 
 from smsengine import clock
+from smsengine.channels.payloads import words_of
 from smsengine.errors import Sentence, say
 from smsengine.logs import mask
+from smsengine.sending.message import MEDIA
 
 _NUMBER = re.compile(r"(?<![0-9])(?:0086|86)?1[3-9][0-9]{9}(?![0-9])")
 _ABOUT_A_CODE = re.compile("验证码|校验码|动态码|确认码|口令|密码|code|otp|password", re.IGNORECASE)
@@ -38,6 +40,21 @@ def joined(*sentences: str | None) -> str:
     return functools.reduce(lambda one, more: say("{one} {more}", one=one, more=more), filter(None, sentences))
 
 
+def mask_address(address: str) -> str:
+    """A mobile number or another medium's address, with what tells one person from the next hidden."""
+    if address.isdigit():
+        return mask(address)
+    if site := re.match("(https?://)(?:[^/@]*@)?([^/?#]*)", address):
+        return f"{site[1]}{site[2]}/****"
+    name, at, domain = address.rpartition("@")
+    return f"{name[:1] * (len(name) > 2)}****@{domain}" if at else "****" + address[-4:] * (len(address) > 8)
+
+
+def readable(carrier: str, content: str) -> str:
+    """A message's text. Other media store a payload."""
+    return words_of(carrier, content) if carrier in MEDIA else content
+
+
 def without_number(text: str, number: str) -> str:
     """The text with this number masked, in whichever language it comes to be told."""
     if number not in text:
@@ -45,7 +62,7 @@ def without_number(text: str, number: str) -> str:
     if isinstance(text, Sentence) and text.values:
         values = {key: without_number(v, number) if isinstance(v, str) else v for key, v in text.values.items()}
         return say(text.template, **values)
-    return re.sub(f"(?<![0-9]){re.escape(number)}(?![0-9])", mask(number), text)
+    return re.sub(f"(?<![0-9]){re.escape(number)}(?![0-9])", lambda _: mask_address(number), text)
 
 
 def conceal(text: str, otp: bool = False) -> str:

@@ -163,8 +163,9 @@ def test_routing_offers_each_fit_channel_once_the_live_before_the_dead_and_each_
         )  # fmt: skip
         router.up = up
         message = SimpleNamespace(
-            application_id=1, carrier="mobile", province="山东", signature_id=5, message_class="notice", send_at=0
-        )
+            application_id=1, carrier="mobile", province="山东", signature_id=5, message_class="notice", send_at=0,
+            template_id=None, tenant_id=1, address="13800138000",
+        )  # fmt: skip
 
         offered = []
         if not isinstance(route := router.route(message), Refusal):

@@ -6,6 +6,7 @@ import pytest
 
 from smsengine.content.templates import CONSENT
 from smsengine.files import service as files
+from smsengine.messages.wording import mask_address, without_number
 from tests.portal.site import PORTAL, open_site
 from tests.support.machine import eventually
 from tests.support.stack import NUMBER, SIGNATURE, TEXT, stat_of, stats
@@ -70,3 +71,17 @@ async def test_one_action_stops_what_is_queued_too(config, measure, expected):
         await stack.apply()
         assert sorted(await stats(customer, 2)) == expected
         assert (await stack.money())[1] == 0
+
+
+@pytest.mark.parametrize(
+    ("address", "shown"),
+    [
+        (NUMBER, "138****8000"),
+        ("lilei@example.com", "l****@example.com"),
+        ("li@example.com", "****@example.com"),
+        ("https://user:secret@hooks.example/a?key=1", "https://hooks.example/****"),
+        ("user-42", "****"),
+    ],
+)
+def test_an_operator_sees_no_recipient_whole(address, shown):
+    assert mask_address(address) == without_number(address, address) == shown

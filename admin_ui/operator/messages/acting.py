@@ -13,6 +13,7 @@ from smsengine.logs import mask
 from smsengine.messages import actions, deliveries
 from smsengine.messages.deliveries import Resent
 from smsengine.messages.facts import application_name
+from smsengine.messages.wording import readable
 
 _ONE = "/sms/records/<big:message_id>"
 
@@ -20,7 +21,7 @@ _ONE = "/sms/records/<big:message_id>"
 @area.action("POST", f"{_ONE}/reveal", title=say("Show in full"), permission="reveal", result="messages/revealed.html")
 async def reveal(visit: Visit, message_id: int) -> Revealed:
     message = await actions.reveal(visit.db, visit.actor, message_id)
-    return Revealed(message.address, message.content)
+    return Revealed(message.address, readable(message.carrier, message.content))
 
 
 @area.action("POST", f"{_ONE}/cancel", title=say("Cancel the message"), permission="operate")

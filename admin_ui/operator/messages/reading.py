@@ -15,15 +15,15 @@ from admin_ui.walking import Timed, Walk
 from smsengine import clock
 from smsengine.billing.money import Yuan
 from smsengine.errors import say
-from smsengine.logs import mask
 from smsengine.messages import actions, deliveries, trace
 from smsengine.messages.codes import stat_meaning
 from smsengine.messages.facts import Facts, application_name, load_facts
 from smsengine.messages.reasons import retold
 from smsengine.messages.timeline import carrier_name, source_name, verdict
-from smsengine.messages.wording import conceal, without_number
+from smsengine.messages.wording import conceal, mask_address, readable, without_number
 from smsengine.records.search import Found, MessageFilter, Status, search
 from smsengine.sending.ids import moment_of
+from smsengine.sending.message import MEDIA
 from smsengine.storage.connection import Row
 
 
@@ -72,8 +72,8 @@ def _row(found: Found) -> MessageRow:
         at=clock.in_beijing(found.at),
         msg_id=msg_id(found.msg_id),
         client_id=found.client_id and without_number(found.client_id, found.address),
-        number=mask(found.address),
-        content=conceal(found.content, found.message_class == "otp"),
+        number=mask_address(found.address),
+        content=conceal(readable(found.carrier, found.content), found.message_class == "otp"),
         carrier=carrier_name(found.carrier),
         money=say(found.money),
         status=say(found.status),
@@ -134,6 +134,7 @@ class Overview(Struct, kw_only=True):
     at: datetime
     status: str
     is_parked: bool
+    is_sms: bool
     number: str
     content: str
     message_class: str
@@ -211,6 +212,7 @@ def _overview(visit: Visit, facts: Facts, story: trace.Story) -> Overview:
         at=clock.in_beijing(moment_of(message.id)),
         status=story.status,
         is_parked=state.get("step") == "parked",
+        is_sms=message.carrier not in MEDIA,
         number=story.address,
         content=story.content,
         message_class=message.message_class,
@@ -263,7 +265,7 @@ async def parked(visit: Visit, query: Filters) -> Select[ParkedRow]:
             row,
             at=clock.in_beijing(moment_of(row["id"])),
             application=application_name(snapshot_of(visit), row["application_id"]),
-            number=mask(row["address"]),
+            number=mask_address(row["address"]),
             channel=name_of_channel(visit, row["channel_id"]),
             reason=without_number(retold(row["reason"] or ""), row["address"]),
             due_at=clock.in_beijing(row["due_at"]),
