@@ -38,6 +38,7 @@ NUMBER_SECONDS, ACCEPTED_SECONDS, MEMORY_MB, P99_MS, AGE_SECONDS = 2, 60, 500, 1
 PAGE_REFRESH_SECONDS = 1
 LIVE_RATE = 500
 SLOWEST_RATE = 1000  # a stage that goes slower than this is given up
+CAPS = "\n[protection]\notp_per_minute = 100\notp_per_day = 100\n"  # every run of live traffic has the same numbers
 HERE = Path(__file__).parent
 
 
@@ -182,7 +183,7 @@ def measure(count: int, kind: str, seconds: float) -> Sections:
     with Engine() as engine:
         compile_carrier(engine)
         channel = channel_text("bulk", port, 100_000, CARRIER_LINKS, CARRIER_WINDOW)
-        engine.apply(setup_text(engine.ports.carrier) + channel + customer_text(0, "bulk"))
+        engine.apply(setup_text(engine.ports.carrier) + channel + customer_text(0, "bulk") + CAPS)
         token, entry = bridge.run(log_in, engine)
         engine.start()
         base, headers = f"http://{LOOPBACK}:{engine.web_port}/api/client", {"Authorization": f"Bearer {token}"}
