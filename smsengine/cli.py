@@ -21,6 +21,10 @@ _MODULES = {
     "uplinks": "uplinks",
     "reports": "reports",
     "purge": "purge",
+    "backup": "operations",
+    "restore": "operations",
+    "rotate-key": "operations",
+    "doctor": "operations",
     "token": "token",
     "users": "users",
 }

@@ -17,6 +17,7 @@ from smsengine.demo import history, traffic
 from smsengine.intake.api.routes import PREFIX
 from smsengine.setup.apply import apply_file
 from smsengine.simulator import Behaviour, Carrier
+from smsengine.storage.binaries import IS_FROZEN
 from smsengine.storage.database import open_database
 from smsengine.storage.secrets import open_vault
 
@@ -61,9 +62,9 @@ async def _run(config: Config, path: Path, seconds: float, webhook: str | None) 
 
 
 def _welcome(config: Config, path: Path, passwords: demo_folder.Passwords) -> None:
-    script = Path(sys.executable).with_name("smsengine")
-    is_on_path = shutil.which("smsengine") == str(script)
-    program = "smsengine" if is_on_path else shlex.join([sys.executable, "-m", "smsengine"])
+    command = [sys.executable] if IS_FROZEN else [sys.executable, "-m", "smsengine"]
+    is_on_path = shutil.which("smsengine") == str(Path(sys.executable).with_name("smsengine"))
+    program = "smsengine" if is_on_path else shlex.join(command)
     web, cmpp, file = config.web.listen, config.cmpp.listen, shlex.quote(str(path.absolute()))
     click.echo(f"""
 smsengine is running against a simulated carrier. Nothing reaches a real phone. Ctrl-C stops it.

@@ -25,12 +25,24 @@ def messages() -> None:
 
 
 @messages.command()
-@click.argument("message_id", type=ID)
+@click.argument("message_id", type=ID, required=False)
+@click.option("--parked", "everything", is_flag=True, help="Every parked message.")
 @config_option
 @click.option("--reason", default="an operator asked for it", help=_WHY)
-def cancel(message_id: int, config: Config, reason: str) -> None:
+def cancel(message_id: int | None, everything: bool, config: Config, reason: str) -> None:
     """Cancel a message that has not gone to a carrier."""
-    if after := _request(config, message_id, lambda database: actions.cancel(database, operator(), message_id, reason)):
+    if everything == (message_id is not None):
+        raise click.UsageError("Give either a MESSAGE_ID or --parked.")
+
+    async def run(database: Database, _: Vault) -> None:
+        count, last = await actions.cancel_parked(database, operator(), reason)
+        if await _waited(database, last):
+            left, _page = await actions.parked(database, limit=0)
+            say(f"Cancelled {counted(count - left, 'message')}. Still parked, since a carrier may have them: {left:,}.")
+
+    if message_id is None:
+        run_with_database(config, run)
+    elif after := _request(config, message_id, lambda db: actions.cancel(db, operator(), message_id, reason)):
         _report(after, after["status"] == "canceled", "is cancelled")
 
 

@@ -15,6 +15,7 @@ from smsengine import bridge, logs
 from smsengine.commands import config_option
 from smsengine.config import Config
 from smsengine.node import Node, open_node
+from smsengine.operations import supervisor
 
 log = structlog.get_logger()
 
@@ -26,9 +27,17 @@ def serve(config: Config) -> None:
     logs.configure(config.log.level, config.log.format)
 
     async def main() -> None:
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(supervisor.keep_watchdog_fed)
+            await run_node()
+            nursery.cancel_scope.cancel()
+
+    async def run_node() -> None:
         async with serving(config) as (_, told_to_stop):
             log.info("serving", cmpp=str(config.cmpp.listen), web=str(config.web.listen))
+            supervisor.notify("READY=1")
             await told_to_stop()
+            supervisor.notify("STOPPING=1")
             log.info("draining")
         log.info("stopped")
 

@@ -73,13 +73,22 @@ async def requeue(database: Db, actor: Actor, message_id: int, reason: str) -> i
 
 async def requeue_all(database: Db, actor: Actor, reason: str) -> tuple[int, int]:
     """Returns how many were parked, and the id of the last request."""
+    return await _ask_of_parked(database, actor, "requeue", "requeued", reason)
+
+
+async def cancel_parked(database: Db, actor: Actor, reason: str) -> tuple[int, int]:
+    """As `requeue_all`. Those that a carrier may have stay parked."""
+    return await _ask_of_parked(database, actor, "cancel", "canceled", reason)
+
+
+async def _ask_of_parked(database: Db, actor: Actor, action: str, verb: Verb, reason: str) -> tuple[int, int]:
     reason = _checked(reason)
     async with within(database) as db:
         await db.execute(Q.take_turn, id=0)
-        count, last = await db.fetchrow(Q.requeue_parked, reason=reason)
+        count, last = await db.fetchrow(Q.ask_of_parked, action=action, reason=reason)
         if not count:
-            raise Conflict("", "No parked message is left to requeue.")
-        await audit(db, actor, "requeued", "message", "", reason=reason, count=count)
+            raise Conflict("", "No parked message is left.")
+        await audit(db, actor, verb, "message", "", reason=reason, count=count)
         return count, last
 
 

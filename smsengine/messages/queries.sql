@@ -29,11 +29,11 @@ added AS (
 )
 TABLE waiting UNION ALL TABLE added;
 
--- name: requeue_parked(reason)
+-- name: ask_of_parked(action, reason)
 WITH added AS (
     INSERT INTO inbox (message_id, action, reason)
-    SELECT message_id, 'requeue', :reason FROM outbox o
-    WHERE step = 'parked' AND NOT EXISTS (SELECT FROM inbox WHERE message_id = o.message_id AND action = 'requeue')
+    SELECT message_id, :action, :reason FROM outbox o
+    WHERE step = 'parked' AND NOT EXISTS (SELECT FROM inbox WHERE message_id = o.message_id AND action = :action)
     ORDER BY message_id RETURNING id
 )
 SELECT count(*), max(id) FROM added;

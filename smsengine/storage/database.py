@@ -16,7 +16,7 @@ from smsengine.errors import UserError
 from smsengine.storage import private
 from smsengine.storage.binaries import OLDEST_VERSION
 from smsengine.storage.connection import AWAY, CONNECT_SECONDS, Connection, Db, Row, connect
-from smsengine.storage.migrate import migrate
+from smsengine.storage.migrate import Q, migrate
 
 __all__ = ["AWAY", "Connection", "Database", "Db", "Row", "open_database"]
 
@@ -141,7 +141,8 @@ async def open_database(config: Config, serving: bool = False) -> AsyncIterator[
         yield database
 
 
-async def _prepare(database: Database) -> None:
+async def reach(database: Database) -> Connection:
+    """A connection to a server that is fit for use, which the caller closes."""
     try:
         connection = await database.connect()
     except (ValueError, IndexError, OverflowError):  # their text may quote a piece of the password
@@ -153,14 +154,22 @@ async def _prepare(database: Database) -> None:
             raise UserError(f"Cannot connect to the database in database.url. {_ENCODE_HINT}") from None
         cause = str(error) or f"no answer within {CONNECT_SECONDS} seconds"
         raise UserError(f"Cannot connect to the database at {_describe(database.url)}: {cause}") from None
-    with contextlib.closing(connection):
-        where = f"The database at {_describe(database.url)}"
-        version, encoding = connection.raw.get_server_version().major, connection.raw.get_settings().server_encoding
-        if version < OLDEST_VERSION:
-            raise UserError(f"{where} is PostgreSQL {version}; smsengine needs {OLDEST_VERSION} or later.")
-        if encoding != "UTF8":
-            raise UserError(f"{where} is encoded in {encoding}. Create it with ENCODING 'UTF8' TEMPLATE template0.")
+    where = f"The database at {_describe(database.url)}"
+    version, encoding = connection.raw.get_server_version().major, connection.raw.get_settings().server_encoding
+    if version >= OLDEST_VERSION and encoding == "UTF8":
+        return connection
+    connection.close()
+    if version < OLDEST_VERSION:
+        raise UserError(f"{where} is PostgreSQL {version}; smsengine needs {OLDEST_VERSION} or later.")
+    raise UserError(f"{where} is encoded in {encoding}. Create it with ENCODING 'UTF8' TEMPLATE template0.")
+
+
+async def _prepare(database: Database) -> None:
+    where = f"The database at {_describe(database.url)}"
+    with contextlib.closing(await reach(database)) as connection:
         try:
+            if await connection.fetchval(Q.is_half_restored):
+                raise UserError(f"{where} is half restored. Run the same `smsengine restore` again.")
             await migrate(connection)
         except _FAILURES as error:
             raise UserError(f"{where} could not be brought up to date: {error}") from None

@@ -13,11 +13,16 @@ Q = load_queries(__file__)
 MIGRATIONS = Path(__file__).with_name("migrations")
 
 
-async def migrate(connection: Connection, folder: Path = MIGRATIONS) -> None:
-    """Apply what the database lacks. If this raises, close the connection: that rolls back the step in hand."""
+def steps(folder: Path = MIGRATIONS) -> list[Path]:
     files = sorted(folder.glob("[0-9]*.sql"))
     if [int(file.name.partition("_")[0]) for file in files] != list(range(1, len(files) + 1)):
         raise RuntimeError(f"the migrations in {folder} must be numbered from 1, without a gap or a repeat")
+    return files
+
+
+async def migrate(connection: Connection, folder: Path = MIGRATIONS) -> None:
+    """Apply what the database lacks. If this raises, close the connection: that rolls back the step in hand."""
+    files = steps(folder)
     while True:
         await connection.execute(Q.begin_migration)
         if not await connection.fetchval(Q.has_versions):
@@ -31,6 +36,8 @@ async def migrate(connection: Connection, folder: Path = MIGRATIONS) -> None:
         if version == len(files):
             await connection.execute("COMMIT")
             return
+        if not await connection.fetchval(Q.keep_nodes_out):
+            raise UserError("This smsengine must change the schema, and an older one is serving. Stop every node first.")
         file = files[version]
         await connection.execute(file.read_text(encoding="utf-8"))
         await connection.execute(Q.record_version, version=version + 1, name=file.stem)

@@ -17,6 +17,12 @@ CREATE TABLE schema_version (
 -- name: current_version()
 SELECT coalesce(max(version), 0) FROM schema_version;
 
+-- name: keep_nodes_out()
+SELECT pg_try_advisory_xact_lock(3, 0);
+
+-- name: is_half_restored()
+SELECT to_regclass('unfinished_restore') IS NOT NULL;
+
 -- name: record_version(version, name)
 INSERT INTO schema_version (version, name) VALUES (:version, :name);
 

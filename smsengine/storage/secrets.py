@@ -35,6 +35,16 @@ class Vault:
         except (InvalidTag, ValueError):
             raise UserError("A stored secret is damaged, or was encrypted under another master key.") from None
 
+    def fits(self, proof: bytes | None) -> bool:
+        with contextlib.suppress(UserError):
+            return bool(proof and self.open(proof))
+        return False
+
+
+def next_key_of(path: Path) -> Path:
+    """Where a rotation keeps the new key until the database has taken it."""
+    return path.with_name(f"{path.name}.next")
+
 
 def create_key(path: Path) -> None:
     """Write a new master key that only its owner can read. A key that is already there is kept."""
@@ -50,7 +60,7 @@ def create_key(path: Path) -> None:
         raise UserError(f"Cannot create the master key {path}: {error.strerror}") from None
 
 
-def _read_key(path: Path) -> bytes:
+def read_key(path: Path) -> bytes:
     try:
         with path.open("rb") as file:
             key = base64.b64decode(file.read(1024))
@@ -67,6 +77,8 @@ async def open_vault(config: Config, database: Db) -> Vault:
     """The vault for this database. A new database takes the key in the file, which is made if absent."""
     path = config.key_file
     proof = await database.fetchval(Q.key_proof)
+    if (waiting := next_key_of(path)).exists() and Vault(read_key(waiting)).fits(proof):
+        raise UserError("A change of the master key was cut short. Run `smsengine rotate-key` again to finish it.")
     if not os.path.lexists(path):
         if proof is not None:
             raise UserError(
@@ -74,13 +86,12 @@ async def open_vault(config: Config, database: Db) -> Vault:
                 "Put the file back, or point key_file at it."
             )
         create_key(path)
-    vault = Vault(_read_key(path))
+    vault = Vault(read_key(path))
     if proof is None:
         proof = await database.fetchval(Q.claim_key, proof=vault.seal("smsengine"))
-    try:
-        vault.open(proof)
-    except UserError:
+    if not vault.fits(proof):
         raise UserError(
-            f"{path} is not the master key of this database. Put back the key that the database was created with."
-        ) from None
+            f"{path} is not the master key of this database. Put back the key that the database was created with, or "
+            "the one that `smsengine rotate-key` last made."
+        )
     return vault

@@ -19,10 +19,12 @@ CREATE FUNCTION new_id() RETURNS bigint RETURN first_id(now_millis()) | (nextval
 
 -- The platform ---------------------------------------------------------------------------------------------------
 
+CREATE DOMAIN sealed AS bytea;  -- encrypted under the master key; a rotation finds every column of this type
+
 -- A known text sealed under the master key, so that a wrong key is refused at the start.
 CREATE TABLE master_key (
     only_row boolean PRIMARY KEY DEFAULT true CHECK (only_row),
-    proof bytea NOT NULL
+    proof sealed NOT NULL
 );
 
 -- What leaves no other fact: logins, drops, packets that matched nothing.
@@ -39,9 +41,8 @@ CREATE TABLE system_log (
 
 -- Configuration --------------------------------------------------------------------------------------------------
 -- What operators set. Defaults and the finer limits belong to the services' typed inputs, whose fields these columns
--- mirror and docs/setup.md explains. A `sealed` value is encrypted under the master key.
+-- mirror and docs/setup.md explains.
 
-CREATE DOMAIN sealed AS bytea;
 CREATE DOMAIN digits AS text CHECK (VALUE ~ '^[0-9]{0,21}$');
 CREATE DOMAIN switch AS text CHECK (VALUE IN ('active', 'disabled'));
 CREATE DOMAIN verdict AS text CHECK (VALUE IN ('draft', 'pending', 'approved', 'rejected', 'disabled'));

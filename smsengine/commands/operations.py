@@ -1,0 +1,82 @@
+"""`smsengine backup`, `restore`, `rotate-key` and `doctor`"""
+
+from pathlib import Path
+
+import click
+
+from smsengine import bridge, clock, logs
+from smsengine.commands import config_option, run_with_database
+from smsengine.commands.showing import operator, say
+from smsengine.config import Config
+from smsengine.files.store import open_store
+from smsengine.messages.wording import counted
+from smsengine.operations import backup as backups
+from smsengine.operations import keys
+from smsengine.operations import restore as restoring
+from smsengine.storage.database import open_database
+
+
+@click.command()
+@click.argument("archive", type=click.Path(path_type=Path))
+@config_option
+@click.option("--keep", type=click.IntRange(1), help="If ARCHIVE is a folder: delete all but so many of its backups.")
+def backup(archive: Path, config: Config, keep: int | None) -> None:
+    """Write the database and the files to ARCHIVE, while running. In a folder, the backup is named by its time."""
+    if keep and not archive.is_dir():
+        raise click.UsageError("--keep needs ARCHIVE to be a folder that exists.")
+    path = archive / backups.dated_name() if archive.is_dir() else archive
+    manifest, gone = run_with_database(config, lambda database, _: backups.back_up(database, open_store(config), path))
+    say(f"Wrote {path}: {path.stat().st_size / 1e6:,.1f} MB, with {counted(manifest.files, 'file')}.")
+    for name in gone:
+        say(f"The file store no longer has {name}, so it is left out.")
+    for old in backups.prune(archive, keep) if keep else ():
+        say(f"Deleted {old}.")
+    say(f"It does not hold the master key. Keep a copy of {config.key_file} elsewhere.")
+
+
+@click.command()
+@click.argument("archive", type=click.Path(path_type=Path, exists=True, dir_okay=False))
+@config_option
+@click.option("--moving", is_flag=True, help="No node has run since the backup, so hold nothing.")
+def restore(archive: Path, config: Config, moving: bool) -> None:
+    """Load ARCHIVE into an empty data folder or database. What was open in it is held for your decision."""
+    logs.configure("error")
+    manifest, messages, tasks = bridge.run(lambda: restoring.restore(config, archive, operator(), is_moving=moving))
+    say(f"Restored the backup of {manifest.made_at.astimezone(clock.BEIJING):%F %T}, Beijing time.")
+    if messages or tasks:
+        say(f"Held {counted(messages, 'message')} and paused {counted(tasks, 'task')}, which may have been sent since.")
+        say("See `smsengine messages parked`. Then `requeue --all` sends them, or `cancel --parked` drops them.")
+
+
+@click.command("rotate-key")
+@config_option
+def rotate_key(config: Config) -> None:
+    """Replace the master key, and encrypt every stored secret again. Stop every node first."""
+
+    async def main() -> Path:
+        async with open_database(config) as database:
+            return await keys.rotate(database, config.key_file, operator())
+
+    logs.configure("error")
+    old = bridge.run(main)
+    say(f"{config.key_file} is the new master key. Copy it to every other node, and keep a copy elsewhere.")
+    say(f"The old one is {old}. Earlier backups need it: move it away with them.")
+
+
+@click.command()
+@config_option
+def doctor(config: Config) -> None:
+    """Check ports, clock, disk, the database's settings and each channel's login. Exits 1 on a problem."""
+    from smsengine.operations.doctor import examine  # it needs much that the other commands start faster without
+
+    async def main() -> int:
+        problems = 0
+        async for level, subject, text in examine(config):
+            say(f"{level:<8} {subject}: {text}")
+            problems += level == "problem"
+        return problems
+
+    logs.configure("error")
+    problems = bridge.run(main)
+    say(f"Found {counted(problems, 'problem')}." if problems else "Found no problem.")
+    raise SystemExit(bool(problems))

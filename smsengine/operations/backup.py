@@ -1,0 +1,91 @@
+"""Backs up the database and the files as they were at one moment, whether or not a node is running."""
+
+import os
+import re
+import shutil
+import subprocess
+import tempfile
+import zipfile
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import IO
+
+import msgspec
+import trio
+
+from smsengine import __version__, clock
+from smsengine.errors import UserError
+from smsengine.files.store import Store, StoreError
+from smsengine.messages.actions import node_running
+from smsengine.operations.archive import CHUNK, DUMP, FILES, MANIFEST, Manifest, Q, program
+from smsengine.storage import binaries
+from smsengine.storage.database import Database
+from smsengine.storage.files import sync_folder
+
+_DATED = re.compile(r"smsengine-\d{8}-\d{6}\.zip")
+
+
+def dated_name() -> str:
+    return f"smsengine-{clock.in_beijing(clock.now()):%Y%m%d-%H%M%S}.zip"
+
+
+def prune(folder: Path, keep: int) -> list[Path]:
+    """Delete all but the newest of the backups that `dated_name` named."""
+    old = sorted(path for path in folder.iterdir() if _DATED.fullmatch(path.name))[:-keep]
+    for path in old:
+        path.unlink()
+    return old
+
+
+async def back_up(database: Database, store: Store, path: Path) -> tuple[Manifest, list[str]]:
+    """Also returns the names of files that the store no longer had. The archive appears whole or not at all."""
+    if path.exists():
+        raise UserError(f"{path} exists. A backup never replaces a file.")
+    async with database.transaction("repeatable_read", readonly=True) as db:
+        snapshot, schema, proof = await db.fetchrow(Q.snapshot)
+        files = dict(map(tuple, await db.fetch(Q.files)))
+        folder, version = await trio.to_thread.run_sync(binaries.find_clients, db.raw.get_server_version().major)
+        manifest = Manifest(
+            made_at=datetime.now(UTC), made_by=__version__, schema=schema, dumped_by=version, key_proof=proof,
+            was_serving=await node_running(db), files=len(files),
+        )  # fmt: skip
+
+        def write(target: IO[bytes]) -> list[str]:
+            with zipfile.ZipFile(target, "w") as archive:
+                options = "--format=custom", "--compress=1", f"--snapshot={snapshot}"
+                with (
+                    archive.open(DUMP, "w", force_zip64=True) as dump,
+                    program(folder / "pg_dump", database.url, *options, stdout=subprocess.PIPE) as child,
+                ):
+                    assert child.stdout
+                    shutil.copyfileobj(child.stdout, dump, CHUNK)
+                gone = [files[key] for key in _copy_files(store, list(files), archive)]
+                manifest.files -= len(gone)
+                archive.writestr(MANIFEST, msgspec.json.encode(manifest))
+            target.flush()
+            os.fsync(target.fileno())
+            return gone
+
+        try:
+            with tempfile.NamedTemporaryFile(dir=path.parent, prefix=f".{path.name}.") as draft:  # for its owner only
+                gone = await trio.to_thread.run_sync(write, draft.file)
+                Path(draft.name).rename(path)
+                Path(draft.name).touch()  # for the block's end to delete
+            sync_folder(path.parent)
+        except OSError as error:
+            raise UserError(f"Cannot write {path}: {error.strerror}.") from None
+    return manifest, gone
+
+
+def _copy_files(store: Store, keys: list[str], archive: zipfile.ZipFile) -> list[str]:
+    """Returns those that are gone, as one that has expired meanwhile may be. Any other failure is raised."""
+    gone = []
+    for key in keys:
+        try:
+            with store.open(key) as source, archive.open(FILES + key, "w", force_zip64=True) as target:
+                shutil.copyfileobj(source, target, CHUNK)
+        except StoreError:
+            if any(entry.key == key for entry in store.entries()):
+                raise
+            gone.append(key)
+    return gone

@@ -1,0 +1,214 @@
+"""Looks at what a node depends on, and says what to fix. It changes nothing that is stored, and sends no message."""
+
+import contextlib
+import shutil
+import subprocess
+from collections.abc import AsyncIterator, Iterator
+from datetime import UTC, datetime
+from typing import Literal, NamedTuple
+
+import trio
+from cryptography import x509
+
+from smsengine import clock, web
+from smsengine.channels.probing import try_login
+from smsengine.channels.vendor import Surroundings
+from smsengine.sending.snapshot import Channel
+from smsengine.config import Config, Listener
+from smsengine.errors import UserError
+from smsengine.files.store import open_store
+from smsengine.operations.archive import Q
+from smsengine.snapshots import Snapshots
+from smsengine.storage import binaries, private
+from smsengine.storage.counters import SharedCounters
+from smsengine.storage.database import Database, open_database
+from smsengine.storage.secrets import Vault, open_vault
+
+Level = Literal["ok", "warning", "problem"]
+LEAST_FREE, AMPLE_FREE = 1 << 30, 10 << 30  # the private database's write-ahead log alone may take 4 GB
+MOST_SKEW_MILLIS = 1000
+CERTIFICATE_DAYS = 14
+
+
+class Finding(NamedTuple):
+    level: Level
+    subject: str
+    text: str
+
+
+class _Setting(NamedTuple):
+    name: str
+    is_sound: str  # SQL over `value`
+    level: Level
+    advice: str
+
+
+_SETTINGS = (
+    _Setting("fsync", "value = 'on'", "problem", "A power cut would lose acknowledged messages. Set it to on."),
+    _Setting("full_page_writes", "value = 'on'", "problem", "A power cut could damage the database. Set it to on."),
+    _Setting("autovacuum", "value = 'on'", "problem", "The queue tables would grow without end. Set it to on."),
+    _Setting("autovacuum_naptime", "value::int <= 10", "warning", "Set it to 5s, to keep the queue tables small."),
+    _Setting("max_wal_size", "value::int >= 2048", "warning", "Set it to 4GB or more, for fewer checkpoints."),
+    _Setting(
+        "max_locks_per_transaction", "value::int >= 256", "warning",
+        "Set it to 1024: a backup locks every day's partitions.",
+    ),
+    _Setting(
+        "max_connections", "value::int >= 25 * (1 + (SELECT count(*) FROM live_nodes))", "warning",
+        "Allow 25 for each node, and 25 for commands and backups.",
+    ),
+)  # fmt: skip
+
+
+async def examine(config: Config) -> AsyncIterator[Finding]:
+    for finding in *_ports(config), *_certificates(config), _disk(config), *_clock():
+        yield finding
+    async with contextlib.AsyncExitStack() as stack:
+        try:
+            database = await stack.enter_async_context(open_database(config))
+            vault = await open_vault(config, database)
+        except UserError as error:
+            yield Finding("problem", "Database", str(error))
+            return
+        yield _key(config)
+        for finding in await _database(database):
+            yield finding
+        for finding in *await _services(config), *await _channels(config, database, vault):
+            yield finding
+
+
+def _ports(config: Config) -> Iterator[Finding]:
+    try:
+        with private.sole_node(config.data_dir):
+            is_serving = False
+    except UserError:
+        is_serving = True
+    listeners = {"web.listen": config.web.listen, "api.listen": config.api.listen, "cmpp.listen": config.cmpp.listen}
+    with contextlib.ExitStack() as bound:  # all at once, in case two name the same port
+        for key, address in (listeners | {"cmpp.tls_listen": config.cmpp.tls_listen}).items():
+            if address is None:
+                continue
+            try:
+                bound.enter_context(web.bind(address, key))
+                failure = None
+            except UserError as error:
+                failure = str(error)
+            if not is_serving:
+                advice = f"{failure} Free the port, or change {key}."
+                yield Finding("problem", key, advice) if failure else Finding("ok", key, f"{address} is free")
+            elif failure:
+                yield Finding("ok", key, f"{address} is in use, and the node is running")
+            else:
+                yield Finding("warning", key, f"The node does not listen on {address}. Restart it to apply the file.")
+
+
+def _certificates(config: Config) -> Iterator[Finding]:
+    listeners: dict[str, Listener] = {"web": config.web, "api": config.api, "cmpp": config.cmpp}
+    for table, listener in listeners.items():
+        if not listener.tls_certificate:
+            continue
+        subject = f"{table}.tls_certificate"
+        try:
+            web.tls_context(listener)
+        except UserError as error:
+            yield Finding("problem", subject, str(error))
+            continue
+        end = x509.load_pem_x509_certificates(listener.tls_certificate.read_bytes())[0].not_valid_after_utc
+        if (days := (end - datetime.now(UTC)).days) >= CERTIFICATE_DAYS:
+            yield Finding("ok", subject, f"valid until {end:%F}")
+        else:
+            yield Finding("problem" if days < 0 else "warning", subject, f"It ends on {end:%F}. Renew it, and restart.")
+
+
+def _disk(config: Config) -> Finding:
+    folder = next(each for each in (config.data_dir, *config.data_dir.parents) if each.exists())
+    free = shutil.disk_usage(folder).free
+    text = f"{free / 1e9:,.1f} GB free in {folder}"
+    if free >= AMPLE_FREE:
+        return Finding("ok", "Disk", text)
+    level: Level = "problem" if free < LEAST_FREE else "warning"
+    return Finding(level, "Disk", f"Only {text}. Add space, or purge old months with `smsengine purge`.")
+
+
+def _clock() -> Iterator[Finding]:
+    """Where systemd can say."""
+    with contextlib.suppress(OSError, subprocess.SubprocessError):
+        command = ["timedatectl", "show", "--property=NTPSynchronized", "--value"]
+        said = subprocess.run(command, capture_output=True, check=True, timeout=5, env=binaries.plain_environment())
+        if said.stdout.strip() == b"no":
+            yield Finding("warning", "Clock", "It is not synchronised. Run `timedatectl set-ntp true`.")
+
+
+def _key(config: Config) -> Finding:
+    if config.key_file.stat().st_mode & 0o007:
+        return Finding("problem", "Master key", f"Every user may read it. Run `chmod 600 {config.key_file}`.")
+    return Finding("ok", "Master key", "it fits the database")
+
+
+async def _database(database: Database) -> list[Finding]:
+    findings = []
+    for name, is_sound, level, advice in _SETTINGS:
+        query = f"SELECT current_setting(name), {is_sound} FROM (SELECT name, setting AS value FROM pg_settings) s"
+        shown, passes = await database.fetchrow(f"{query} WHERE name = $1", name)
+        if not passes:
+            findings.append(Finding(level, "Database", f"{name} is {shown}. {advice}"))
+    before = clock.now()
+    version, theirs, last_commit = await database.fetchrow(Q.vitals)
+    findings = findings or [Finding("ok", "Database", f"PostgreSQL {version}, with sound settings")]
+    if (skew := max(before - theirs, theirs - clock.now())) > MOST_SKEW_MILLIS:
+        findings.append(Finding("problem", "Clock", f"It is {skew / 1000:.1f} s from the database's. Run NTP on both."))
+    elif last_commit > clock.now() + MOST_SKEW_MILLIS:
+        when = f"{clock.in_beijing(last_commit):%F %T}"
+        findings.append(Finding("problem", "Clock", f"It is behind the last commit, of {when}. Set it, and run NTP."))
+    else:
+        findings.append(Finding("ok", "Clock", "it agrees with the database"))
+    return findings
+
+
+async def _services(config: Config) -> list[Finding]:
+    findings = []
+    if config.redis:
+        counters = SharedCounters(config.redis)
+        async with trio.open_nursery() as nursery:
+            await nursery.start(counters.run)
+            is_up = await counters.add([]) is not None
+            nursery.cancel_scope.cancel()
+        advice = "It does not answer, or runs no scripts. Check redis.url."
+        findings.append(Finding("ok", "Redis", "it answers") if is_up else Finding("problem", "Redis", advice))
+    if config.s3:
+        try:
+            await trio.to_thread.run_sync(lambda: next(open_store(config).entries(), None))
+            findings.append(Finding("ok", "S3", f"the bucket {config.s3.bucket} can be read"))
+        except UserError as error:
+            findings.append(Finding("problem", "S3", f"{error}. Check [s3], and that the bucket exists."))
+    return findings
+
+
+async def _channels(config: Config, database: Database, vault: Vault) -> list[Finding]:
+    """A CMPP channel that a node holds is not dialled, since its carrier allows only so many connections."""
+    snapshot = await Snapshots(database, vault).load()
+    channels = [channel for channel in snapshot.channels.values() if channel.active]
+    causes = {
+        channel_id: None if links else error or "it has no connection yet"
+        for channel_id, links, error in await database.fetch(Q.held_channels)
+    }
+    surroundings = Surroundings(database.fetch, lambda: snapshot, config.webhooks.allow_networks, _store_nothing)
+
+    async def probe(channel: Channel) -> None:
+        causes[channel.id] = await try_login(channel, surroundings)
+
+    async with trio.open_nursery() as nursery:
+        for channel in channels:
+            if channel.id not in causes:
+                nursery.start_soon(probe, channel)
+    advice = "Check its address and credentials, and that the other side allows this machine."
+    return [
+        Finding("problem", f"Channel {channel.name}", f"{cause}. {advice}")
+        if (cause := causes[channel.id])
+        else Finding("ok", f"Channel {channel.name}", "it logs in")
+        for channel in channels
+    ]
+
+
+async def _store_nothing(*_: object) -> None:
+    raise RuntimeError("a login brings no news")

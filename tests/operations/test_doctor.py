@@ -1,0 +1,37 @@
+import socket
+
+from msgspec.structs import replace
+
+from smsengine.config import RedisConfig, S3Config
+from smsengine.operations.doctor import examine
+from tests.support.machine import free_port
+from tests.support.stack import open_stack
+
+
+async def problems(config):
+    return {subject: text async for level, subject, text in examine(config) if level == "problem"}
+
+
+async def test_a_sound_node_has_no_problem_and_its_carrier_is_not_dialled_again(config):
+    async with open_stack(config) as stack:
+        await stack.until("SELECT links FROM channel_states", [1])
+        assert await problems(config) == {}
+        assert stack.carrier.counts.logins == 1
+
+
+async def test_it_names_what_is_wrong_and_what_to_do(config):
+    async with open_stack(config, start=False) as stack:
+        (await stack.add_channel("b")).passwords = {"700001": "another"}
+        await stack.apply()
+        await stack.database.execute("INSERT INTO batches VALUES (1, 1, now_millis() + 3600000, 0, '{}')")
+        config.key_file.chmod(0o644)
+        nowhere = f"127.0.0.1:{free_port()}"
+        config = replace(config, redis=RedisConfig(f"redis://{nowhere}"), s3=S3Config(f"http://{nowhere}", "sms", "a", "b"))
+        with socket.create_server(("127.0.0.1", config.cmpp.listen.port)):
+            found = await problems(config)
+        assert found.keys() == {"cmpp.listen", "Master key", "Clock", "Redis", "S3", "Channel b"}
+        assert "wrong account or password" in found["Channel b"] and "change cmpp.listen" in found["cmpp.listen"]
+        assert stack.carrier.counts.submits == 0
+
+        config.key_file.unlink()
+        assert "is missing" in (await problems(config))["Database"]
