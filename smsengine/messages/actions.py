@@ -78,7 +78,7 @@ async def requeue_all(database: Db, actor: Actor, reason: str) -> tuple[int, int
 
 async def cancel_parked(database: Db, actor: Actor, reason: str) -> tuple[int, int]:
     """As `requeue_all`. Those that a carrier may have stay parked."""
-    return await _ask_of_parked(database, actor, "cancel", "canceled", reason)
+    return await _ask_of_parked(database, actor, "cancel", "cancelled", reason)
 
 
 async def _ask_of_parked(database: Db, actor: Actor, action: str, verb: Verb, reason: str) -> tuple[int, int]:

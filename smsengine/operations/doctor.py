@@ -13,11 +13,11 @@ from cryptography import x509
 from smsengine import clock, web
 from smsengine.channels.probing import try_login
 from smsengine.channels.vendor import Surroundings
-from smsengine.sending.snapshot import Channel
 from smsengine.config import Config, Listener
 from smsengine.errors import UserError
 from smsengine.files.store import open_store
 from smsengine.operations.archive import Q
+from smsengine.sending.snapshot import Channel
 from smsengine.snapshots import Snapshots
 from smsengine.storage import binaries, private
 from smsengine.storage.counters import SharedCounters

@@ -87,7 +87,9 @@ def find_clients(at_least: int) -> tuple[Path, int]:
     """The folder with the oldest pg_dump and pg_restore that will do, and their major version."""
     on_path = [Path(found).parent] if (found := shutil.which("pg_dump")) else []
     for folders in (itertools.chain(_system_folders(), on_path), _wheel_folders()):
-        if fit := [(version, folder) for folder in folders if (version := _version(folder, None, "pg_dump")) >= at_least]:
+        if fit := [
+            (version, folder) for folder in folders if (version := _version(folder, None, "pg_dump")) >= at_least
+        ]:
             version, folder = min(fit, key=lambda pair: pair[0])
             return folder, version
     raise UserError(
@@ -100,7 +102,11 @@ def _system_folders() -> Iterator[Path]:
     if initdb := shutil.which("initdb"):
         yield Path(initdb).resolve().parent
     if pg_config := shutil.which("pg_config"):
-        yield Path(subprocess.run([pg_config, "--bindir"], capture_output=True, text=True, check=False, env=plain_environment()).stdout.strip())
+        yield Path(
+            subprocess.run(
+                [pg_config, "--bindir"], capture_output=True, text=True, check=False, env=plain_environment()
+            ).stdout.strip()
+        )
     for pattern in _SYSTEM_FOLDERS:
         yield from sorted(Path("/").glob(pattern), reverse=True)
 

@@ -165,8 +165,8 @@ async def reach(database: Database) -> Connection:
 
 
 async def _prepare(database: Database) -> None:
-    where = f"The database at {_describe(database.url)}"
     with contextlib.closing(await reach(database)) as connection:
+        where = f"The database at {_describe(database.url)}"
         try:
             if await connection.fetchval(Q.is_half_restored):
                 raise UserError(f"{where} is half restored. Run the same `smsengine restore` again.")

@@ -37,7 +37,9 @@ async def migrate(connection: Connection, folder: Path = MIGRATIONS) -> None:
             await connection.execute("COMMIT")
             return
         if not await connection.fetchval(Q.keep_nodes_out):
-            raise UserError("This smsengine must change the schema, and an older one is serving. Stop every node first.")
+            raise UserError(
+                "This smsengine must change the schema, and an older one is serving. Stop every node first."
+            )
         file = files[version]
         await connection.execute(file.read_text(encoding="utf-8"))
         await connection.execute(Q.record_version, version=version + 1, name=file.stem)

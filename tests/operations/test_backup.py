@@ -6,7 +6,6 @@ import shutil
 import stat
 import sys
 import zipfile
-from urllib.parse import urlsplit
 
 import pytest
 import trio
@@ -73,7 +72,7 @@ async def test_a_backup_taken_under_load_restores_into_an_empty_folder_and_agree
     archive, target = tmp_path / "backup.zip", ("--config", folder / "config.toml")
     async with open_stack(config, Behaviour(report_delay=0.2, fail_share=0.1)) as stack, stack.customer() as customer:
         stored = service.put(open_store(config), "licence.txt", b"a document")
-        await service.register(stack.database, stored, service.Purpose("test"), None)
+        await service.add(stack.database, stored, service.Purpose("test"), None)
         async with trio.open_nursery() as sending:
 
             async def keep_sending():
@@ -135,7 +134,7 @@ async def test_what_was_open_waits_for_the_operator_and_what_a_carrier_had_never
 async def test_a_move_to_another_database_and_to_s3_holds_nothing(config, elsewhere, tmp_path, s3):  # noqa: F811
     async with open_stack(config) as stack:
         stored = service.put(open_store(config), "licence.txt", b"a document")
-        await service.register(stack.database, stored, service.Purpose("test"), None)
+        await service.add(stack.database, stored, service.Purpose("test"), None)
         await stack.database.execute("UPDATE switches SET normal_paused = true")
         await eventually(lambda: stack.node.engine.router.snapshot.normal_paused)
         async with stack.customer() as customer:

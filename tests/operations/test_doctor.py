@@ -26,7 +26,9 @@ async def test_it_names_what_is_wrong_and_what_to_do(config):
         await stack.database.execute("INSERT INTO batches VALUES (1, 1, now_millis() + 3600000, 0, '{}')")
         config.key_file.chmod(0o644)
         nowhere = f"127.0.0.1:{free_port()}"
-        config = replace(config, redis=RedisConfig(f"redis://{nowhere}"), s3=S3Config(f"http://{nowhere}", "sms", "a", "b"))
+        config = replace(
+            config, redis=RedisConfig(f"redis://{nowhere}"), s3=S3Config(f"http://{nowhere}", "sms", "a", "b")
+        )
         with socket.create_server(("127.0.0.1", config.cmpp.listen.port)):
             found = await problems(config)
         assert found.keys() == {"cmpp.listen", "Master key", "Clock", "Redis", "S3", "Channel b"}

@@ -22,7 +22,9 @@ BINARY = ROOT / "dist/smsengine"
 def test_systemd_accepts_the_units(tmp_path):
     for unit in (ROOT / "systemd").iterdir():  # it insists that the program exists
         (tmp_path / unit.name).write_text(unit.read_text().replace("/usr/local/bin/smsengine", sys.executable))
-    done = subprocess.run([needs("systemd-analyze"), "verify", *tmp_path.iterdir()], capture_output=True, text=True, check=False)
+    done = subprocess.run(
+        [needs("systemd-analyze"), "verify", *tmp_path.iterdir()], capture_output=True, text=True, check=False
+    )
     assert (done.returncode, [line for line in done.stderr.splitlines() if "smsengine" in line]) == (0, [])
 
 
@@ -36,7 +38,9 @@ def test_the_node_tells_systemd_that_it_is_ready_alive_and_stopping(config_file,
             while systemd.recv(100) != state:
                 pass
 
-        with subprocess.Popen([sys.executable, "-m", "smsengine", "serve", "--config", config_file], env=environment) as node:
+        with subprocess.Popen(
+            [sys.executable, "-m", "smsengine", "serve", "--config", config_file], env=environment
+        ) as node:
             try:
                 hear(b"READY=1")
                 urllib.request.urlopen(f"http://{config.web.listen}/readyz", timeout=10).close()
@@ -69,7 +73,9 @@ def test_the_executable_runs_the_demo_with_no_python_or_postgresql():
             os.chown(folder, 65534, 65534)
 
         def run(*arguments):
-            done = subprocess.run(as_a_stranger(folder, *arguments), cwd=folder, capture_output=True, text=True, check=False)
+            done = subprocess.run(
+                as_a_stranger(folder, *arguments), cwd=folder, capture_output=True, text=True, check=False
+            )
             assert done.returncode == 0, done.stdout + done.stderr
             return done.stdout.strip()
 
@@ -77,11 +83,14 @@ def test_the_executable_runs_the_demo_with_no_python_or_postgresql():
             try:
                 welcome = ""
                 while " trace " not in welcome:
-                    assert (line := demo.stdout.readline()), welcome
+                    line = demo.stdout.readline()
+                    assert line, welcome
                     welcome += line
                 to, password = re.search(r"--to (\S+) --account 100003 --password (\S+)", welcome).groups()
                 config = "--config", "smsengine-demo/config.toml"
-                assert "DELIVRD" in run("send", "13800138000", "【演示】你好", "--to", to, "--account", "100003", "--password", password)
+                assert "DELIVRD" in run(
+                    "send", "13800138000", "【演示】你好", "--to", to, "--account", "100003", "--password", password
+                )
                 web, api = re.search(r"(http://\S+)/admin/", welcome)[1], re.search(r"(http://\S+/)docs", welcome)[1]
                 for url in f"{web}/admin/login", f"{web}/client/login", f"{api}swagger-ui.css", f"{api}openapi.json":
                     urllib.request.urlopen(url, timeout=60).close()
