@@ -83,7 +83,7 @@ async def keep_connected(owner: Owner) -> None:
     failures = short_lives = 0
     while True:
         began = monotonic()
-        kind, error, was_up = await _connect_and_stay(owner)
+        kind, error, was_up = await connect_and_stay(owner)
         short_lives = 0 if monotonic() - began >= _STEADY_SECONDS and was_up else short_lives + was_up
         pauses = owner.settings.reconnect_seconds
         if was_up:
@@ -96,7 +96,7 @@ async def keep_connected(owner: Owner) -> None:
         await trio.sleep(pause)
 
 
-async def _connect_and_stay(owner: Owner) -> tuple[str, str, bool]:
+async def connect_and_stay(owner: Owner) -> tuple[str, str, bool]:
     """Returns the kind of the failure that ended it, its words, and whether the link had been up."""
     channel, link = owner.settings, CarrierLink(owner)
     try:

@@ -29,8 +29,19 @@ from smsengine.storage.database import AWAY
 log = structlog.get_logger()
 
 AHEAD_SECONDS = 0.05  # of work committed before its turn
-_FAULTS = (OSError, TimeoutError, aiohttp.ClientError, msgspec.DecodeError)
-_CHORE_FAULTS: tuple[type[Exception], ...] = (*_FAULTS, *AWAY, VendorError, NotStoredError)
+FAULTS = (OSError, TimeoutError, aiohttp.ClientError, msgspec.DecodeError)
+_CHORE_FAULTS: tuple[type[Exception], ...] = (*FAULTS, *AWAY, VendorError, NotStoredError)
+
+
+def words_for(error: Exception, seconds: float) -> str:
+    """Never an HTTP error's own text, which may quote a URL with a secret in it."""
+    if isinstance(error, TimeoutError):
+        return f"no answer within {seconds:g} seconds"
+    if isinstance(error, aiohttp.ClientConnectorError):
+        return explain(error.os_error)
+    if isinstance(error, OSError | VendorError) and not isinstance(error, aiohttp.ClientError):
+        return tidy(explain(error))
+    return type(error).__name__
 
 
 class VendorChannel:
@@ -171,23 +182,15 @@ class VendorChannel:
         except VendorError as error:
             verdict = error.verdict
         except Exception as error:
-            if not isinstance(error, _FAULTS):
+            if not isinstance(error, FAULTS):
                 log.exception("a channel failed", channel_id=self.settings.id)
             fate: Fate = "lost" if job.written_at else "passing"
             # A webhook leads to its recipient's own server, whose faults say nothing about the channel.
-            verdict = Verdict(fate, self._words(error), is_our_side=vendor.medium != "webhook")
+            verdict = Verdict(
+                fate, words_for(error, self.settings.answer_seconds), is_our_side=vendor.medium != "webhook"
+            )
         self._judge(job, verdict)
         self._tell(job, verdict)
-
-    def _words(self, error: Exception) -> str:
-        """Never an HTTP error's own text, which may quote a URL with a secret in it."""
-        if isinstance(error, TimeoutError):
-            return f"no answer within {self.settings.answer_seconds:g} seconds"
-        if isinstance(error, aiohttp.ClientConnectorError):
-            return explain(error.os_error)
-        if isinstance(error, OSError | VendorError) and not isinstance(error, aiohttp.ClientError):
-            return tidy(explain(error))
-        return type(error).__name__
 
     def _judge(self, job: Job, verdict: Verdict) -> None:
         if verdict.fate == "taken":
@@ -252,7 +255,7 @@ class VendorChannel:
             try:
                 await aio(chore)
             except _CHORE_FAULTS as error:
-                self._failed(self._words(error))
+                self._failed(words_for(error, self.settings.answer_seconds))
             except Exception:
                 log.exception("a channel's chore failed", channel_id=self.settings.id)
             finally:

@@ -125,6 +125,9 @@ class Vendor(Generic[O, S]):
     async def send(self, job: Job) -> Verdict:
         raise NotImplementedError
 
+    async def probe(self) -> None:
+        """Make a harmless request, which raises unless the credentials work."""
+
     @classmethod
     def record(cls, batch: Batch, message: Message) -> None:
         """Add to the commit that stores a message as taken."""

@@ -103,6 +103,11 @@ class Aliyun(CloudSms[AliyunOptions, AliyunSecrets]):
     def account(cls, options: AliyunOptions) -> str:
         return options.access_key_id
 
+    async def probe(self) -> None:
+        _, answer = await self._call("GetSmsTemplate", {"TemplateCode": "SMS_0"})
+        if answer.code in _OF_THE_ACCOUNT or not answer.code.startswith(("OK", "isv.")):  # isv: the service let us in
+            raise VendorError(Verdict("passing", answer.code))
+
     async def send(self, job: Job) -> Verdict:
         message = job.message
         out_id = self._out_id(message.id)

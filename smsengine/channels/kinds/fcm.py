@@ -94,6 +94,9 @@ class Fcm(HttpVendor[FcmOptions, FcmSecrets]):
             raise VendorError(Verdict("passing", granted.error or "no token", granted.error_description))
         return granted.access_token, granted.expires_in
 
+    async def probe(self) -> None:
+        await self._fetch_token()
+
     async def send(self, job: Job) -> Verdict:
         return await self._token.use(partial(self._send, job), ("UNAUTHENTICATED",), job)
 

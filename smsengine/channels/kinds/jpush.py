@@ -82,6 +82,9 @@ class Jpush(HttpVendor[JpushOptions, JpushSecrets]):
                 self._cids[message_id] = self._unused.pop()
             return self._cids[message_id]
 
+    async def probe(self) -> None:
+        await self._cid_of(0)
+
     async def send(self, job: Job) -> Verdict:
         message, note = job.message, payloads.read(job.message, payloads.Note)
         request = {

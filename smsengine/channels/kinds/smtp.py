@@ -88,7 +88,7 @@ class _Connection:
         self._options, self._password, self._seconds = options, password, seconds
         self._smtp: smtplib.SMTP | None = None
 
-    def _open(self) -> smtplib.SMTP:
+    def open(self) -> smtplib.SMTP:
         options, context = self._options, client_context(self._options.ca)
         name = options.sender.rpartition("@")[2]  # the library's own guess would wait for DNS
         smtp: smtplib.SMTP
@@ -108,7 +108,7 @@ class _Connection:
     def address(self, sender: str, recipient: str, reference: str) -> Verdict | None:
         """Open the envelope, or say why not."""
         try:
-            smtp = self._smtp or self._open()
+            smtp = self._smtp or self.open()
             code, words = smtp.mail(sender, ["RET=HDRS", f"ENVID={reference}"] if smtp.has_extn("dsn") else [])
         except smtplib.SMTPResponseException as error:  # of the greeting or the login, and so not about this email
             return Verdict("passing", str(error.smtp_code), _fault(0, error.smtp_error).words)
@@ -202,6 +202,15 @@ class Smtp(Vendor[SmtpOptions, SmtpSecrets]):
 
     async def _in_thread(self, function: Callable[..., T], *arguments: Any) -> T:
         return await asyncio.get_running_loop().run_in_executor(self._threads, function, *arguments)
+
+    async def probe(self) -> None:
+        connection = _Connection(self.options, self.secrets.password, self.channel.answer_seconds)
+        try:
+            await self._in_thread(connection.open)
+        except smtplib.SMTPResponseException as error:
+            raise VendorError(_fault(error.smtp_code, error.smtp_error)) from None
+        finally:
+            self._let_go(connection)
 
     async def send(self, job: Job) -> Verdict:
         message, options = job.message, self.options

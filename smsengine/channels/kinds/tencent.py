@@ -133,6 +133,9 @@ class Tencent(CloudSms[TencentOptions, TencentSecrets]):
     def account(cls, options: TencentOptions) -> str:
         return options.sdk_app_id
 
+    async def probe(self) -> None:
+        await self.review_of("1")
+
     async def send(self, job: Job) -> Verdict:
         message, app = job.message, {"SmsSdkAppId": self.options.sdk_app_id}
         number, context = f"+86{message.address}", f"{message.id}-{self.channel.id}"

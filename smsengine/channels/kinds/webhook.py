@@ -65,4 +65,5 @@ class Webhook(Vendor[Settings, WebhookSecrets]):
         return Verdict("passing" if may_pass(status) else "refused", f"HTTP {status}", is_our_side=False)
 
     async def close(self) -> None:
-        await self._poster.close()
+        if "_poster" in vars(self):
+            await self._poster.close()

@@ -60,6 +60,9 @@ class Wecom(HttpVendor[WecomOptions, WecomSecrets]):
             raise VendorError(Verdict("passing", str(answer.errcode), answer.errmsg))
         return answer.access_token, answer.expires_in
 
+    async def probe(self) -> None:
+        await self._fetch_token()
+
     async def send(self, job: Job) -> Verdict:
         return await self._token.use(partial(self._send, job), _BAD_TOKEN, job)
 
