@@ -127,6 +127,21 @@ async def test_a_template_waits_for_its_signature_which_any_door_can_put_in_the_
     assert await site.stack.column("SELECT status FROM signatures WHERE id = 2") == ["approved"]
 
 
+async def test_a_signature_whose_required_material_is_missing_can_only_be_rejected(site):
+    site.stack.application["signatures"].append({"name": "【商城】", "status": "pending"})
+    site.stack.setup["filing"] = {
+        "fields": [{"code": "mark", "name": "商标注册号", "common": ["signature"], "required": True}]
+    }
+    await site.stack.apply()
+    review_id = await review_of(site, "signature", 2)
+    assert "商标注册号</dt>" in (await site.admin.get(PORTAL.url("reviews.show", review_id=review_id))).text
+    refusal = await site.act("reviews.approve", {}, review_id=review_id)
+    assert refusal.json()["detail"] == "Required material is missing: 商标注册号."
+    await site.act("reviews.reject", REASON, review_id=review_id)
+    stored = await site.stack.column("SELECT (status::text, review_note) FROM signatures WHERE id = 2")
+    assert stored == [("rejected", REASON["reason"])]
+
+
 async def test_marketing_needs_its_opt_out_line_at_every_door(site):
     offer = draft("offer", "全场八折") | {"class": "marketing"}
     for area in "templates", "client_templates":
