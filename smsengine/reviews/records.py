@@ -13,7 +13,7 @@ from smsengine.storage.connection import Connection, Db, Row
 from smsengine.storage.queries import load_queries
 
 Q = load_queries(__file__)
-Kind = Literal["certification", "signature", "template", "messages", "link", "task", "change"]
+Kind = Literal["certification", "signature", "template", "messages", "link", "task", "change", "notification"]
 Status = Literal["pending", "approved", "rejected", "withdrawn", "expired"]
 QUEUES: tuple[Kind, ...] = ("certification", "signature", "template", "messages")  # decided in the review centre
 Note = Annotated[str, Meta(max_length=500)]

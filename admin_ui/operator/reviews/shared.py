@@ -22,6 +22,7 @@ KINDS: dict[Kind, str] = {
     "link": say("Link"),
     "task": say("Task"),
     "change": say("Change request"),
+    "notification": say("Notification template"),
 }
 
 

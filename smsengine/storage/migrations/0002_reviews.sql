@@ -37,7 +37,7 @@ ALTER TABLE templates
 -- decision, which names a review, is always on what the reviewer saw.
 CREATE TABLE reviews (
     id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
-    kind text NOT NULL,             -- certification, signature, template, messages, link, task, change
+    kind text NOT NULL,             -- certification, signature, template, messages, link, task, change, notification
     subject_id bigint NOT NULL,     -- for a certification its tenant, and for messages the first of them
     tenant_id integer NOT NULL,
     application_id integer,
