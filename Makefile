@@ -1,4 +1,5 @@
 PYTHON ?= python3
+WORKERS ?= 4
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
 
@@ -8,7 +9,7 @@ demo: .venv/.runtime postgres
 	$(BIN)/smsengine demo
 
 test: .venv/.development postgres
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest -n $(WORKERS) --dist worksteal
 
 lint: .venv/.development
 	$(BIN)/ruff check .

@@ -51,7 +51,11 @@ async def find_cases(db: Database) -> list[Case]:
     first = messages[0]
     values |= {"message_id": [row["id"] for row in messages], "id": [first["id"], unsigned(first["msg_id"])]}
     values["number"] = values["keyword"] = [first["address"]]
-    routes = [route for route in operator_portal().routes if route.method == "GET" and route.kind != "export"]
+    routes = [
+        route
+        for route in operator_portal().routes
+        if route.method == "GET" and route.kind not in ("export", "download")
+    ]
     pages = {route.name for route in routes if route.is_html}
     wanted = [route for route in routes if route.is_html or route.name not in pages]
     return [case for route in wanted if route.area not in ("auth", "shell") for case in _cases(route, values)]

@@ -2,11 +2,15 @@
 
 import contextlib
 import itertools
+import os
 import random
 import socket
 
 # Below the range from which the kernel hands out ports, or any connection could take one before its server starts.
 _LOWEST, _COUNT = 22_000, 10_000
+if worker := os.environ.get("PYTEST_XDIST_WORKER"):  # tests that run side by side each keep to a range of their own
+    _COUNT //= 8
+    _LOWEST += int(worker.removeprefix("gw")) % 8 * _COUNT
 _turns = itertools.count(random.randrange(_COUNT))
 
 
