@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Awaitable, Callable, Iterable
 from typing import Final, Literal
 
+import asyncpg
 import trio
 from msgspec import Struct
 from msgspec.structs import replace
@@ -171,7 +172,10 @@ async def _ask(database: Db, actor: Actor, message_id: int, action: str, verb: V
             raise Conflict("", cause)
         reason = _checked(reason)
         await audit(db, actor, verb, "message", message_id, reason=reason, was=message["status"], **detail)
-        return int(await db.fetchval(Q.ask, id=message_id, action=action, reason=reason))
+        try:
+            return int(await db.fetchval(Q.ask, id=message_id, action=action, reason=reason))
+        except asyncpg.RestrictViolationError:
+            raise Conflict("", "The month of this message is being purged.") from None
 
 
 def _checked(reason: str) -> str:
