@@ -48,7 +48,7 @@ def write_workbook(path: Path, rows: int) -> None:
     """Each picture is a different JPEG of 800 by 600 pixels and about 60 kB."""
     paper = Image.frombytes("RGB", (80, 60), random.Random(1).randbytes(80 * 60 * 3)).resize((800, 600))
     book = openpyxl.Workbook()
-    sheet = book.active
+    sheet = book.worksheets[0]
     sheet.append(["企业应用", "短信签名", "联系人", "营业执照"])
     sheet.column_dimensions["D"].width = 20
     for number in range(2, rows + 2):

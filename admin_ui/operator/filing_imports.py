@@ -184,7 +184,10 @@ async def show(visit: Visit, import_id: int) -> ImportPage:
         return shaped(
             ImportPage, row, sheets=[], layout=None, glimpses=[], counts={}, faults=faults, fault_count=len(faults)
         )
-    faults = [Fault(found.layout.sheet, *place, visit.translate(unpack(cause))) for *place, cause in found.faults]
+    faults = [
+        Fault(found.layout.sheet, number, column, visit.translate(unpack(cause)))
+        for number, column, cause in found.faults
+    ]
     read = {name: getattr(found, name) for name in ("sheets", "layout", "glimpses", "counts", "fault_count")}
     return shaped(ImportPage, row, faults=faults, **read)
 

@@ -165,7 +165,7 @@ def _before_deciding(approving: bool) -> Handler:
         blocked = await links.obstacles(visit.db, row, approving)
         if isinstance(entry, Approval) and entry.version not in (None, row["version"]):
             blocked.append(say("The tenant has changed it since you opened this page. Read it again."))
-        owner = {
+        owner: dict[str, object] = {
             say("Tenant"): row["tenant"],
             say("Application"): row["application"],
             say("Signature"): row["signature"],

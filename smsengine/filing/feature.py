@@ -27,10 +27,15 @@ class Filing(Feature):
             Queue(IMPORTS.next_import, imports.work, imports.fail),
             Queue(batches.Q.next_workbook, batches.write, batches.fail),
         )
+
+        def wake(_payload: str) -> None:
+            for queue in queues:
+                queue.wake()
+
         async with trio.open_nursery() as nursery:
             for queue in queues:
                 nursery.start_soon(queue.run, database, store)
-            nursery.start_soon(database.listen, "filing", lambda _: [queue.wake() for queue in queues])
+            nursery.start_soon(database.listen, "filing", wake)
             while True:
                 await database.execute(Q.fold_uses)
                 await trio.sleep(_FOLD_SECONDS)

@@ -210,7 +210,8 @@ class Subjects(Importer):
         return self._wanted.keys() <= self._stored.keys()
 
     async def write(self, db: Connection, actor: Actor) -> None:
-        by_tenant, file_ids = defaultdict(list), {}
+        by_tenant = defaultdict(list)
+        file_ids: dict[object, int] = {}
         for owned in self._wanted:
             by_tenant[owned.tenant_id].append(owned)
         for tenant_id, own in by_tenant.items():

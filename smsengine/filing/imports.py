@@ -72,7 +72,7 @@ async def find(db: Db, import_id: int, lock: bool = False) -> Row:
 
 
 def preview_of(row: Row) -> Preview | None:
-    return msgspec.convert(row["preview"], Preview | None, str_keys=True)  # type: ignore[no-any-return]
+    return msgspec.convert(row["preview"], Preview | None, str_keys=True)
 
 
 async def begin(

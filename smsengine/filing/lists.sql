@@ -126,7 +126,8 @@ ORDER BY m.id DESC LIMIT :limit;
 
 -- name: readiness(group_id, channels, most)
 SELECT c.id AS channel_id, c.name AS channel, count(m.id) AS signatures, count(m.id) FILTER (WHERE lacks) AS unfiled,
-       coalesce((array_agg((m.id, m.signature, m.tenant, coalesce(f.status, 'not_filed')) ORDER BY m.tenant, m.signature)
+       coalesce((array_agg((m.id, m.signature, m.tenant, m.application, coalesce(f.status, 'not_filed'))
+                           ORDER BY m.tenant, m.signature)
                  FILTER (WHERE lacks))[1:(:most)], '{}') AS first
 FROM channels c
 LEFT JOIN filing_subjects m ON m.kind = 'signature' AND m.is_present AND m.status = 'approved'

@@ -15,6 +15,7 @@ class Unfiled(Struct):
     id: int
     name: str
     tenant: str
+    application: str
     status: str
 
 

@@ -97,7 +97,7 @@ async def find_task(db: Db, task_id: int) -> Task:
 )
 async def index(visit: Visit, query: TaskFilters) -> Select[Task]:
     more = {"id": None, "batch_id": query.batch_id, "idle": query.idle}
-    return Select(LISTS.list_filings, lambda row: shaped(Task, row), **query.values(), **more)
+    return Select(LISTS.list_filings, lambda row: shaped(Task, row), key="id", **query.values(), **more)
 
 
 @area.pending(say("Filings idle for five months"), "filings.index", idle="true")
@@ -163,7 +163,7 @@ async def export(visit: Visit, task_id: int) -> Made:
     extras=choices,
 )
 async def records(visit: Visit, query: RecordFilters) -> Select[Record]:
-    return Select(LISTS.list_records, lambda row: shaped(Record, row), filing_id=None, **query.values())
+    return Select(LISTS.list_records, lambda row: shaped(Record, row), key="id", filing_id=None, **query.values())
 
 
 OnChannel = FilingStatus | Literal["not_filed"]
