@@ -1,5 +1,6 @@
 """Workbooks for carriers to read and for operators to fill in. Every value is text, and a picture lies in its cell."""
 
+import io
 import math
 import unicodedata
 import zipfile
@@ -19,6 +20,7 @@ from smsengine import workers
 from smsengine.filing.workbooks import pictures
 from smsengine.filing.workbooks.package import EMU_PER_PIXEL, PIXELS_PER_CHARACTER
 
+_LAYING_OUT = 0.2  # its share of the time; the rest is packing the pictures
 _MARGIN = 6  # pixels around a picture
 _POINTS_PER_PIXEL, _POINTS_PER_LINE, _TALLEST = 0.75, 15, 409
 
@@ -48,7 +50,8 @@ def write_workbook(path: Path, pages: Sequence[Page], paths: Mapping[int, Path] 
     writer = _Writer(path.parent, paths or {}, sum(len(page.rows) for page in pages))
     for page in pages:
         writer.add(page)
-    writer.book.save(path)
+    with _Saving(path, writer) as file:
+        writer.book.save(file)
     if not writer.documents:
         return None
     with zipfile.ZipFile(path.with_suffix(".zip"), "w") as archive:
@@ -61,6 +64,7 @@ class _Writer:
     def __init__(self, folder: Path, paths: Mapping[int, Path], total: int) -> None:
         self.folder, self.paths, self.total, self.done = folder, paths, total, 0
         self.documents: dict[str, Path] = {}
+        self.picture_bytes = self._percent = 0
         self.book = Workbook()
         del self.book[self.book.sheetnames[0]]
         side = Side("thin", "BFC5D2")
@@ -73,6 +77,12 @@ class _Writer:
         self.book.add_named_style(
             NamedStyle("heading", Font("Calibri", 11, b=True), PatternFill("solid", "E8EDF7"), **look)
         )
+
+    def report(self, share: float) -> None:
+        """As so many of the rows."""
+        if (percent := min(int(share * 100), 99)) > self._percent:
+            self._percent = percent
+            workers.report((self.total * percent // 100, self.total))
 
     def add(self, page: Page) -> None:
         sheet = self.book.create_sheet(page.name)
@@ -87,8 +97,7 @@ class _Writer:
             dimension.width, dimension.number_format = width, "@"  # so that what is typed later keeps its digits
         self._row(sheet, page, 1, [heading.text for heading in page.headings])
         for number, row in enumerate(page.rows, 2):
-            if self.done % 20 == 0:
-                workers.report((self.done, self.total))
+            self.report(_LAYING_OUT * self.done / self.total)
             self._row(sheet, page, number, row)
             self.done += 1
 
@@ -117,6 +126,7 @@ class _Writer:
         if not (path := pictures.for_cell(source, self.folder / f"upright-{self.done}-{column}")):
             return False
         image = Image(str(path))
+        self.picture_bytes += path.stat().st_size
         scale = min(heading.image_width / image.width, heading.image_height / image.height)
 
         def corner(across: float, down: float) -> AnchorMarker:
@@ -126,6 +136,19 @@ class _Writer:
         image.anchor = TwoCellAnchor("twoCell", corner(0, 0), corner(image.width * scale, image.height * scale))
         sheet.add_image(image)
         return True
+
+
+class _Saving(io.BufferedWriter):
+    """Tells from its own size how far openpyxl has got."""
+
+    def __init__(self, path: Path, writer: _Writer) -> None:
+        super().__init__(io.FileIO(path, "w"))
+        self._writer = writer
+
+    def write(self, data: Any) -> int:
+        if self._writer.picture_bytes:
+            self._writer.report(_LAYING_OUT + (1 - _LAYING_OUT) * self.tell() / self._writer.picture_bytes)
+        return super().write(data)
 
 
 def _lines(text: str, width: int) -> int:
