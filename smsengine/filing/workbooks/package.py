@@ -10,7 +10,7 @@ import zipfile
 from collections.abc import Iterator
 from xml.etree.ElementTree import Element
 
-from defusedxml.ElementTree import iterparse, parse  # type: ignore[import-untyped]
+from defusedxml.ElementTree import iterparse, parse
 from msgspec import Struct, field
 from openpyxl.utils.cell import coordinate_to_tuple, range_boundaries
 
