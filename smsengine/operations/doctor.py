@@ -12,7 +12,6 @@ from cryptography import x509
 
 from smsengine import clock, web
 from smsengine.channels.probing import try_login
-from smsengine.channels.vendor import Surroundings
 from smsengine.config import Config, Listener
 from smsengine.errors import UserError
 from smsengine.files.store import open_store
@@ -73,7 +72,7 @@ async def examine(config: Config) -> AsyncIterator[Finding]:
         yield _key(config)
         for finding in await _database(database):
             yield finding
-        for finding in *await _services(config), *await _channels(config, database, vault):
+        for finding in *await _services(config), *await _channels(database, vault):
             yield finding
 
 
@@ -184,7 +183,7 @@ async def _services(config: Config) -> list[Finding]:
     return findings
 
 
-async def _channels(config: Config, database: Database, vault: Vault) -> list[Finding]:
+async def _channels(database: Database, vault: Vault) -> list[Finding]:
     """A CMPP channel that a node holds is not dialled, since its carrier allows only so many connections."""
     snapshot = await Snapshots(database, vault).load()
     channels = [channel for channel in snapshot.channels.values() if channel.active]
@@ -192,10 +191,9 @@ async def _channels(config: Config, database: Database, vault: Vault) -> list[Fi
         channel_id: None if links else error or "it has no connection yet"
         for channel_id, links, error in await database.fetch(Q.held_channels)
     }
-    surroundings = Surroundings(database.fetch, lambda: snapshot, config.webhooks.allow_networks, _store_nothing)
 
     async def probe(channel: Channel) -> None:
-        causes[channel.id] = await try_login(channel, surroundings)
+        causes[channel.id] = await try_login(channel)
 
     async with trio.open_nursery() as nursery:
         for channel in channels:
@@ -208,7 +206,3 @@ async def _channels(config: Config, database: Database, vault: Vault) -> list[Fi
         else Finding("ok", f"Channel {channel.name}", "it logs in")
         for channel in channels
     ]
-
-
-async def _store_nothing(*_: object) -> None:
-    raise RuntimeError("a login brings no news")
