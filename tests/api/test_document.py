@@ -73,9 +73,10 @@ async def centre_ids(stack):
         for _ in range(2)
     ]
     await stack.database.execute("UPDATE notifications SET status = 'dead' WHERE id = $1", int(dead))
-    await stack.api.call("PUT", "recipients/gone", {})
+    for key in "kept", "gone":
+        await stack.api.call("PUT", f"recipients/{key}", {})
     ids = {"getNotification": waiting, "cancelNotification": waiting, "replayNotification": dead}
-    return {route.name: "u-1" for route in ROUTES if "recipients" in route.path} | ids | {"removeRecipient": "gone"}
+    return {route.name: "kept" for route in ROUTES if "recipients" in route.path} | ids | {"removeRecipient": "gone"}
 
 
 def fuzz(api, ids):
