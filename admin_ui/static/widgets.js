@@ -12,6 +12,18 @@ function setDrawer(open) {
   else if (wasOpen) $("#menu-button").focus();
 }
 on("click", "[data-drawer]", () => setDrawer($("#menu-button").getAttribute("aria-expanded") !== "true"));
+
+on("input", "#menu-search", (search) => {
+  const wanted = search.value.trim().toLowerCase();
+  const fits = (element) => element.textContent.toLowerCase().includes(wanted);
+  for (const section of document.querySelectorAll("#sidebar details")) {
+    const links = [...section.querySelectorAll("a")];
+    for (const link of links) link.hidden = !fits(link) && !fits(section.querySelector("summary"));
+    section.hidden = links.every((link) => link.hidden);
+    section.open = Boolean(wanted) || "open" in section.dataset;
+  }
+});
+$('#sidebar [aria-current="page"]')?.scrollIntoView({ block: "nearest" });
 on("keydown", "body:has(.drawer-open)", (_, event) => event.key === "Escape" && setDrawer(false));
 
 on("click", "[data-language]", (button) => {
