@@ -47,6 +47,9 @@ CREATE DOMAIN digits AS text CHECK (VALUE ~ '^[0-9]{0,21}$');
 CREATE DOMAIN switch AS text CHECK (VALUE IN ('active', 'disabled'));
 CREATE DOMAIN verdict AS text CHECK (VALUE IN ('draft', 'pending', 'approved', 'rejected', 'disabled'));
 CREATE DOMAIN carrier AS text CHECK (VALUE IN ('mobile', 'unicom', 'telecom'));
+-- What a message is routed by: its number's carrier, or its medium if it is not an SMS.
+CREATE DOMAIN network AS text
+    CHECK (VALUE IN ('mobile', 'unicom', 'telecom', 'email', 'push', 'inapp', 'webhook', 'wecom'));
 CREATE DOMAIN message_class AS text CHECK (VALUE IN ('otp', 'notice', 'marketing'));
 
 CREATE TABLE tenants (
@@ -56,8 +59,30 @@ CREATE TABLE tenants (
     rate integer CHECK (rate > 0),
     daily_limit integer CHECK (daily_limit >= 0),
     created_at timestamptz NOT NULL DEFAULT now(),
-    archived_at timestamptz CHECK (archived_at IS NULL OR status = 'disabled')  -- the name stays taken
+    archived_at timestamptz CHECK (archived_at IS NULL OR status = 'disabled'),  -- the name stays taken
+    certified boolean NOT NULL DEFAULT true,
+    storage_mb integer NOT NULL DEFAULT 2048 CHECK (storage_mb > 0),
+    review_window_seconds integer NOT NULL DEFAULT 10 CHECK (review_window_seconds > 0)
 );
+
+-- Uploads and generated files. Their bytes lie under `key`, in the data folder or in S3.
+CREATE TABLE files (
+    id integer GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    key text UNIQUE,                -- null once it has expired and its bytes are gone; the row stays for those who name it
+    tenant_id integer REFERENCES tenants,  -- null for the platform's own
+    name text NOT NULL,
+    media_type text NOT NULL,
+    size bigint NOT NULL,
+    sha256 bytea NOT NULL,
+    purpose text NOT NULL,
+    operator_needs text NOT NULL,   -- the permission with which an operator may read it
+    tenant_needs text,              -- and its tenant's users; null if none of them may
+    has_numbers boolean NOT NULL,   -- whole mobile numbers, so an operator needs `reveal` too
+    created_at timestamptz NOT NULL DEFAULT now(),
+    expires_at timestamptz          -- null to keep it
+);
+CREATE INDEX files_by_tenant ON files (tenant_id) INCLUDE (size, expires_at) WHERE key IS NOT NULL;
+CREATE INDEX files_due ON files (expires_at) WHERE key IS NOT NULL;
 
 -- Every change to accounts.cash that is not a message's. A negative amount is a reversal.
 CREATE TABLE recharges (
@@ -72,11 +97,13 @@ CREATE TABLE recharges (
 );
 CREATE INDEX recharges_by_tenant ON recharges (tenant_id, id);
 
+-- For a kind other than cmpp, host, account, password and src_id are empty.
 CREATE TABLE channels (
     id integer GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
     name text NOT NULL UNIQUE,
     status switch NOT NULL,
-    carrier text NOT NULL CHECK (carrier IN ('mobile', 'unicom', 'telecom', 'all')),
+    carrier text NOT NULL
+        CHECK (carrier IN ('mobile', 'unicom', 'telecom', 'all', 'email', 'push', 'inapp', 'webhook', 'wecom')),
     region text NOT NULL,           -- national, or a province
     host text NOT NULL,
     port integer NOT NULL CHECK (port BETWEEN 1 AND 65535),
@@ -90,7 +117,7 @@ CREATE TABLE channels (
     heartbeat_misses integer NOT NULL CHECK (heartbeat_misses > 0),
     connect_seconds float8 NOT NULL CHECK (connect_seconds > 0),
     reconnect_seconds float8[] NOT NULL CHECK (cardinality(reconnect_seconds) > 0),
-    src_id digits NOT NULL CHECK (src_id <> ''),
+    src_id digits NOT NULL CHECK ((src_id <> '') = (kind = 'cmpp')),
     msg_src text,                   -- null for the account
     service_id text NOT NULL,
     fee_type text NOT NULL,
@@ -116,13 +143,23 @@ CREATE TABLE channels (
     breaker_rest_seconds float8 NOT NULL CHECK (breaker_rest_seconds > 0),
     created_at timestamptz NOT NULL DEFAULT now(),
     deleted_at timestamptz,         -- the row and its name stay, for the messages that it carried
+    kind text NOT NULL,
+    options jsonb NOT NULL,         -- the kind's own, where they differ from its defaults
+    secrets sealed NOT NULL,        -- likewise, as one JSON object
+    callback_key sealed NOT NULL,   -- in the addresses that its vendor posts to
+    retry_seconds float8[] NOT NULL,
+    -- The only tenant that it serves. By name and deferred, since a setup file makes channels before tenants.
+    tenant text REFERENCES tenants (name) ON UPDATE CASCADE DEFERRABLE INITIALLY DEFERRED,
+    tls boolean NOT NULL,
+    tls_verify boolean NOT NULL,
+    tls_ca text NOT NULL,           -- PEM; empty for the system's authorities
     CHECK (deleted_at IS NULL OR status = 'disabled')
 );
 
 CREATE TABLE channel_groups (
     id integer GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
     name text NOT NULL UNIQUE,
-    carrier carrier NOT NULL,
+    carrier network NOT NULL,
     failover boolean NOT NULL,
     failover_minutes integer NOT NULL CHECK (failover_minutes BETWEEN 1 AND 4320),
     fail_when_offline boolean NOT NULL,
@@ -168,6 +205,7 @@ CREATE TABLE applications (
     retry_receipts boolean NOT NULL,
     retry_uplinks boolean NOT NULL,
     created_at timestamptz NOT NULL DEFAULT now(),
+    paused_by_tenant boolean NOT NULL DEFAULT false,  -- then it may enable it again itself
     CONSTRAINT applications_name_key UNIQUE (tenant_id, name),
     CHECK (length(padding || extension) <= 21 AND (padding = '' OR extension <> ''))
 );
@@ -176,7 +214,7 @@ CREATE UNIQUE INDEX applications_extension_key ON applications ((padding || exte
 
 CREATE TABLE application_groups (
     application_id integer NOT NULL REFERENCES applications,
-    carrier carrier NOT NULL,
+    carrier network NOT NULL,
     group_id integer NOT NULL,
     PRIMARY KEY (application_id, carrier),
     FOREIGN KEY (group_id, carrier) REFERENCES channel_groups (id, carrier)
@@ -224,6 +262,11 @@ CREATE TABLE signatures (
     extension digits NOT NULL,      -- follows the application's
     created_at timestamptz NOT NULL DEFAULT now(),
     deleted_at timestamptz CHECK (deleted_at IS NULL OR status = 'disabled'),
+    review_note text NOT NULL DEFAULT '',  -- why it was last rejected, for its tenant
+    purpose text NOT NULL DEFAULT '',
+    material jsonb NOT NULL DEFAULT '{}',
+    version integer NOT NULL DEFAULT 1,  -- of what a carrier is told
+    approved_at timestamptz,        -- when that was last approved; null if it never was
     UNIQUE (id, application_id)
 );
 CREATE UNIQUE INDEX signatures_name_key ON signatures (application_id, name) WHERE deleted_at IS NULL;
@@ -238,15 +281,6 @@ CREATE TABLE extensions (
 CREATE UNIQUE INDEX application_extensions ON extensions (code) WHERE signature_id IS NULL;
 CREATE UNIQUE INDEX signature_extensions ON extensions (application_id, code) WHERE signature_id IS NOT NULL;
 
-CREATE TABLE filings (
-    signature_id integer NOT NULL REFERENCES signatures,
-    channel_id integer NOT NULL REFERENCES channels,
-    status text NOT NULL
-        CHECK (status IN ('waiting_material', 'pending', 'exporting', 'submitted', 'approved', 'rejected')),
-    changed_at timestamptz NOT NULL DEFAULT now(),
-    PRIMARY KEY (signature_id, channel_id)
-);
-
 CREATE TABLE templates (
     id integer GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
     application_id integer NOT NULL,
@@ -258,6 +292,9 @@ CREATE TABLE templates (
     created_at timestamptz NOT NULL DEFAULT now(),
     changed_at timestamptz NOT NULL DEFAULT now(),
     deleted_at timestamptz CHECK (deleted_at IS NULL OR status = 'disabled'),
+    review_note text NOT NULL DEFAULT '',
+    consent_note text NOT NULL DEFAULT '',  -- how the recipients of a marketing text agreed to it
+    consent_file_id integer REFERENCES files,
     FOREIGN KEY (signature_id, application_id) REFERENCES signatures (id, application_id)
 );
 CREATE UNIQUE INDEX templates_name_key ON templates (application_id, name) WHERE deleted_at IS NULL;
@@ -340,6 +377,8 @@ CREATE TABLE users (
     locked_until timestamptz,
     last_login_at timestamptz,
     deleted_at timestamptz,         -- the name stays taken, so that the audit log is never ambiguous
+    grants text[] NOT NULL DEFAULT '{}'  -- what a tenant_user may do
+        CHECK (grants <@ '{messages,send,content,integrate,finance}' AND (grants = '{}' OR role = 'tenant_user')),
     CHECK ((tenant_id IS NOT NULL) = (role IN ('tenant_admin', 'tenant_user')))
 );
 CREATE UNIQUE INDEX users_name_key ON users (lower(name));
@@ -354,7 +393,8 @@ CREATE TABLE audit_log (
     subject_id integer,
     subject text NOT NULL,          -- its name at the time
     request jsonb,                  -- at a portal: its method, path, status, ip and user_agent
-    detail jsonb NOT NULL
+    detail jsonb NOT NULL,
+    tenant_id integer               -- the actor's, whose own log shows the row
 );
 CREATE INDEX audit_log_by_subject ON audit_log (kind, subject_id);
 
@@ -414,7 +454,7 @@ END $$;
 SELECT watch_configuration(name, part, piece) FROM (VALUES
     ('tenants', 'applications', '0'), ('applications', 'applications', '0'),
     ('application_groups', 'applications', '0'), ('channel_groups', 'applications', '0'),
-    ('group_members', 'applications', '0'), ('channels', 'channels', '0'), ('filings', 'filings', '0'),
+    ('group_members', 'applications', '0'), ('channels', 'channels', '0'),
     ('signatures', 'content', 'application_id'), ('templates', 'content', 'application_id'),
     ('sensitive_words', 'words', '0'), ('blocked_numbers', 'blocked', 'list_shard(number)'),
     ('ported_numbers', 'ported', 'list_shard(number)'), ('carrier_prefixes', 'prefixes', '0'),
@@ -695,7 +735,8 @@ CREATE TABLE customer_parts (
     src_id text NOT NULL,
     suffix text NOT NULL,
     addresses text[] NOT NULL,
-    content bytea NOT NULL
+    content bytea NOT NULL,
+    origin text                     -- the network address from which it came
 ) WITH (vacuum_truncate = off);
 CREATE INDEX customer_parts_by_whole ON customer_parts (application_id, (addresses[1]));
 
@@ -864,7 +905,8 @@ CREATE TABLE accounts (
     tenant_id integer PRIMARY KEY,
     cash bigint NOT NULL DEFAULT 0,
     frozen bigint NOT NULL DEFAULT 0 CHECK (frozen >= 0),
-    credit bigint NOT NULL DEFAULT 0
+    credit bigint NOT NULL DEFAULT 0,
+    low_balance bigint CHECK (low_balance >= 0)  -- warn below this; null to go by the spending
 ) WITH (fillfactor = 20);
 
 -- Use of the daily limits: recipients for a tenant or an application, parts for a channel.
@@ -1072,7 +1114,8 @@ CREATE TABLE traffic (
     cost bigint NOT NULL,
     timed bigint NOT NULL,          -- delivered by a receipt, not by a correction
     timed_millis bigint NOT NULL,
-    PRIMARY KEY (span, start, application_id, signature_id, channel_id)
+    link_id integer NOT NULL DEFAULT 0,  -- 0 for none
+    PRIMARY KEY (span, start, application_id, signature_id, channel_id, link_id)
 ) WITH (fillfactor = 80);
 
 -- Money by the day on which it moved.
@@ -1083,7 +1126,10 @@ CREATE TABLE money_days (
     charged bigint NOT NULL,
     refunded bigint NOT NULL,
     released bigint NOT NULL,
-    PRIMARY KEY (day, tenant_id, message_day)
+    application_id integer NOT NULL,
+    charged_units bigint NOT NULL,
+    refunded_units bigint NOT NULL,
+    PRIMARY KEY (day, application_id, message_day)
 ) WITH (fillfactor = 80);
 
 -- Which messages of a minute bear a mark: a final status, a return of money or a packet that went wrong. It stands in

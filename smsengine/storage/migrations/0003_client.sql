@@ -1,14 +1,8 @@
 -- The client portal ----------------------------------------------------------------------------------------------
 
-ALTER TABLE users ADD grants text[] NOT NULL DEFAULT '{}'  -- what a tenant_user may do
-    CHECK (grants <@ '{messages,send,content,integrate,finance}' AND (grants = '{}' OR role = 'tenant_user'));
-
-ALTER TABLE audit_log ADD tenant_id integer;  -- the actor's, whose own log shows the row
 CREATE INDEX audit_log_by_tenant ON audit_log (tenant_id, id) WHERE tenant_id IS NOT NULL;
 CREATE INDEX system_log_by_application ON system_log (application_id, id) WHERE application_id IS NOT NULL;
 CREATE INDEX uplinks_by_tenant ON uplinks (tenant_id, id) WHERE tenant_id IS NOT NULL;
-
-ALTER TABLE applications ADD paused_by_tenant boolean NOT NULL DEFAULT false;  -- then it may enable it again itself
 
 -- What a tenant has asked an operator for: a new application, or looser settings for one. A row is never edited:
 -- asking again withdraws it and adds another, so a decision is always on what the reviewer saw.
@@ -47,8 +41,6 @@ CREATE TABLE api_calls (
     failed boolean NOT NULL GENERATED ALWAYS AS (status >= 400) STORED,
     PRIMARY KEY (application_id, failed, id)
 );
-
-ALTER TABLE accounts ADD low_balance bigint CHECK (low_balance >= 0);  -- warn below this; null to go by the spending
 
 CREATE INDEX money_days_by_tenant ON money_days (tenant_id, day);
 

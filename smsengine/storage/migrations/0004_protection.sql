@@ -99,5 +99,3 @@ CREATE TABLE judged_tasks (
     application_id integer NOT NULL
 );
 CREATE INDEX judged_tasks_by_tenant ON judged_tasks (tenant_id, at);
-
-ALTER TABLE customer_parts ADD origin text;  -- the network address from which it came

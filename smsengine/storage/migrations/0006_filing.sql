@@ -2,12 +2,6 @@
 -- Signatures and links are the subjects of filing. They draw their ids from one sequence, so an id names either.
 -- A subject's `material` has, under each field's code, a text or the id of a file.
 
-ALTER TABLE signatures
-    ADD purpose text NOT NULL DEFAULT '',
-    ADD material jsonb NOT NULL DEFAULT '{}',
-    ADD version integer NOT NULL DEFAULT 1,  -- of what a carrier is told
-    ADD approved_at timestamptz;    -- when that was last approved; null if it never was
-
 -- A site or a number to which a signature's texts point.
 CREATE TABLE links (
     id integer PRIMARY KEY DEFAULT nextval('signatures_id_seq'),
@@ -131,22 +125,25 @@ CREATE TABLE filing_workbooks (
 );
 CREATE INDEX filing_workbooks_open ON filing_workbooks (id) WHERE status = 'writing';
 
-ALTER TABLE filings
-    DROP CONSTRAINT filings_pkey,
-    DROP CONSTRAINT filings_status_check,
-    ALTER signature_id DROP NOT NULL,
-    ADD id integer GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
-    ADD link_id integer REFERENCES links,
-    ADD version integer NOT NULL DEFAULT 1,  -- of the subject, which the status speaks of
-    ADD batch_id integer REFERENCES filing_batches,  -- the last that held it
-    ADD note text NOT NULL DEFAULT '',       -- such as the carrier's reason
-    ADD CHECK (status IN ('waiting_review', 'waiting_material', 'pending', 'exporting', 'submitted', 'approved',
-                          'rejected')),
-    ADD CHECK (num_nonnulls(signature_id, link_id) = 1),
-    ADD UNIQUE (signature_id, channel_id);
-ALTER TABLE filings
-    ADD subject_id integer GENERATED ALWAYS AS (coalesce(signature_id, link_id)) STORED,
-    ADD UNIQUE (subject_id, channel_id);
+-- Where a signature or a link stands with a channel.
+CREATE TABLE filings (
+    signature_id integer REFERENCES signatures,
+    channel_id integer NOT NULL REFERENCES channels,
+    status text NOT NULL CHECK (status IN (
+        'waiting_review', 'waiting_material', 'pending', 'exporting', 'submitted', 'approved', 'rejected'
+    )),
+    changed_at timestamptz NOT NULL DEFAULT now(),
+    id integer GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    link_id integer REFERENCES links,
+    version integer NOT NULL DEFAULT 1,  -- of the subject, which the status speaks of
+    batch_id integer REFERENCES filing_batches,  -- the last that held it
+    note text NOT NULL DEFAULT '',  -- such as the carrier's reason
+    subject_id integer GENERATED ALWAYS AS (coalesce(signature_id, link_id)) STORED,
+    CHECK (num_nonnulls(signature_id, link_id) = 1),
+    UNIQUE (signature_id, channel_id),
+    UNIQUE (subject_id, channel_id)
+);
+SELECT watch_configuration('filings', 'filings');
 CREATE INDEX filings_by_channel ON filings (channel_id, id);
 
 -- The pool: approved subjects that have no route, or a channel which has not had their present version.

@@ -1,30 +1,5 @@
 -- Kinds of channel -----------------------------------------------------------------------------------------------
 
--- What a message is routed by: its number's carrier, or its medium if it is not an SMS.
-CREATE DOMAIN network AS text
-    CHECK (VALUE IN ('mobile', 'unicom', 'telecom', 'email', 'push', 'inapp', 'webhook', 'wecom'));
-
-ALTER TABLE application_groups DROP CONSTRAINT application_groups_group_id_carrier_fkey, ALTER carrier TYPE network;
-ALTER TABLE channel_groups ALTER carrier TYPE network;
-ALTER TABLE application_groups ADD FOREIGN KEY (group_id, carrier) REFERENCES channel_groups (id, carrier);
-
--- For a kind other than cmpp, host, account, password and src_id are empty.
-ALTER TABLE channels
-    ADD kind text NOT NULL,
-    ADD options jsonb NOT NULL,         -- the kind's own, where they differ from its defaults
-    ADD secrets sealed NOT NULL,        -- likewise, as one JSON object
-    ADD callback_key sealed NOT NULL,   -- in the addresses that its vendor posts to
-    ADD retry_seconds float8[] NOT NULL,
-    -- The only tenant that it serves. By name and deferred, since a setup file makes channels before tenants.
-    ADD tenant text REFERENCES tenants (name) ON UPDATE CASCADE DEFERRABLE INITIALLY DEFERRED,
-    ADD tls boolean NOT NULL,
-    ADD tls_verify boolean NOT NULL,
-    ADD tls_ca text NOT NULL,           -- PEM; empty for the system's authorities
-    DROP CONSTRAINT channels_carrier_check,
-    ADD CHECK (carrier IN ('mobile', 'unicom', 'telecom', 'all', 'email', 'push', 'inapp', 'webhook', 'wecom')),
-    DROP CONSTRAINT channels_src_id_check,
-    ADD CHECK ((src_id <> '') = (kind = 'cmpp'));
-
 -- A cloud SMS vendor sends only its own templates. This says which of them stands for one of ours.
 CREATE TABLE vendor_templates (
     id integer GENERATED ALWAYS AS IDENTITY PRIMARY KEY,

@@ -1,17 +1,5 @@
 -- Reports and retention ------------------------------------------------------------------------------------------
 
-ALTER TABLE traffic
-    ADD link_id integer NOT NULL DEFAULT 0,  -- 0 for none
-    DROP CONSTRAINT traffic_pkey,
-    ADD PRIMARY KEY (span, start, application_id, signature_id, channel_id, link_id);
-
-ALTER TABLE money_days
-    ADD application_id integer NOT NULL,
-    ADD charged_units bigint NOT NULL,
-    ADD refunded_units bigint NOT NULL,
-    DROP CONSTRAINT money_days_pkey,
-    ADD PRIMARY KEY (day, application_id, message_day);
-
 -- How a final status is counted. Of a message that is only `accepted`, nobody knows whether it arrived.
 CREATE FUNCTION verdict_of(status text) RETURNS text IMMUTABLE RETURN CASE status
     WHEN 'delivered' THEN 'delivered' WHEN 'accepted' THEN 'unknown'
