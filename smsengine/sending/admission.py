@@ -1,5 +1,7 @@
 """The checks that every door applies. They read no database: balance and daily limit follow in the journal."""
 
+from collections.abc import Sequence
+
 from msgspec import Struct
 
 from smsengine.clock import DAY, HOUR, MINUTE, SECOND
@@ -9,7 +11,7 @@ from smsengine.sending import lifecycle
 from smsengine.sending.ids import Ids
 from smsengine.sending.message import MAX_UNITS, Message, MessageClass, Refusal, Stat, State
 from smsengine.sending.routing import Router
-from smsengine.sending.snapshot import Application
+from smsengine.sending.snapshot import Application, Check
 
 OTP_VALIDITY = 10 * MINUTE
 LONGEST_VALIDITY = 72 * HOUR
@@ -40,6 +42,7 @@ class Request(Struct, gc=False):
     client_id: str | None = None
     parent_id: int | None = None
     origin: str | None = None
+    is_marketing: bool = False  # whatever class its application and its template have
 
 
 class Admission:
@@ -55,6 +58,9 @@ class Admission:
         if not application.cmpp_enabled and request.source == "cmpp":
             refusal = refusal or Refusal(Stat.SUSPENDED, "the application's CMPP interface is off")
         send_at = now if request.send_at is None or request.send_at < now else request.send_at
+        checks = router.snapshot.checks
+        if request.is_marketing:
+            checks = checks[0], _as_marketing, *checks[1:]  # the first finds the template, and takes its class
         admitted = []
         for place, address in enumerate(request.addresses):
             verdict = refusal
@@ -96,7 +102,7 @@ class Admission:
                 None,
                 request.origin,
             )
-            outcome = verdict or self._judge(message, application)
+            outcome = verdict or self._judge(message, application, checks)
             message.extension += request.suffix
             message.expires_at = validity(application, message.message_class, message.send_at, request.expires_at)
             if isinstance(outcome, Refusal):
@@ -105,15 +111,19 @@ class Admission:
                 admitted.append((message, lifecycle.admitted(message, outcome, now)))
         return admitted
 
-    def _judge(self, message: Message, application: Application) -> int | Refusal:
+    def _judge(self, message: Message, application: Application, checks: Sequence[Check]) -> int | Refusal:
         """The channel that the message will wait on, or why it may not be sent."""
         router = self._router
-        for check in router.snapshot.checks:
+        for check in checks:
             if refusal := check(message, application):
                 return refusal
         route = router.route(message)
         message.checked = router.edition
         return route if isinstance(route, Refusal) else router.pick(route)
+
+
+def _as_marketing(message: Message, _application: Application) -> None:
+    message.message_class = "marketing"
 
 
 def suspension(application: Application) -> Refusal | None:
