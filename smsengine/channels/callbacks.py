@@ -16,13 +16,11 @@ from smsengine.channels.kinds import KINDS
 from smsengine.channels.pool import Channels
 from smsengine.channels.responses import NotStoredError, has_room
 from smsengine.sending.snapshot import Channel
-from smsengine.storage.database import AWAY
 
 MOST_BYTES = 1 << 20
 MOST_AT_ONCE = 64
 SECONDS = 10  # to read a body, and again to store it
 _PATH = re.compile("/api/gateway/(receipts|uplinks)/([0-9]{1,9})-([0-9a-f]{40})")
-_NOT_NOW: tuple[type[Exception], ...] = (TimeoutError, NotStoredError, *AWAY)
 
 
 def path_of(what: str, channel_id: int, key: str) -> str:
@@ -69,7 +67,7 @@ class Callbacks:
         except (ValueError, msgspec.DecodeError, RecursionError) as error:
             self._engine.log.note("unreadable report", level="warning", channel_id=channel.id, size=len(body))
             return _refusal(400, f"The body is not what this vendor sends: {str(error)[:200]}")
-        except _NOT_NOW:
+        except (TimeoutError, NotStoredError):
             return _refusal(503, "It cannot be stored now. Try again.")
         return _json(200, vendor.acknowledgement)
 

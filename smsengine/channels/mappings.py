@@ -21,12 +21,11 @@ Text = Annotated[str, Meta(min_length=1, max_length=100)]
 class MappingInput(Struct, kw_only=True):
     template: Annotated[str, Meta(min_length=1, max_length=302)]  # tenant/application/name
     code: Text
-    sign_name: Annotated[str, Meta(max_length=100)] = ""  # empty for the template's own signature
     variables: Annotated[list[Text], Meta(max_length=50)] = field(default_factory=list)  # "theirs=ours", or one name
 
 
 async def save_mapping(db: Connection, actor: Actor, entry: MappingInput, channel_id: int) -> int:
-    """A new code is not used until the vendor says that it is approved."""
+    """It is not used until the vendor says that it is approved, with our wording."""
     entry = checked(entry, MappingInput)
     channel = await CHANNELS.for_change(db, channel_id)
     kind = KINDS.get(channel["kind"])
@@ -40,7 +39,7 @@ async def save_mapping(db: Connection, actor: Actor, entry: MappingInput, channe
     values = {
         "content": content,
         "code": entry.code,
-        "sign_name": (entry.sign_name or content.partition("】")[0]).strip("【】"),
+        "sign_name": content.partition("】")[0].removeprefix("【"),
         "variables": _variables(entry.variables, [found[0][2:-1] for found in VARIABLE.finditer(content)]),
     }
     before = await db.fetchrow(Q.find_mapping, channel_id=channel_id, template_id=template["id"])

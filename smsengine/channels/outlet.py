@@ -24,19 +24,20 @@ from smsengine.sending.events import ANSWER_KINDS, Fate, Responded
 from smsengine.sending.message import Message
 from smsengine.sending.pace import Pace
 from smsengine.sending.snapshot import Channel
-from smsengine.storage.database import AWAY
 
 log = structlog.get_logger()
 
 AHEAD_SECONDS = 0.05  # of work committed before its turn
 FAULTS = (OSError, TimeoutError, aiohttp.ClientError, msgspec.DecodeError)
-_CHORE_FAULTS: tuple[type[Exception], ...] = (*FAULTS, *AWAY, VendorError, NotStoredError)
+_CHORE_FAULTS: tuple[type[Exception], ...] = (*FAULTS, VendorError, NotStoredError)
 
 
 def words_for(error: Exception, seconds: float) -> str:
     """Never an HTTP error's own text, which may quote a URL with a secret in it."""
     if isinstance(error, TimeoutError):
         return f"no answer within {seconds:g} seconds"
+    if isinstance(error, NotStoredError):
+        return "the database is away"
     if isinstance(error, aiohttp.ClientConnectorError):
         return explain(error.os_error)
     if isinstance(error, OSError | VendorError) and not isinstance(error, aiohttp.ClientError):
@@ -182,13 +183,13 @@ class VendorChannel:
         except VendorError as error:
             verdict = error.verdict
         except Exception as error:
-            if not isinstance(error, FAULTS):
+            is_database = isinstance(error, NotStoredError)
+            if not is_database and not isinstance(error, FAULTS):
                 log.exception("a channel failed", channel_id=self.settings.id)
             fate: Fate = "lost" if job.written_at else "passing"
             # A webhook leads to its recipient's own server, whose faults say nothing about the channel.
-            verdict = Verdict(
-                fate, words_for(error, self.settings.answer_seconds), is_our_side=vendor.medium != "webhook"
-            )
+            is_our_side = vendor.medium != "webhook" and not is_database
+            verdict = Verdict(fate, words_for(error, self.settings.answer_seconds), is_our_side=is_our_side)
         self._judge(job, verdict)
         self._tell(job, verdict)
 
@@ -235,8 +236,8 @@ class VendorChannel:
             try:
                 async with trio.open_nursery() as chores:
                     for chore, seconds in vendor.chores():
-                        chores.start_soon(self._keep_doing, chore, seconds)
-                    while vendor is self.vendor or vendor in self._requests.values():  # noqa: ASYNC110 (rare)
+                        chores.start_soon(self._keep_doing, vendor, chore, seconds)
+                    while vendor is self.vendor or vendor in self._requests.values() or self._chores:  # noqa: ASYNC110
                         await trio.sleep(0.1)
                     chores.cancel_scope.cancel()
             finally:
@@ -245,8 +246,8 @@ class VendorChannel:
                         request.cancel()
                     await aio(vendor.close)
 
-    async def _keep_doing(self, chore: Callable[[], Awaitable[None]], seconds: float) -> None:
-        while True:
+    async def _keep_doing(self, vendor: Vendor[Any, Any], chore: Callable[[], Awaitable[None]], seconds: float) -> None:
+        while vendor is self.vendor:
             is_leaving = self._is_resting or self._engine.dispatcher.is_stopping
             if is_leaving or not (self.settings.active and has_room(self._journal)):
                 await trio.sleep(0.2)

@@ -54,7 +54,8 @@ _LINE_BREAK = re.compile("[\x00-\x1f\x7f\x85\u2028\u2029]+")
 
 def address(medium: Medium, written: str, key: str = "address") -> str:
     """The address as it is stored, or `Invalid` under `key`."""
-    require(0 < len(written) <= LONGEST_URL and written.isprintable(), key, "is empty, too long or not printable")
+    is_fit = written.isprintable() and 0 < len(written.encode()) <= LONGEST_URL  # in bytes, since it goes in an index
+    require(is_fit, key, "is empty, too long or not printable")
     if medium == "email":
         return mailbox(written, key)
     if medium == "push":

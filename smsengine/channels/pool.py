@@ -67,7 +67,10 @@ class Channels(Keeper):
         """For the vendors, which are asyncio code."""
         if self._nursery is None or self._nursery.cancel_scope.cancel_called:
             raise responses.NotStoredError
-        return await in_trio(self._nursery, partial(self.engine.database.fetch, query, **values))
+        try:
+            return await in_trio(self._nursery, partial(self.engine.database.fetch, query, **values))
+        except AWAY:  # its OSError must not pass for the vendor's
+            raise responses.NotStoredError from None
 
     def _make(self, settings: Channel) -> Running:
         channel: Running

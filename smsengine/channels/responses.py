@@ -14,7 +14,7 @@ from smsengine.sending.strays import Stray
 
 
 class NotStoredError(Exception):
-    """The vendor must hand it over again."""
+    """The database is away, so the vendor must hand it over again."""
 
 
 class _Arrival:

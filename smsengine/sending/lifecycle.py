@@ -154,15 +154,16 @@ def misaddressed(message: Message, state: State, attempt: int) -> State:
 
 def stumbled(message: Message, state: State, attempt: int, channel: Channel, now: int, elsewhere: Elsewhere) -> State:
     """A passing fault, and the vendor certainly lacks this attempt. A channel that is up goes before a retry."""
-    if not _is_current(state, attempt):
+    if not _is_current(state, attempt) or state.step == "sent":
         return state
     state, pause = _doubt_settled(state), _retry_pause(message, state, channel)
     state = replace(state, status="unknown" if state.doubted else "queued", tried=(*(state.tried or ()), channel.id))
-    way = elsewhere(message, state.tried or ())
+    is_bound = state.doubted and message.message_class == "marketing"  # only this vendor can tell a repeat
+    way = None if is_bound else elsewhere(message, state.tried or ())
     if way and now < way.until and (way.is_up or pause is None):
         return replace(state, step="waiting", channel_id=way.channel_id, due_at=message.expires_at)
     if pause is None:
-        return _dead_letter(message, state)
+        return _out_of_retries(message, state, channel, now)
     return replace(state, step="scheduled", due_at=min(now + pause, message.expires_at))
 
 
@@ -312,9 +313,7 @@ def _repeated_safely(message: Message, state: State, channel: Channel, now: int)
             state, step="waiting", due_at=message.expires_at, doubted=state.attempt, doubted_parts=state.undelivered,
             tried=(*(state.tried or ()), channel.id),
         )  # fmt: skip
-    if channel.ends_as == "receipt":
-        return replace(state, step="sent", due_at=_receipt_deadline(channel, now))
-    return _dead_letter(message, state)
+    return _out_of_retries(message, state, channel, now)
 
 
 def _retry_pause(message: Message, state: State, channel: Channel) -> int | None:
@@ -326,7 +325,9 @@ def _retry_pause(message: Message, state: State, channel: Channel) -> int | None
     return int(channel.retry_seconds[retries] * jitter * SECOND)
 
 
-def _dead_letter(message: Message, state: State) -> State:
+def _out_of_retries(message: Message, state: State, channel: Channel, now: int) -> State:
+    if state.status == "unknown" and channel.ends_as == "receipt":  # an attempt in doubt may yet be reported
+        return replace(state, step="sent", due_at=_receipt_deadline(channel, now))
     return _closed(message, state, "submit_failed", Stat.DEAD_LETTER, "every retry met a passing fault")
 
 

@@ -2,6 +2,7 @@ import random
 
 import pytest
 
+from smsengine.channels import cloud as cloud_sms
 from smsengine.channels import testing
 from smsengine.channels.cloud import values_in
 from smsengine.errors import UserError
@@ -81,6 +82,20 @@ async def test_a_message_without_an_approved_mapping_is_routed_past_the_channel(
             )
             assert (await world.ending(test.id))[0] == "delivered"
 
+            reviewed = "SELECT status || reason FROM vendor_templates"
+            vendor.templates["1001"] = "approved", THEIRS[make][0] + "拒收请回复R"
+            await stack.until(reviewed, [f"differs{OURS}拒收请回复R"])
+            await eventually(lambda: not world.channel("cloud").templates)
+            vendor.templates["1001"] = "approved", THEIRS[make][0]
+            await stack.until(reviewed, ["approved"])
+            mapping = stack.setup["vendors"]["templates"][0]
+            mapping["variables"] = ["code=name", "who=code"] if make is Aliyun else ["name", "code"]
+            await stack.apply()
+            await stack.until(reviewed, [f"differs{SIGNATURE}${{code}}您好，验证码${{name}}。"])
+            mapping["variables"] = THEIRS[make][1]
+            await stack.apply()
+            await eventually(lambda: world.channel("cloud").templates)
+
             await stack.database.execute("UPDATE templates SET content = content || '！'")
             await eventually(lambda: not world.channel("cloud").templates)
             vendor.templates["1001"] = "rejected", ""
@@ -88,23 +103,35 @@ async def test_a_message_without_an_approved_mapping_is_routed_past_the_channel(
 
 
 @each_vendor
-@pytest.mark.parametrize("fault", ["silent", "deaf"])
-async def test_after_a_crash_in_doubt_the_vendor_is_asked_before_anything_is_sent_again(config, make, fault):
+async def test_after_a_crash_in_doubt_the_vendor_is_asked_before_anything_is_sent_again(config, make):
     async with open_world(config) as world:
         stack = world.stack
         stack.group["failover"] = False
-        vendor = await cloud(world, make, callbacks=False, answer_seconds=30)
-        vendor.fail_next(fault)
+        vendor = await cloud(world, make, callbacks=False, answer_seconds=30, retry_seconds=[0.01] * 3)
+        vendor.fail_next("silent", "deaf")
+        vendor.busy_queries = 2
         async with stack.customer() as customer:
-            await customer.submit(NUMBER, TEXT)
-            await eventually(lambda: vendor.counts["requests"])
+            for number in NUMBER, "13800138001":
+                await customer.submit(number, TEXT)
+            await eventually(lambda: vendor.counts["requests"] == 2)
         await stack.crash()
         await stack.start()
-        await stack.until("SELECT kind FROM answers ORDER BY attempt", ["lost", "accepted"])
+        await stack.until("SELECT kind FROM answers ORDER BY kind::text", sorted(["lost", "refused", "accepted"] * 2))
         vendor.callbacks["receipts"] = world.callback("cloud")
-        await stack.until("SELECT status FROM outcomes", ["delivered"])
-        assert (vendor.counts["queries"], len(vendor.received)) == (1, 1)
-        assert await stack.money() == (PRICE, 0)
+        await stack.until("SELECT status FROM outcomes", ["delivered"] * 2)
+        assert (vendor.counts["queries"], len(vendor.received)) == (4, 2)
+        assert await stack.money() == (2 * PRICE, 0)
+
+
+@each_vendor
+async def test_a_receipt_that_was_lost_on_its_way_is_asked_for(config, make, monkeypatch):
+    monkeypatch.setattr(cloud_sms, "OVERDUE_SECONDS", 0.3)
+    async with open_world(config) as world:
+        vendor = await cloud(world, make, callbacks=False)  # nor are they pulled
+        async with world.stack.customer() as customer:
+            assert await stat_of(customer, text=TEXT) == await stat_of(customer, text=TEXT) == "DELIVRD"
+        assert len(vendor.received) == 2
+        assert await world.stack.column("SELECT count(DISTINCT carrier_id) FROM receipts") == [2]
 
 
 async def test_a_callback_is_authenticated_limited_and_answered_only_once_stored(config):

@@ -106,6 +106,30 @@ async def test_a_bounce_corrects_accepted_once_and_gives_the_money_back(config):
         await eventually(lambda: list(mailbox.mails) == [1])
 
 
+async def test_a_guessed_bounce_decides_nothing_and_a_real_one_outlives_a_new_key(config):
+    async with open_world(config) as world:
+        stack, server = world.stack, await world.add(MailServer(), answer_seconds=1, doubt_seconds=600)
+        await world.start()
+        await world.ending(taken := await world.send("email", TO))
+        server.fail_next("silent")
+        doubted = await world.send("email", TO)
+        await stack.until("SELECT step FROM outbox", ["doubt"])
+        guessed = b"Message-ID: <%d.%b@example.com>\r\n\r\n" % (doubted, b"0" * 20)
+        assert await post(world.callback("smtp"), bounce(guessed, TO)) == 200
+        await stack.turns()
+        assert await stack.column("SELECT step FROM outbox") == ["doubt"]
+        assert await post(world.callback("smtp"), bounce(server.received[1].body, TO)) == 200
+        assert (await world.ending(doubted))[:2] == ("undelivered", "BADADDR")
+
+        old = world.callback("smtp")
+        await stack.database.execute(
+            "UPDATE channels SET callback_key = (SELECT callback_key FROM channels WHERE id = 1)"
+        )
+        await eventually(lambda: world.callback("smtp") != old)
+        assert await post(world.callback("smtp"), bounce(server.received[0].body, TO)) == 200
+        assert await world.ending(taken, 2) == ("undelivered", "BADADDR", "refunded")
+
+
 async def test_a_warm_up_limit_grows_by_the_day_and_holds_the_rest_back(config):
     async with open_world(config) as world:
         today = clock.day_of(clock.now())

@@ -1,6 +1,5 @@
 """What holds for every medium, and what is particular to push, WeCom, webhooks and the in-app inbox."""
 
-import pytest
 import trio
 
 from smsengine import clock
@@ -22,47 +21,59 @@ KINDS = {
 }
 
 
-@pytest.mark.parametrize("kind", KINDS)
-async def test_each_answer_of_a_vendor_ends_a_message_as_it_should(config, kind):
-    make, medium, form = KINDS[kind]
-    good = DELIVERED if kind == "webhook" else ACCEPTED
-    async with open_world(config) as world:
-        vendor = await world.add(make())
-        await world.start()
+async def for_each_kind(world, story, kinds=KINDS, **keys):
+    """One node serves them all, side by side, since starting it takes longer than any story."""
+    vendors = {kind: await world.add(KINDS[kind][0](), **keys) for kind in kinds}
+    await world.start()
+    async with trio.open_nursery() as stories:
+        for kind, vendor in vendors.items():
+            stories.start_soon(story, kind, vendor, *KINDS[kind][1:])
+
+
+async def test_each_answer_of_a_vendor_ends_a_message_as_it_should(config):
+    async def story(kind, vendor, medium, form):
+        good, channel_id = DELIVERED if kind == "webhook" else ACCEPTED, world.channel(kind).id
         here, gone = form.format("here", vendor.port), form.format("gone", vendor.port)
         vendor.dead |= {gone, "gone"}
-        assert await world.fate(medium, here) == good
-        assert await world.fate(medium, gone) == ("undelivered", "BADADDR", "released")
+        assert await world.fate(medium, here) == good, kind
+        assert await world.fate(medium, gone) == ("undelivered", "BADADDR", "released"), kind
         vendor.fail_next("refuse")
-        assert await world.fate(medium, here) == ("submit_failed", "SUBFAIL", "released")
+        assert await world.fate(medium, here) == ("submit_failed", "SUBFAIL", "released"), kind
+        assert world.stack.node.channels.running[channel_id].failure is None, f"a dirty list counted against {kind}"
         vendor.fail_next("busy", "limit")
-        assert await world.fate(medium, here) == good
+        assert await world.fate(medium, here) == good, kind
         vendor.fail_next("busy", "limit", "busy")
-        assert await world.fate(medium, here) == DEAD_LETTER
-        assert await world.stack.column("SELECT attempt FROM outcomes ORDER BY message_id") == [1, 1, 1, 3, 3]
-        assert await world.stack.money() == (2 * AMOUNT, 0)
+        assert await world.fate(medium, here) == DEAD_LETTER, kind
+        attempts = "SELECT attempt FROM outcomes WHERE channel_id = $1 ORDER BY message_id"
+        assert await world.stack.column(attempts, channel_id) == [1, 1, 1, 3, 3], kind
 
         engine, entry = world.stack.node.engine, testing.TestInput(number=here, title="测试", content="一条测试")
-        await testing.send(engine, 2, test := testing.prepare(engine, 2, entry))
-        assert await world.ending(test.id) == good
-        assert len(vendor.received) == 3
-        assert f'channel_answers_total{{channel="{kind}",kind="accepted"}} 3' in (await fetch(config, "/metrics"))[1]
+        await testing.send(engine, channel_id, test := testing.prepare(engine, channel_id, entry))
+        assert await world.ending(test.id) == good, kind
+        assert len(vendor.received) == 3, kind
 
-
-@pytest.mark.parametrize(("kind", "copies"), [("jpush", 1), ("wecom", 1), ("webhook", 1), ("fcm", 2), ("smtp", 2)])
-async def test_a_lost_answer_is_repeated_and_charged_once_and_arrives_once_where_the_vendor_can_tell(
-    config, kind, copies
-):
-    make, medium, form = KINDS[kind]
     async with open_world(config) as world:
-        vendor = await world.add(make(), answer_seconds=1)
-        await world.start()
+        await for_each_kind(world, story)
+        assert await world.stack.money() == (2 * len(KINDS) * AMOUNT, 0)
+        _, metrics = await fetch(config, "/metrics")
+        for kind in KINDS:
+            assert f'channel_answers_total{{channel="{kind}",kind="accepted"}} 3' in metrics
+
+
+async def test_a_lost_answer_is_repeated_and_charged_once_and_arrives_once_where_the_vendor_can_tell(config):
+    async def story(kind, vendor, medium, form):
         vendor.fail_next("silent")
         message_id = await world.send(medium, form.format("here", vendor.port))
-        assert (await world.ending(message_id))[2] == "charged"
-        assert (await world.stack.column("SELECT kind FROM answers ORDER BY attempt"))[-2:] == ["lost", "accepted"]
-        assert len(vendor.received) == copies
-        assert await world.stack.money() == (AMOUNT, 0)
+        assert (await world.ending(message_id))[2] == "charged", kind
+        answers = await world.stack.column(
+            "SELECT kind FROM answers WHERE message_id = $1 ORDER BY attempt", message_id
+        )
+        assert answers[-2:] == ["lost", "accepted"], kind
+        assert len(vendor.received) == (2 if kind in ("fcm", "smtp") else 1), kind
+
+    async with open_world(config) as world:
+        await for_each_kind(world, story, answer_seconds=1.5)
+        assert await world.stack.money() == (len(KINDS) * AMOUNT, 0)
 
 
 async def test_a_vendor_that_never_answers_is_given_up_and_nothing_is_charged(config):
@@ -101,20 +112,19 @@ async def test_a_passing_fault_moves_a_message_to_a_channel_that_is_up_and_trips
         assert len(second.received) == 4, "equal texts were taken for repeats"
 
 
-@pytest.mark.parametrize("kind", ["fcm", "wecom"])
-async def test_one_token_serves_all_until_it_is_refused_or_ends(config, kind):
-    make, medium, form = KINDS[kind]
-    async with open_world(config) as world:
-        vendor = await world.add(make(), retry_seconds=[])
-        await world.start()
+async def test_one_token_serves_all_until_it_is_refused_or_ends(config):
+    async def story(kind, vendor, medium, form):
         for id_ in [await world.send(medium, form.format(f"user{n}")) for n in range(5)]:
-            assert await world.ending(id_) == ACCEPTED
-        assert vendor.counts["tokens"] == 1
+            assert await world.ending(id_) == ACCEPTED, kind
+        assert vendor.counts["tokens"] == 1, kind
         vendor.tokens.clear()
         vendor.token_seconds = 0.9  # which it gives as 0
-        assert await world.fate(medium, form.format("li")) == ACCEPTED
-        assert await world.fate(medium, form.format("li")) == ACCEPTED
-        assert vendor.counts["tokens"] == 3
+        assert await world.fate(medium, form.format("li")) == ACCEPTED, kind
+        assert await world.fate(medium, form.format("li")) == ACCEPTED, kind
+        assert vendor.counts["tokens"] == 3, kind
+
+    async with open_world(config) as world:
+        await for_each_kind(world, story, ["fcm", "wecom"], retry_seconds=[])
 
 
 async def test_a_push_goes_only_to_its_own_service_and_a_tenants_channel_only_serves_it(config):

@@ -70,6 +70,7 @@ async def test_secrets_are_sealed_and_never_audited_and_a_new_one_is_used_at_onc
         *(("push", each) for each in ("token", "apns:token", "fcm:", "jpush:a b")),
         *(("wecom", each) for each in ("@all", "li|wang", "x" * 65)),
         *(("webhook", each) for each in ("ftp://example.com", "https://a:b@example.com", "https://", "http://[")),
+        ("webhook", "https://example.com/" + "字" * 700),
         ("inapp", "x" * 129),
         ("inapp", "a\0"),
     ],

@@ -41,6 +41,26 @@ async def test_each_kind_is_made_by_its_form_and_saving_it_again_changes_nothing
     assert await site.stack.column("SELECT detail FROM audit_log WHERE action = 'changed' AND kind = 'channel'") == []
 
 
+async def test_a_secret_can_be_removed_if_the_channel_can_do_without_it(site):
+    entries = of_each_kind()
+    hook, wecom = [
+        (await site.act(f"channels.create_{kind}", entries[kind])).json()["id"] for kind in ("webhook", "wecom")
+    ]
+    channels = lambda: site.stack.node.engine.router.snapshot.channels  # noqa: E731
+    await eventually(lambda: hook in channels() and channels()[hook].secrets.secret)
+
+    def script(page):
+        page.goto(f"/admin/channels/{hook}/edit")
+        page.get_by_label("Remove the present one").check()
+        screenshot(page, "remove-secret")
+        save(page)
+
+    await browse(site, script)
+    await eventually(lambda: not channels()[hook].secrets.secret)
+    bare = entries["wecom"] | {"secrets": {}, "remove_secrets": {"secret": True}}
+    assert "is required" in (await site.act("channels.edit_wecom", bare, channel_id=wecom)).text
+
+
 async def test_an_operator_sets_up_email_and_cloud_sms_and_tests_them(site, nursery):
     server, aliyun, engine = MailServer(), Aliyun(), site.stack.node.engine
     for stand_in in server, aliyun:

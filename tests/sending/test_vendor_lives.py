@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from itertools import takewhile
 from pathlib import Path
 from random import Random
 from types import ModuleType
@@ -90,6 +91,10 @@ class VendorLife:
         if fate != "unsent":
             self.tries.append((channel, fate, self.now))
 
+    def unsettled(self):
+        """The tries since the last refusal."""
+        return list(takewhile(lambda each: each[1] != "refused", reversed(self.tries)))
+
     def judge_repeat(self, channel):
         if not self.tries:
             return
@@ -98,6 +103,9 @@ class VendorLife:
         here = len(fates) - (not channel.knows_repeats and "lost" in fates[1:])  # that repeat uses up no retry
         assert fate not in ("taken", "dead"), "sent again after it had ended"
         assert fate != "refused" or last is not channel, "retried after a refusal"
+        if self.message.message_class == "marketing":
+            doubts = [each for each, fate, _ in self.unsettled() if fate == "lost"]
+            assert all(each is channel for each in doubts), "marketing in doubt went to another vendor"
         if fate == "lost" and not last.knows_repeats:
             blind = [each for each, fate, _ in self.tries if fate == "lost" and not each.knows_repeats]
             assert self.message.message_class != "marketing" and len(blind) == 1, "repeated blindly too often"
@@ -113,6 +121,8 @@ class VendorLife:
         assert (state.stat == "BADADDR") == (fate == "dead")
         if state.stat == "DEADLTR":
             assert sum(each is last for each, _, _ in self.tries) > len(PAUSES), "a dead letter too soon"
+            is_in_doubt = any(fate == "lost" for _, fate, _ in self.unsettled())
+            assert not (is_in_doubt and self.ends_as == "receipt"), "given up while its receipt could come"
         assert state.status != "expired" or self.now >= self.message.expires_at, "expired early"
         self.judge_money()
 
@@ -163,6 +173,8 @@ MUTATIONS = {
     "gives up a retry early": ("retries >= len(", "retries + 1 >= len(", "too soon"),
     "ignores a bounce": ('not is_current and state.status == "accepted"', "False", "not corrected"),
     "trusts every vendor with repeats": ("channel.knows_repeats and now", "now", "blindly"),
+    "lets marketing in doubt move": ("None if is_bound else", "None if False else", "another vendor"),
+    "forgets a doubt": ('state.status == "unknown" and channel.ends_as', "False and channel.ends_as", "given up"),
     "accepts for free": ('"accepted", channel.id, 0, "charged"', '"accepted", channel.id, 0, "released"', "money"),
 }
 

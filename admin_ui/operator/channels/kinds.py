@@ -43,23 +43,32 @@ def _shape(name: str, kind: Kind) -> type[Struct]:
     return msgspec.defstruct(f"{name.title()}Channel", fields, kw_only=True)
 
 
+def _edit_shape(shape: type[Struct], kind: Kind) -> type[Struct]:
+    flags = [(each.name, bool, False) for each in msgspec.structs.fields(kind.Secrets)]
+    removals = msgspec.defstruct(f"{shape.__name__}Removals", flags, forbid_unknown_fields=True)
+    more = [("remove_secrets", removals, msgspec.field(default_factory=removals))]
+    return msgspec.defstruct(f"{shape.__name__}Edit", more, bases=(shape,), kw_only=True)
+
+
 def _declare(name: str, kind: Kind) -> None:
+    shape = _shape(name, kind)
+
     def as_input(entry: Any) -> ChannelInput:
         own = {key: msgspec.to_builtins(getattr(entry, key)) for key in ("options", "secrets")}
-        return ChannelInput(**msgspec.structs.asdict(entry) | own, kind=name)
+        return ChannelInput(**{key: getattr(entry, key) for key in shape.__struct_fields__} | own, kind=name)
 
     async def create(visit: Visit, entry: Any) -> Created:
         return Created(await save(visit, as_input(entry)))
 
     async def edit(visit: Visit, entry: Any, channel_id: int) -> None:
         changed = as_input(entry)
-        kept = CHANNELS.decode(await CHANNELS.for_change(visit.db, channel_id), visit.vault).secrets
+        stored = CHANNELS.decode(await CHANNELS.for_change(visit.db, channel_id), visit.vault).secrets
+        kept = {key: value for key, value in stored.items() if not getattr(entry.remove_secrets, key, False)}
         changed.secrets = kept | changed.secrets  # an empty one is not among them
         await save(visit, changed, channel_id)
 
-    shape = _shape(name, kind)
-    for handler in create, edit:
-        handler.__name__, handler.__annotations__["entry"] = f"{handler.__name__}_{name}", shape
+    for handler, its_shape in (create, shape), (edit, _edit_shape(shape, kind)):
+        handler.__name__, handler.__annotations__["entry"] = f"{handler.__name__}_{name}", its_shape
     rules: dict[str, Any] = {"permission": "configure", "recent_password": True}
     area.action("POST", f"/channels/{name}", title=say("Create channel"), status=201, **rules)(create)
     area.action("PUT", f"{ONE}/{name}", title=say("Edit channel"), **rules)(edit)

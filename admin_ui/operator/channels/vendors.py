@@ -62,8 +62,8 @@ class MappingRow(Struct):
     code: str
     sign_name: str
     variables: list[str]
-    status: Literal["pending", "approved", "rejected", "outdated"]  # outdated: ours was edited since
-    reason: str
+    status: Literal["pending", "approved", "rejected", "differs", "outdated"]  # outdated: ours was edited since
+    reason: str  # for differs, what the vendor would send
     changed_at: datetime
 
 

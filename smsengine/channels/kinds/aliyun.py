@@ -2,6 +2,7 @@
 
 import hashlib
 import hmac
+import re
 import time
 import uuid
 from collections.abc import Mapping
@@ -14,23 +15,19 @@ from yarl import URL
 
 from smsengine import clock
 from smsengine.access.inputs import require, require_form
-from smsengine.channels.cloud import CloudOptions, CloudSms, Q, Review, stat_of
+from smsengine.channels.cloud import CloudOptions, CloudSms, Review, stat_of
 from smsengine.channels.http import Endpoint, require_endpoint
 from smsengine.channels.vendor import Job, News, Reply, Report, Secret, Settings, VendorError, Verdict, Word
 from smsengine.numbers import normalise
+from smsengine.storage.connection import Row
 
 _NO_BODY = hashlib.sha256().hexdigest()
 _PAGE, _MOST_PAGES = 50, 10
-_ASKED_A_ROUND = 100
-# Faults of one number or one text, which say nothing about the channel.
-_OF_THE_MESSAGE = {
-    "isv.MOBILE_NUMBER_ILLEGAL", "isv.BUSINESS_LIMIT_CONTROL", "isv.BLACK_KEY_CONTROL_LIMIT", "isv.PARAM_LENGTH_LIMIT",
-    "isv.PARAM_NOT_SUPPORT_URL", "isv.SMS_CONTENT_ILLEGAL", "isv.TEMPLATE_PARAMS_ILLEGAL", "isv.SMS_TEMPLATE_ILLEGAL",
-    "isv.TEMPLATE_MISSING_PARAMETERS", "isv.SMS_SIGNATURE_ILLEGAL", "isv.EXTEND_CODE_ERROR",
-}  # fmt: skip
+# Any other isv code is the fault of one number or one text, which says nothing about the channel.
 _OF_THE_ACCOUNT = {
     "isv.OUT_OF_SERVICE", "isv.AMOUNT_NOT_ENOUGH", "isv.ACCOUNT_ABNORMAL", "isv.DAY_LIMIT_CONTROL",
-    "isv.MONTH_LIMIT_CONTROL",
+    "isv.MONTH_LIMIT_CONTROL", "isv.PRODUCT_UN_SUBSCRIPT", "isv.PRODUCT_UNSUBSCRIBE", "isv.ACCOUNT_NOT_EXISTS",
+    "isv.DENY_IP_RANGE", "isv.RAM_PERMISSION_DENY", "isv.SYSTEM_ERROR",
 }  # fmt: skip
 
 
@@ -56,6 +53,7 @@ class _Answer(Struct, rename="pascal"):
     biz_id: str = ""
     details: dict[str, list[_Detail]] = field(default_factory=dict, name="SmsSendDetailDTOs")
     template_status: str | int = ""
+    template_content: str = ""
     audit_info: dict[str, str | None] = field(default_factory=dict)
 
 
@@ -91,7 +89,7 @@ class Aliyun(CloudSms[AliyunOptions, AliyunSecrets]):
     Options, Secrets = AliyunOptions, AliyunSecrets
     knows_repeats = True
     acknowledgement: ClassVar[dict[str, Any]] = {"code": 0, "msg": "OK"}
-    _pulled_to = 0
+    variable = re.compile(r"\$\{([^{}]*)\}")
 
     @classmethod
     def check(cls, options: AliyunOptions, secrets: AliyunSecrets) -> None:
@@ -122,8 +120,8 @@ class Aliyun(CloudSms[AliyunOptions, AliyunSecrets]):
         if answer.code == "OK":
             return Verdict("taken", answer.biz_id, reference=out_id)
         if answer.code.startswith("isv.") and answer.code not in _OF_THE_ACCOUNT:
-            return Verdict("refused", answer.code, answer.message, answer.code not in _OF_THE_MESSAGE)
-        is_doubtful = answer.code == "isp.SYSTEM_ERROR" or (status >= 500 and status != 503)
+            return Verdict("refused", answer.code, answer.message, False)
+        is_doubtful = answer.code.endswith(".SYSTEM_ERROR") or (status >= 500 and status != 503)
         # The words of a refused signature quote the request, and so the number and the variables.
         return Verdict("lost" if is_doubtful else "passing", answer.code, answer.message if status == 200 else "")
 
@@ -148,23 +146,18 @@ class Aliyun(CloudSms[AliyunOptions, AliyunSecrets]):
                     break
         return False
 
-    async def pull(self) -> None:
-        """It has no list of receipts, so each round asks about the next few messages that await one."""
-        page = {"channel_id": self.channel.id, "after": self._pulled_to, "size": _ASKED_A_ROUND}
-        rows = await self.surroundings.fetch(Q.awaiting_receipts, **page)
-        self._pulled_to = rows[-1]["id"] if len(rows) == _ASKED_A_ROUND else 0
-        for message_id, address, send_at in rows:
-            await self._has(message_id, address, send_at)
+    async def ask_about(self, awaited: Row) -> None:
+        await self._has(awaited["id"], awaited["address"], awaited["send_at"])
 
     async def review_of(self, code: str) -> Review:
         _, answer = await self._call("GetSmsTemplate", {"TemplateCode": code})
         if answer.code == "isv.SMS_TEMPLATE_ILLEGAL":
-            return "rejected", answer.message
+            return Review("rejected", answer.message)
         if answer.code != "OK":
             raise VendorError(Verdict("passing", answer.code))
         if (status := str(answer.template_status)) in ("0", "1"):
-            return "approved" if status == "1" else "pending", ""
-        return "rejected", answer.audit_info.get("RejectInfo") or ""
+            return Review("approved" if status == "1" else "pending", wording=answer.template_content)
+        return Review("rejected", answer.audit_info.get("RejectInfo") or "")
 
     async def read_callback(self, what: str, body: bytes) -> News:
         if what == "uplinks":

@@ -20,6 +20,7 @@ _CIDS_AT_ONCE = 1000
 _CID_SECONDS = 12 * 3600  # half of their life, so that one still holds for its message's repeats
 _MOST_REMEMBERED = 100_000
 _NO_DEVICE = 1011
+_BAD_KEY = 1008
 _DOUBTFUL = (1000, 1030)  # its own fault, and its own timeout
 
 
@@ -103,14 +104,14 @@ class Jpush(HttpVendor[JpushOptions, JpushSecrets]):
         }
         status, answer = await self._call("POST", URL(self.options.endpoint) / "v3/push", request, job)
         fault, code = answer.error, str(answer.error.code)
-        if status not in (200, 400):
+        if status not in (200, 400) or fault.code == _BAD_KEY:
             return Verdict("lost" if fault.code in _DOUBTFUL else "passing", code, fault.message)
         self._cids.pop(message.id, None)
         if status == 200:
             return Verdict("taken", str(answer.msg_id))
         if fault.code == _NO_DEVICE or (fault.code == 1003 and "registration_id" in fault.message):
             return Verdict("dead", code, fault.message)
-        return Verdict("refused", code, fault.message, fault.code != 1005)  # 1005: this one is too large
+        return Verdict("refused", code, fault.message, False)
 
     async def _call(self, method: str, url: URL, request: Any = None, job: Job | None = None) -> tuple[int, _Answer]:
         body = request and msgspec.json.encode(request)

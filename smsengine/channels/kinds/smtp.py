@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import hmac
 import poplib
+import re
 import smtplib
 import socket
 from collections.abc import Awaitable, Callable
@@ -30,6 +31,7 @@ from smsengine.channels.vendor import (
     VendorError,
     Verdict,
     Word,
+    carrier_id,
     require_host,
 )
 from smsengine.sending.message import Message
@@ -46,6 +48,8 @@ MAILS_A_CONNECTION = 100
 IDLE_SECONDS = 30
 WARM_UP_DAYS = 60
 _BOUNCES_A_ROUND, _BOUNCE_LINES = 200, 1000
+# Of a refused recipient or text, only these are about us: a login is needed, or the account's quota is spent.
+_OF_THE_ACCOUNT = re.compile(r"relay(ing| access)? (is )?(denied|not permitted)|unable to relay|^5\.4\.5 ", re.I)
 
 
 class SmtpOptions(Settings, frozen=True, kw_only=True):
@@ -77,7 +81,9 @@ class SmtpSecrets(Settings, frozen=True):
 
 def _fault(code: int, words: bytes | str, *, is_our_side: bool = True) -> Verdict:
     text = words.decode(errors="replace") if isinstance(words, bytes) else words
-    return Verdict("refused" if 500 <= code < 600 else "passing", str(code), text, is_our_side or code == 421)
+    if code in (421, 530) or _OF_THE_ACCOUNT.search(text):
+        return Verdict("passing", str(code), text)
+    return Verdict("refused" if 500 <= code < 600 else "passing", str(code), text, is_our_side)
 
 
 class _Connection:
@@ -125,7 +131,7 @@ class _Connection:
         code, words = smtp.rcpt(recipient)
         if code in (250, 251):
             return None
-        verdict = _fault(code, words.replace(recipient.encode(), b"recipient"), is_our_side=b"5.7." in words)
+        verdict = _fault(code, words.replace(recipient.encode(), b"recipient"), is_our_side=False)
         return (
             Verdict("dead", str(code), verdict.words) if code >= 500 and mail.is_no_mailbox(verdict.words) else verdict
         )
@@ -139,7 +145,9 @@ class _Connection:
         self.mails, self.used_at = self.mails + 1, monotonic()
         if code == 250:
             return Verdict("taken", "250", words.decode(errors="replace"))
-        return _fault(code, words) if 400 <= code < 600 else Verdict("lost", "an answer that is not SMTP")
+        if not 400 <= code < 600:
+            return Verdict("lost", "an answer that is not SMTP")
+        return _fault(code, words, is_our_side=code < 500)
 
     def close(self) -> None:
         if smtp := self._smtp:
@@ -214,9 +222,7 @@ class Smtp(Vendor[SmtpOptions, SmtpSecrets]):
 
     async def send(self, job: Job) -> Verdict:
         message, options = job.message, self.options
-        # It is in the Message-ID, so only someone who has seen the email can make it bounce.
-        proof = hmac.digest(self.channel.callback_key.encode(), str(message.id).encode(), "sha256").hex()
-        reference = f"{message.id}.{proof[:20]}"
+        reference = self._reference(message.id)
         content = await self._in_thread(self._write, message, reference)
         fresh = _Connection(options, self.secrets.password, self.channel.answer_seconds)
         connection, is_reusable = self._idle.pop() if self._idle else fresh, False
@@ -236,6 +242,11 @@ class Smtp(Vendor[SmtpOptions, SmtpSecrets]):
                 self._idle.append(connection)
             else:
                 self._let_go(connection)
+
+    def _reference(self, message_id: int) -> str:
+        """It is in the Message-ID, so only someone who has seen the email can make it bounce."""
+        proof = hmac.digest(self.channel.callback_key.encode(), str(message_id).encode(), "sha256").hex()
+        return f"{message_id}.{proof[:20]}"
 
     def _write(self, message: Message, reference: str) -> bytes:
         options, payload = self.options, payloads.read(message, payloads.Email)
@@ -272,11 +283,13 @@ class Smtp(Vendor[SmtpOptions, SmtpSecrets]):
 
     async def _reports(self, notices: list[tuple[int, str, str] | None]) -> News:
         """The address is ours, since a notification may name the one to which the email was forwarded."""
-        return [
-            Report(reference, address, stat)
-            for message_id, reference, stat in filter(None, notices)
-            for (address,) in await self.surroundings.fetch(Q.address_of, id=message_id)
-        ]
+        reports = []
+        for message_id, reference, stat in filter(None, notices):
+            is_proven = hmac.compare_digest(reference, self._reference(message_id))
+            asked = {"id": message_id, "is_proven": is_proven, "carrier_id": carrier_id(reference)}
+            rows = await self.surroundings.fetch(Q.address_of, **asked)
+            reports += [Report(reference, address, stat) for (address,) in rows]
+        return reports
 
     async def _collect_bounces(self) -> None:
         """A notification leaves the mailbox only once it is stored."""

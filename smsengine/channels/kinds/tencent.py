@@ -2,6 +2,7 @@
 
 import hashlib
 import hmac
+import re
 import time
 from typing import Any, ClassVar
 
@@ -13,8 +14,9 @@ from smsengine import clock
 from smsengine.access.inputs import require, require_form
 from smsengine.channels.cloud import CloudOptions, CloudSms, Review, stat_of
 from smsengine.channels.http import JSON, Endpoint, require_endpoint
-from smsengine.channels.vendor import Job, News, Reply, Report, Secret, Settings, VendorError, Verdict, Word
+from smsengine.channels.vendor import Job, News, Reply, Report, Secret, Settings, VendorError, Verdict, Word, carrier_id
 from smsengine.numbers import normalise
+from smsengine.storage.connection import Row
 
 _PAGE = 100
 _MOST_PAGES = 100  # of one round
@@ -24,11 +26,14 @@ _OF_THE_MESSAGE = (
     "FailedOperation.ContainSensitiveWord", "FailedOperation.Template", "FailedOperation.Signature",
     "FailedOperation.MarketingSendTimeConstraint", "InvalidParameterValue.IncorrectPhoneNumber",
     "InvalidParameterValue.Template", "InvalidParameterValue.ContentLengthLimit", "InvalidParameterValue.Prohibited",
+    "InvalidParameter.DirtyWordFound", "FailedOperation.MissingSignature", "UnsupportedOperation.",
+    "UnauthorizedOperation.IndividualUserMarketing",
 )  # fmt: skip
 _PASSING = (
     "RequestLimitExceeded", "LimitExceeded", "AuthFailure", "UnauthorizedOperation", "ServiceUnavailable",
     "FailedOperation.InsufficientBalanceInSmsPackage", "InternalError.RequestTimeException", "InternalError.Sig",
 )  # fmt: skip
+_BUSY = ("RequestLimitExceeded", "ServiceUnavailable", "InternalError")
 _NO_TEMPLATE = ("FailedOperation.TemplateIdNotExist", "FailedOperation.MissingTemplateList")
 
 
@@ -73,6 +78,7 @@ class _PulledReply(Struct, rename="pascal"):
 class _Template(Struct, rename="pascal"):
     status_code: int  # 0 in force, 1 under review, 2 approved and not yet in force, -1 refused
     review_reply: str = ""
+    template_content: str = ""
 
 
 class _Response(Struct, rename="pascal"):
@@ -120,6 +126,7 @@ class Tencent(CloudSms[TencentOptions, TencentSecrets]):
 
     Options, Secrets = TencentOptions, TencentSecrets
     acknowledgement: ClassVar[dict[str, Any]] = {"result": 0, "errmsg": "OK"}
+    variable = re.compile(r"\{([0-9]+)\}")
 
     @classmethod
     def check(cls, options: TencentOptions, secrets: TencentSecrets) -> None:
@@ -138,11 +145,12 @@ class Tencent(CloudSms[TencentOptions, TencentSecrets]):
 
     async def send(self, job: Job) -> Verdict:
         message, app = job.message, {"SmsSdkAppId": self.options.sdk_app_id}
-        number, context = f"+86{message.address}", f"{message.id}-{self.channel.id}"
+        number, context = f"+86{message.address}", self._context(message.id)
         if job.is_repeat:
-            since = message.send_at // clock.SECOND
-            asked = {**app, "PhoneNumber": number, "BeginTime": since, "Offset": 0, "Limit": _PAGE}
-            for each in (await self._call("PullSmsSendStatusByPhoneNumber", asked)).pull_sms_send_status_set:
+            response = await self._receipts_of(message.address, message.send_at)
+            if response.error and response.error.code.startswith(_BUSY):  # asking again later may spare a repeat
+                return Verdict("passing", response.error.code, response.error.message)
+            for each in response.pull_sms_send_status_set:
                 if each.session_context == context:
                     await self.surroundings.store(self.channel.id, [each.report()])
                     return Verdict("taken", each.serial_no, "the vendor already had it, so it was not sent again")
@@ -161,8 +169,28 @@ class Tencent(CloudSms[TencentOptions, TencentSecrets]):
             return Verdict("passing", status.code, status.message)
         return Verdict("lost" if status.code.startswith("InternalError") else "refused", status.code, status.message)
 
+    def _context(self, message_id: int) -> str:
+        return f"{message_id}-{self.channel.id}"
+
+    async def _receipts_of(self, address: str, since: int) -> _Response:
+        asked = {"SmsSdkAppId": self.options.sdk_app_id, "PhoneNumber": f"+86{address}", "Offset": 0, "Limit": _PAGE}
+        return await self._call("PullSmsSendStatusByPhoneNumber", asked | {"BeginTime": since // clock.SECOND})
+
+    async def ask_about(self, awaited: Row) -> None:
+        response = _unless_refused(await self._receipts_of(awaited["address"], awaited["send_at"]))
+        its = [
+            each.report()
+            for each in response.pull_sms_send_status_set
+            if carrier_id(each.serial_no) in awaited["carrier_ids"]
+            or each.session_context == self._context(awaited["id"])
+        ]
+        await self.surroundings.store(self.channel.id, its)
+
+    def names_of(self, variables: list[str]) -> dict[str, str]:
+        return {str(place): our for place, our in enumerate(super().names_of(variables).values(), 1)}
+
     async def pull(self) -> None:
-        """What has been pulled is not offered again."""
+        """What has been pulled is not offered again. A receipt that is lost so is asked for once it is overdue."""
         asked = {"SmsSdkAppId": self.options.sdk_app_id, "Limit": _PAGE}
         for action in "PullSmsSendStatus", "PullSmsReplyStatus":
             for _ in range(_MOST_PAGES):
@@ -177,14 +205,14 @@ class Tencent(CloudSms[TencentOptions, TencentSecrets]):
 
     async def review_of(self, code: str) -> Review:
         if not code.isdecimal():
-            return "rejected", "a TemplateId is a number"
+            return Review("rejected", "a TemplateId is a number")
         response = await self._call("DescribeSmsTemplateList", {"International": 0, "TemplateIdSet": [int(code)]})
         if response.error and response.error.code in _NO_TEMPLATE:
-            return "rejected", response.error.message
+            return Review("rejected", response.error.message)
         found = next(iter(_unless_refused(response).describe_template_status_set), _Template(-1, "no such template"))
         if found.status_code < 0:
-            return "rejected", found.review_reply
-        return "pending" if found.status_code else "approved", ""
+            return Review("rejected", found.review_reply)
+        return Review("pending" if found.status_code else "approved", wording=found.template_content)
 
     async def read_callback(self, what: str, body: bytes) -> News:
         if what == "uplinks":

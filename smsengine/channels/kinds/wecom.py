@@ -7,15 +7,23 @@ import msgspec
 from msgspec import Meta, Struct
 from yarl import URL
 
+from smsengine import clock
 from smsengine.access.inputs import require
 from smsengine.channels import payloads
 from smsengine.channels.http import JSON, Endpoint, HttpVendor, Token, require_endpoint
-from smsengine.channels.vendor import Job, Secret, Settings, VendorError, Verdict, Word, carrier_id
+from smsengine.channels.vendor import Job, Secret, Settings, VendorError, Verdict, Word
+from smsengine.sending.admission import FURTHEST_SCHEDULE, LONGEST_VALIDITY
+from smsengine.sending.ids import first_id
+from smsengine.sending.message import Message
+from smsengine.storage.queries import load_queries
+
+Q = load_queries(__file__)
 
 _BAD_TOKEN = ("40001", "40014", "41001", "42001")
 _NO_MEMBER = (40003, 60111, 81013)
-_PASSING = (-1, 45009, 45033, 60020)  # busy, too often, too many at once, our address is not listed
-_SHORTEST_CHECK, _LONGEST_CHECK = 3600, 4 * 3600
+_PASSING = (-1, 45009, 45033)  # busy, too often, too many at once
+_OF_THE_APPLICATION = (40056, 48002, 50003, 60011, 60020, 301002)  # unknown, disabled, or not allowed from our address
+_CHECK_SECONDS = 1800
 
 
 class WecomOptions(Settings, frozen=True, kw_only=True):
@@ -64,21 +72,26 @@ class Wecom(HttpVendor[WecomOptions, WecomSecrets]):
         await self._fetch_token()
 
     async def send(self, job: Job) -> Verdict:
-        return await self._token.use(partial(self._send, job), _BAD_TOKEN, job)
+        is_checked = not await self._has_twin(job.message)
+        return await self._token.use(partial(self._send, job, is_checked), _BAD_TOKEN, job)
 
-    async def _send(self, job: Job, token: str) -> Verdict:
+    async def _has_twin(self, message: Message) -> bool:
+        """WeCom's duplicate check goes by content, so it would silently drop the second of two equal messages."""
+        since = clock.now() - 2 * _CHECK_SECONDS * clock.SECOND  # an attempt is stored some time before it is written
+        oldest = first_id(since - FURTHEST_SCHEDULE - LONGEST_VALIDITY)
+        twin = {"id": message.id, "address": message.address, "content": message.content}
+        return bool(await self.surroundings.fetch(Q.twin_of, **twin, since=since, oldest=oldest))
+
+    async def _send(self, job: Job, is_checked: bool, token: str) -> Verdict:
         chat = payloads.read(job.message, payloads.Chat)
         kind = "markdown" if chat.markdown else "text"
-        # WeCom drops a request equal to a recent one. With an interval of its own, each message is equal to its own
-        # repeats, and not to another message that happens to say the same.
-        interval = _SHORTEST_CHECK + carrier_id(str(job.message.id)) % (_LONGEST_CHECK - _SHORTEST_CHECK)
         request = {
             "touser": job.message.address,
             "agentid": self.options.agent_id,
             "msgtype": kind,
             kind: {"content": chat.text},
-            "enable_duplicate_check": 1,
-            "duplicate_check_interval": interval,
+            "enable_duplicate_check": int(is_checked),
+            "duplicate_check_interval": _CHECK_SECONDS,
         }
         url = URL(self.options.endpoint) / "cgi-bin/message/send" % {"access_token": token}
         status, body = await self.request("POST", url, headers=JSON, body=msgspec.json.encode(request), job=job)
@@ -92,6 +105,6 @@ class Wecom(HttpVendor[WecomOptions, WecomSecrets]):
             return Verdict("dead", code, answer.errmsg)
         if answer.errcode == 0:
             return Verdict("taken", answer.msgid)
-        return Verdict(
-            "passing" if answer.errcode in _PASSING or code in _BAD_TOKEN else "refused", code, answer.errmsg
-        )
+        if answer.errcode in _PASSING + _OF_THE_APPLICATION or code in _BAD_TOKEN:
+            return Verdict("passing", code, answer.errmsg)
+        return Verdict("refused", code, answer.errmsg, False)

@@ -53,6 +53,9 @@ class Aliyun(SmsStandIn):
                 return await self._send(query)
             case "QuerySendDetails":
                 self.counts["queries"] += 1
+                if self.busy_queries:
+                    self.busy_queries -= 1
+                    return _said("Throttling.User", 400)
                 size, page = int(query["PageSize"]), int(query["CurrentPage"])
                 if not 1 <= size <= 50:
                     return _said("isv.INVALID_PARAMETERS")

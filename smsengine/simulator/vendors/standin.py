@@ -123,6 +123,7 @@ class SmsStandIn(StandIn):
     def __init__(self, **keys: Any) -> None:
         super().__init__(**keys)
         self.templates: dict[str, tuple[str, str]] = {}  # by code: pending, approved or rejected, and the content
+        self.busy_queries = 0  # so many of the next questions about a number are over its limit
         self.callbacks: dict[str, str] = {}  # the URLs for "receipts" and "uplinks"
         self.owed: dict[str, deque[dict[str, Any]]] = {"receipts": deque(), "uplinks": deque()}
 

@@ -78,6 +78,7 @@ class Tencent(SmsStandIn):
             listed = [
                 {
                     "TemplateId": id_,
+                    "TemplateContent": self.templates[str(id_)][1],
                     "StatusCode": _REVIEWS[review],
                     "ReviewReply": "不符合规范" * (review == "rejected"),
                 }
@@ -92,6 +93,9 @@ class Tencent(SmsStandIn):
             return _error("InvalidParameterValue.LimitVerifyFail")
         if action == "PullSmsSendStatusByPhoneNumber":
             self.counts["queries"] += 1
+            if self.busy_queries:
+                self.busy_queries -= 1
+                return _error("RequestLimitExceeded")
             found = [
                 each for each in self._by_number[asked["PhoneNumber"]] if each["UserReceiveTime"] >= asked["BeginTime"]
             ]

@@ -21,7 +21,7 @@ class Wecom(StandIn):
 
     def __init__(self, **keys: Any) -> None:
         super().__init__(**keys)
-        self._seen: dict[bytes, float] = {}
+        self._seen: dict[str, float] = {}
 
     def channel(self, name: str) -> dict[str, Any]:
         options = {"corp_id": self.corp_id, "agent_id": self.agent_id, "endpoint": self.url}
@@ -38,7 +38,7 @@ class Wecom(StandIn):
             return web.Response(status=404)
         if not self.is_valid(token := request.query.get("access_token", "")):
             return _said(42001 if token in self.tokens else 40014)
-        asked, fault = json.loads(body := await request.read()), await self.fault()
+        asked, fault = json.loads(await request.read()), await self.fault()
         interval = asked.get("duplicate_check_interval", 1800)
         if fault in _FAULTS:
             return _said(_FAULTS[fault])
@@ -48,6 +48,7 @@ class Wecom(StandIn):
             return _said(40058)
         if asked["touser"] in self.dead:
             return _said(81013, invaliduser=asked["touser"].lower())
+        body = json.dumps([asked["touser"], asked[asked["msgtype"]]])  # the least that WeCom may mean by equal
         if not (asked.get("enable_duplicate_check") and time.monotonic() < self._seen.get(body, 0)):
             self.take(asked["touser"], asked)
             if self._record:

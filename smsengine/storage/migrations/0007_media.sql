@@ -9,7 +9,8 @@ CREATE TABLE vendor_templates (
     code text NOT NULL,
     sign_name text NOT NULL,
     variables text[] NOT NULL,          -- "theirs=ours", in the vendor's order
-    status text NOT NULL CHECK (status IN ('pending', 'approved', 'rejected')),  -- as the vendor last said
+    -- As the vendor last said. differs: it has approved a wording other than ours, which is in `reason`.
+    status text NOT NULL CHECK (status IN ('pending', 'approved', 'rejected', 'differs')),
     reason text NOT NULL,
     changed_at timestamptz NOT NULL DEFAULT now(),
     UNIQUE (channel_id, template_id)

@@ -50,7 +50,11 @@ async def samples_of_kinds(site):
         site.secrets.extend(entry.get("secrets", {}).values())
         found[f"channels.create_{kind}"] = Sample(body=entry | {"name": f"another {kind}"})
         found[f"channels.edit_{kind}"] = Sample(ids[kind], entry | {"rate": 5, "secrets": {}})
-    mapping = {"template": await add_template(site), "code": "SMS_154950909", "sign_name": MARKUP}
+    mapping = {
+        "template": await add_template(site),
+        "code": "SMS_154950909",
+        "variables": [f"{MARKUP.replace('=', '')}=code", "minutes"],
+    }
     mapping_id = (await site.act("channels.map_template", mapping, **ids["aliyun"])).json()["id"]
     return found | {
         "channels.new_of_kind": Sample({"kind": "smtp"}),
