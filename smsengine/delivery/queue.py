@@ -132,7 +132,8 @@ class Deliveries(Keeper):
 
     @property
     def may_write(self) -> bool:
-        return not self.is_stopping and not self._cluster.is_cut_off
+        """Not until `read` has followed a new epoch, since what waits here may have been leased away."""
+        return not self.is_stopping and not self._cluster.is_cut_off and self._epoch == self._cluster.epoch
 
     def attach(self, line: Line, courier: Courier) -> None:
         self.lines[line].couriers[courier.number] = courier

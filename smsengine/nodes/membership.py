@@ -3,6 +3,7 @@
 import contextlib
 import socket
 from collections.abc import Awaitable, Callable, Sequence
+from time import monotonic
 
 import trio
 
@@ -30,18 +31,28 @@ async def join(database: Database, config: Config) -> Identity:
             await db.execute(Q.wait_for_company, is_shared=is_shared)
         if waiting.cancelled_caught:
             raise UserError(ONLY_ONE)
-        await db.execute(Q.take_turn)
-        number = await db.fetchval(Q.free_number, name=name) if is_shared else 1
+        number = await _free_number(db, name) if is_shared else 1
         if number is None:
             raise UserError("A platform has 63 nodes at most.")
         await db.execute(Q.join, number=number, name=name, token=token, version=__version__, is_shared=is_shared)
     return Identity(number, token, is_shared)
 
 
+async def _free_number(db: Connection, name: str) -> int | None:
+    """A node of this name that still runs after a wait is not the process before this one, but a cloned machine."""
+    own, patience = set(await db.fetchval(Q.numbers_of, name=name)), monotonic() + FIRST_LOCK_SECONDS
+    while own and monotonic() < patience and own.issubset(await db.fetchval(Q.running_numbers)):  # noqa: ASYNC110
+        await trio.sleep(0.1)
+    await db.execute(Q.take_turn)
+    number: int | None = await db.fetchval(Q.free_number, name=name, running=await db.fetchval(Q.running_numbers))
+    return number
+
+
 class Membership:
     def __init__(self, engine: Engine, jobs: Sequence[Callable[[], Awaitable[object]]]) -> None:
         """`jobs` run on one node at a time."""
         self._engine, self._cluster, self._jobs = engine, engine.cluster, jobs
+        self._seen_at = monotonic()  # when we began the last beat that succeeded
 
     async def run(self) -> None:
         async with trio.open_nursery() as nursery:
@@ -52,7 +63,10 @@ class Membership:
                     nursery.start_soon(job)
             while True:
                 with contextlib.suppress(*AWAY), contextlib.closing(await self._connect()) as db:
-                    await self._watch(db)
+                    try:
+                        await self._watch(db)
+                    finally:
+                        self._cluster.is_leading = not self._cluster.is_shared
                 await trio.sleep(BEAT_SECONDS)
 
     async def leave(self) -> None:
@@ -72,6 +86,7 @@ class Membership:
         async with trio.open_nursery() as leading:
             with contextlib.suppress(*AWAY):
                 while True:
+                    began = monotonic()
                     with trio.fail_after(SILENT_SECONDS - 2):
                         if cluster.is_shared:
                             await self._end_the_frozen(db)
@@ -81,8 +96,8 @@ class Membership:
                                 leading.start_soon(job)
                         redis_up = counters.is_up if cluster.is_shared else None
                         await db.execute(Q.beat, token=cluster.token, leads=cluster.is_leading, redis_up=redis_up)
+                    self._seen_at = began
                     await trio.sleep(BEAT_SECONDS if cluster.is_shared else 2)
-            cluster.is_leading = not cluster.is_shared
             leading.cancel_scope.cancel()
 
     async def _end_the_frozen(self, db: Connection) -> None:
@@ -91,7 +106,9 @@ class Membership:
             self._engine.log.note("silent node cut off", level="warning", node=number, sessions=sessions)
 
     async def _abdicate_when_cut_off(self) -> None:
+        """A journal that only waits for a lock keeps its channels. One whose packets are dropped also just waits."""
         while True:
             await trio.sleep(0.2)
-            if self._cluster.is_cut_off and not self._engine.journal.is_taking:
+            is_silent = monotonic() - max(self._seen_at, self._cluster.renewed_at) >= SILENT_SECONDS - 0.2
+            if is_silent or (self._cluster.is_cut_off and not self._engine.journal.is_taking):
                 self._engine.ownership.abdicate()

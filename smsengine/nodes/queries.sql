@@ -4,10 +4,20 @@ SELECT CASE WHEN :is_shared THEN pg_advisory_xact_lock_shared(3, 0) ELSE pg_advi
 -- name: take_turn()
 SELECT pg_advisory_xact_lock(hashtext('nodes'));
 
--- name: free_number(name)
+-- name: running_numbers()
+-- Those whose journal holds its lock.
+SELECT ARRAY(
+    SELECT objid::integer FROM pg_locks l JOIN pg_database d ON d.oid = l.database
+    WHERE (locktype, classid, objsubid, datname) = ('advisory', 1, 2, current_database())
+);
+
+-- name: numbers_of(name)
+SELECT ARRAY(SELECT number FROM nodes WHERE name = :name);
+
+-- name: free_number(name, running)
 -- Its own; or that of a node which has stopped, or been gone an hour; or a new one; or that of the longest silent.
 SELECT number FROM generate_series(1, 63) number LEFT JOIN nodes n USING (number)
-WHERE n.name IS NULL OR n.name = :name OR n.seen_at < now_millis() - 60000
+WHERE (n.name IS NULL OR n.name = :name OR n.seen_at < now_millis() - 60000) AND number <> ALL (:running::integer[])
 ORDER BY coalesce(n.name = :name, false) DESC, coalesce(n.state = 'stopped' OR n.seen_at < now_millis() - 3600000, false) DESC,
          n.seen_at NULLS FIRST, number
 LIMIT 1;

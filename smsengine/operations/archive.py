@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from datetime import datetime
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote, urlsplit
+from urllib.parse import parse_qsl, unquote, urlsplit
 
 from msgspec import Struct
 
@@ -35,14 +35,23 @@ class Manifest(Struct, kw_only=True):
     files: int
 
 
+def _without_password(url: str) -> tuple[str, str | None]:
+    """It may stand after the user's name, or among the options."""
+    parts = urlsplit(url)
+    place, password = url.partition("?")[0], dict(parse_qsl(parts.query)).get("password")
+    if parts.password is not None:
+        place, password = place.replace(f":{parts.password}@", "@", 1), unquote(parts.password)
+    options = "&".join(option for option in parts.query.split("&") if not option.startswith("password="))
+    return f"{place}?{options}" if options else place, password
+
+
 @contextlib.contextmanager
 def program(path: Path, url: str, *arguments: str, **pipes: Any) -> Iterator["subprocess.Popen[bytes]"]:
     """Run pg_dump or pg_restore for the length of the block, and raise its own words if it fails."""
-    parts = urlsplit(url)
+    url, password = _without_password(url)  # a command line is for all users to see
     environment = binaries.plain_environment() | {name: value for name, value in os.environ.items() if name[:2] == "PG"}
-    if parts.password is not None:  # a command line is for all users to see
-        environment["PGPASSWORD"] = unquote(parts.password)
-        url = url.replace(f":{parts.password}@", "@", 1)
+    if password is not None:
+        environment["PGPASSWORD"] = password
     with tempfile.TemporaryFile() as complaints:
         command = [str(path), "--no-password", "--no-owner", "--no-privileges", f"--dbname={url}", *arguments]
         child = subprocess.Popen(command, env=environment, stderr=complaints, **pipes)

@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 import tempfile
+import time
 import zipfile
 from datetime import UTC, datetime
 from pathlib import Path
@@ -23,6 +24,8 @@ from smsengine.storage.database import Database
 from smsengine.storage.files import sync_folder
 
 _DATED = re.compile(r"smsengine-\d{8}-\d{6}\.zip")
+_DRAFT = re.compile(rf"\.{_DATED.pattern}\.\w+")
+_ABANDONED_SECONDS = 12 * 3600
 
 
 def dated_name() -> str:
@@ -30,7 +33,10 @@ def dated_name() -> str:
 
 
 def prune(folder: Path, keep: int) -> list[Path]:
-    """Delete all but the newest of the backups that `dated_name` named."""
+    """Delete all but the newest of the backups that `dated_name` named, and the drafts that killed ones left."""
+    for path in folder.iterdir():
+        if _DRAFT.fullmatch(path.name) and path.stat().st_mtime < time.time() - _ABANDONED_SECONDS:
+            path.unlink()
     old = sorted(path for path in folder.iterdir() if _DATED.fullmatch(path.name))[:-keep]
     for path in old:
         path.unlink()

@@ -28,10 +28,13 @@ DELETE FROM customer_connections;
 
 -- name: hold_open_work(reason)
 -- As the lifecycle parks a message: one that a carrier may have is never sent again, and the others keep their deadline.
+-- Nor does it fail over when a receipt says that it failed, since it may have done so already.
 -- A session or a token may have been revoked since.
 WITH held AS (
     UPDATE outbox o SET step = 'parked', reason = :reason,
         status = CASE WHEN step IN ('sending', 'doubt') THEN 'unknown' ELSE o.status END,
+        tried = CASE WHEN step IN ('sending', 'doubt', 'sent') OR o.status IN ('submitted', 'unknown')
+                     THEN ARRAY(SELECT id FROM channels) ELSE tried END,
         due_at = CASE WHEN step IN ('sending', 'doubt', 'sent') OR o.status = 'unknown'
                       THEN now_millis() + (SELECT receipt_hours * 3600000 FROM channels WHERE id = channel_id)
                       ELSE due_at END
@@ -40,6 +43,7 @@ WITH held AS (
     INSERT INTO remarks SELECT message_id, now_millis(), channel_id, 'parked', :reason FROM held
 ), requests AS (
     DELETE FROM inbox WHERE action IN ('requeue', 'approve', 'resume')
+        OR news -> 2 ->> 'kind' = 'refused' OR news -> 2 ->> 'fate' = 'passing'  -- these ask for another try
 ), paused AS (
     UPDATE tasks SET status = 'paused', paused_by_operator = true WHERE status IN ('scheduled', 'queued', 'sending', 'paused')
     RETURNING id
@@ -48,7 +52,7 @@ WITH held AS (
 ), unconfirmed AS (
     UPDATE tasks SET confirmed = false WHERE status = 'importing'
 ), no_fallback AS (
-    UPDATE notifications SET remaining = '{}' WHERE status = 'sending'
+    UPDATE notifications SET remaining = '{}' WHERE status IN ('sending', 'accepted') AND remaining <> '{}'
 ), logged_out AS (
     DELETE FROM sessions
 )

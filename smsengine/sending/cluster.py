@@ -9,6 +9,7 @@ from collections.abc import Callable
 from time import monotonic
 from typing import Any, Literal
 
+import asyncpg
 import msgspec
 import trio
 from msgspec import Struct
@@ -82,7 +83,7 @@ class Cluster:
         try:
             with trio.fail_after(LEASE_SECONDS):
                 await self._database.execute("SELECT pg_notify('nodes', unnest($1::text[]))", payloads)
-        except AWAY:
+        except (*AWAY, asyncpg.PostgresError):
             await trio.sleep(0.2)
             self.tell("everything")
 

@@ -12,7 +12,9 @@ from smsengine.sending import lifecycle
 from smsengine.sending.admission import suspension
 from smsengine.sending.batch import Batch
 from smsengine.sending.books import Books, Quota
+from smsengine.sending.cluster import node_of
 from smsengine.sending.events import MessageEvent, Parked
+from smsengine.sending.ids import moment_of
 from smsengine.sending.journal import Journal, Keeper, Q
 from smsengine.sending.lanes import PAGE, Lane, Queue
 from smsengine.sending.message import Deferral, Message, Refusal
@@ -24,6 +26,8 @@ from smsengine.storage.database import Connection
 
 _MOST_READ_AHEAD = 20 * PAGE  # shared by all lanes
 _MOST_AT_ONCE = 2 * PAGE  # messages that one batch takes from one channel's queue
+_MOST_BEHIND = 10 * clock.SECOND  # that this node's configuration is taken to lag behind another's
+_SOONEST_RECHECK = 250
 
 
 class Dispatcher(Keeper):
@@ -199,6 +203,8 @@ class Dispatcher(Keeper):
         if message.application_id == CHANNEL_TEST.id:
             return False  # it is for this channel or none
         route = router.objection(message) or router.route(message)
+        if isinstance(route, Refusal) and self._cluster.is_shared:
+            route = self._in_case_behind(message, batch.now) or route
         if isinstance(route, Deferral):
             batch.remarks.append((message.id, batch.now, state.channel_id, "deferred", route.reason))
             self._outbox.move(batch, message, lifecycle.deferred(state, route))
@@ -223,6 +229,14 @@ class Dispatcher(Keeper):
             self._journal.wake()
         self._outbox.move(batch, message, state)
         return True
+
+    def _in_case_behind(self, message: Message, now: int) -> Deferral | None:
+        """The node that has just admitted it may know of a signature, filing or route that this one soon will."""
+        age = now - moment_of(message.id)
+        if node_of(message.id) == self._cluster.number or age >= _MOST_BEHIND:
+            return None
+        pause = min(max(age, _SOONEST_RECHECK), _MOST_BEHIND - age)
+        return Deferral(now + pause, "another node admitted it under a different configuration")
 
     def _sweep(self, batch: Batch, channel_id: int, queue: Queue) -> None:
         if any(lane.swept_for for lane in queue.lanes.values()):

@@ -17,6 +17,12 @@ _NAMES = {kind: name for name, kind in _KINDS.items()}
 _LOCAL = ("outbox", "message_id", "channel", "reply", "stray_id")  # these mean nothing elsewhere, or go otherwise
 
 
+def is_too_new(outbox: Outbox, message_id: int) -> bool:
+    """Whether another node accepted it for an application that this one has not heard of yet."""
+    message = outbox.cached.get(message_id)
+    return message is not None and message.application_id not in outbox.router.snapshot.applications
+
+
 class Forwarding(Keeper):
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
@@ -41,15 +47,20 @@ class Forwarded(News):
     event: MessageEvent
 
     @classmethod
-    def read(cls, outbox: Outbox, inbox_id: int, message_id: int, news: list[Any]) -> "Forwarded":
+    def read(cls, outbox: Outbox, inbox_id: int, message_id: int, news: list[Any]) -> Event | None:
+        """None if it names a channel that this node has not heard of yet."""
         kind, channel_id, fields = news
-        return cls(inbox_id, _KINDS[kind](outbox, message_id, outbox.router.snapshot.channels[channel_id], **fields))
+        channels = outbox.router.snapshot.channels
+        if message_id not in outbox.cached and message_id not in outbox.foreign:  # purged
+            return Call(lambda batch: batch.done_inbox.append(inbox_id))
+        if channel_id not in channels or fields.get("arrived_on", channel_id) not in channels:
+            return None
+        return cls(inbox_id, _KINDS[kind](outbox, message_id, channels[channel_id], **fields))
 
     def decide(self, batch: Batch) -> None:
-        outbox, message_id = self.event.outbox, self.event.message_id
-        if message := outbox.cached.get(message_id):
+        """If the message has left memory since, the row stays, and whoever owns it now reads it again."""
+        if message := self.event.outbox.cached.get(self.event.message_id):
             self.event.apply(batch, message)
-        if message_id not in outbox.foreign:
             batch.done_inbox.append(self.inbox_id)
 
     def give_up(self, reason: str) -> Event | None:

@@ -176,6 +176,7 @@ class Journal:
     async def _lock(self) -> None:
         await self._db.execute(Q.lock_company, is_shared=self.cluster.is_shared)
         await self._db.execute(Q.lock_node, node=self.node)
+        await self._database.require_unchanged(self._db)  # only the first lock keeps a migration or a new key out
 
     def _renew_lease(self, began: float) -> None:
         """Among several nodes only the roll call counts, since that is what the others go by."""
@@ -360,7 +361,8 @@ class Journal:
                 await self._recover()
             except _UNUSABLE:
                 continue
-            if not self._again:  # a read may have been cut short: what it found is stored before it is repeated
+            # A read may have been cut short, or a channel stopped: what we know is stored before anything is read.
+            if self.events or not self._again:
                 self._again.append(self.events)
                 self.events = []
             return

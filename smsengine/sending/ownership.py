@@ -70,6 +70,7 @@ class Ownership(Keeper):
         self._locked_on = db
 
     async def read(self, db: Connection, now: int, poll: bool) -> None:
+        self._outbox.missing -= self._outbox.foreign  # or later news of another node's message would be dropped
         if not poll:
             return
         if self._cluster.is_shared:
@@ -167,6 +168,8 @@ class Ownership(Keeper):
     def _stop(self, channel_id: int) -> None:
         if channel_id in self.owned:
             self.owned.remove(channel_id)
+            if outlet := self._outlets.by_id.get(channel_id):
+                outlet.give_back()  # what was never written need not be in doubt
             self.on_loss(channel_id)
 
     def _forget(self, channel_id: int) -> None:

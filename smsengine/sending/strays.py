@@ -12,7 +12,8 @@ from msgspec import Struct
 from smsengine.clock import DAY, HOUR, SECOND
 from smsengine.cmpp.packets import Result
 from smsengine.sending.batch import Batch, Event, News, Row
-from smsengine.sending.events import KEEP_STRAYS, Answered, Reply, Reported
+from smsengine.sending.events import KEEP_STRAYS, Answered, MessageEvent, Reply, Reported
+from smsengine.sending.forwarding import is_too_new
 from smsengine.sending.ids import first_id
 from smsengine.sending.journal import Journal, Keeper, Q
 from smsengine.sending.lifecycle import INTERIM_STATS
@@ -94,7 +95,11 @@ class Strays(Keeper):
         if strays:
             events = await self._match(db, sorted(strays, key=lambda stray: stray.id), now)
             await self._outbox.load(db, [event.message_id for event in events if isinstance(event, Reported)])
-            self._journal.events += events
+            self._journal.events += [
+                event
+                for event in events
+                if not (isinstance(event, MessageEvent) and is_too_new(self._outbox, event.message_id))
+            ]
 
     async def _match(self, db: Connection, strays: list[Stray], now: int) -> list[Event]:
         since = await db.fetchval(Q.oldest_of_interest, since=first_id(now - LOOK_BACK))
@@ -148,4 +153,6 @@ class Strays(Keeper):
         return self._account(stray.channel_id), stray.address, stray.carrier_id
 
     def _account(self, channel_id: int) -> object:
-        return self._outbox.router.snapshot.channels[channel_id].gateway
+        """A channel that only other nodes have heard of matches nothing, until this one has too."""
+        channel = self._outbox.router.snapshot.channels.get(channel_id)
+        return channel.gateway if channel else None

@@ -3,7 +3,7 @@
 import trio
 
 from smsengine.sending.events import Asked, Due
-from smsengine.sending.forwarding import Forwarded
+from smsengine.sending.forwarding import Forwarded, is_too_new
 from smsengine.sending.journal import Journal, Keeper, Q
 from smsengine.sending.outbox import Outbox
 from smsengine.sending.outlets import Outlets
@@ -37,12 +37,14 @@ class Upkeep(Keeper):
         due = [] if is_early else await db.fetch(Q.due, channel_ids=owned, now=now, size=PAGE)
         await outbox.load(db, [row["message_id"] for row in asked + due])
         for inbox_id, message_id, action, reason, news in asked:
-            if news:
-                journal.events.append(Forwarded.read(outbox, inbox_id, message_id, news))
-            else:
+            if is_too_new(outbox, message_id):
+                continue
+            if not news:
                 self._ask(Asked(outbox, message_id, action, reason, inbox_id))
+            elif forwarded := Forwarded.read(outbox, inbox_id, message_id, news):
+                journal.events.append(forwarded)
         for row in due:
-            if message := outbox.cached.get(row["message_id"]):
+            if (message := outbox.cached.get(row["message_id"])) and not is_too_new(outbox, message.id):
                 since = max(journal.listening_since, self._outlets.taken_at.get(message.state.channel_id, 0))
                 journal.events.append(Due(outbox, message.id, since))
         if PAGE in (len(asked), len(due)):

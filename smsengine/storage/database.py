@@ -40,6 +40,17 @@ class Database(Db):
         self._turns = trio.Semaphore(size)  # first come, first served; asyncpg's own pool starves its waiters
         self._idle: list[Connection] = []
         self._closed = False
+        self._schema: int | None = None
+        self._key_proof: bytes | None = None
+
+    async def require_unchanged(self, db: Connection) -> None:
+        """Raises if the schema or the master key is not the one that this process first found."""
+        schema, proof = await db.fetchval(Q.current_version), await db.fetchval(Q.key_proof)
+        if self._schema not in (None, schema):
+            raise UserError("A newer smsengine has changed the schema. Upgrade this node, and start it again.")
+        if self._key_proof not in (None, proof):
+            raise UserError("The master key has been changed. Give this node the new one, and start it again.")
+        self._schema, self._key_proof = schema, proof
 
     async def connect(self, **server_settings: object) -> Connection:
         """A connection outside the pool, which the caller closes."""
@@ -171,6 +182,7 @@ async def _prepare(database: Database) -> None:
             if await connection.fetchval(Q.is_half_restored):
                 raise UserError(f"{where} is half restored. Run the same `smsengine restore` again.")
             await migrate(connection)
+            await database.require_unchanged(connection)
         except _FAILURES as error:
             raise UserError(f"{where} could not be brought up to date: {error}") from None
 

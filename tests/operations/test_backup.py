@@ -2,8 +2,10 @@
 
 import contextlib
 import io
+import os
 import shutil
 import stat
+import subprocess
 import sys
 import zipfile
 
@@ -19,6 +21,7 @@ from smsengine.files.store import open_store
 from smsengine.messages import actions
 from smsengine.messages.check import check
 from smsengine.operations import keys, restore
+from smsengine.operations.archive import program
 from smsengine.operations.backup import back_up, prune
 from smsengine.simulator import Behaviour
 from smsengine.storage import binaries, migrate
@@ -131,6 +134,31 @@ async def test_what_was_open_waits_for_the_operator_and_what_a_carrier_had_never
             await stack.until("SELECT sum(delivered) FROM traffic WHERE span = 'day' AND channel_id = 0", [sent])
 
 
+async def test_a_restored_message_does_not_fail_over_again(config, elsewhere, tmp_path):
+    async with open_stack(config, start=False) as stack:
+        other = await stack.add_channel("b")
+        await stack.start()
+        stack.carrier.hold_reports()
+        async with stack.customer() as customer:
+            await customer.submit(NUMBER, TEXT)
+            await stack.until("SELECT step FROM outbox", ["sent"])
+        await back_up(stack.database, open_store(config), tmp_path / "backup.zip")
+        await stack.stop()
+        await restore.restore(elsewhere, tmp_path / "backup.zip", ACTOR, is_moving=False)
+        async with moved(stack, elsewhere):
+            stack.carrier.send_report(stack.carrier.messages[0].ids[0], NUMBER, "UNDELIV")
+            await stack.until("SELECT status FROM outcomes", ["undelivered"])
+            assert other.messages == []
+
+
+@pytest.mark.parametrize("url", ["//sms:p%40ss@db/sms?sslmode=require", "//sms@db/sms?password=p%40ss&sslmode=require"])
+def test_the_password_is_kept_off_the_command_line(tmp_path, url):
+    (script := tmp_path / "pg_dump").write_text('#!/bin/sh\necho "$4 $PGPASSWORD"')
+    script.chmod(0o700)
+    with program(script, f"postgresql:{url}", stdout=subprocess.PIPE) as child:
+        assert child.stdout.read() == b"--dbname=postgresql://sms@db/sms?sslmode=require p@ss\n"
+
+
 async def test_a_move_to_another_database_and_to_s3_holds_nothing(config, elsewhere, tmp_path, s3):  # noqa: F811
     async with open_stack(config) as stack:
         stored = service.put(open_store(config), "licence.txt", b"a document")
@@ -232,6 +260,9 @@ async def test_a_new_master_key_opens_every_secret_and_the_old_one_is_refused(co
 
 def test_only_the_oldest_dated_backups_are_pruned(tmp_path):
     names = ["smsengine-20270101-033000.zip", "smsengine-20270102-033000.zip", "before-upgrade.zip"]
+    names.append(".smsengine-20270103-033000.zip.being_written")
+    (killed := tmp_path / ".smsengine-20270101-033000.zip.killed").touch()
+    os.utime(killed, (0, 0))
     for name in names:
         (tmp_path / name).touch()
     assert prune(tmp_path, 1) == [tmp_path / names[0]]
