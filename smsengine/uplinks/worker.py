@@ -25,6 +25,7 @@ from smsengine.uplinks.uplink import Uplink, packets
 log = structlog.get_logger()
 
 BATCH: Final = 250  # small enough that working through one does not hold up the sending path
+SPACING_SECONDS: Final = 0.1  # after a batch that was not full: each costs a commit, and a poll of the journal
 PATIENCE: Final = 10 * clock.MINUTE  # for the rest of a long message
 MEMORY: Final = 72 * clock.HOUR  # of packets, to know their repeats
 
@@ -77,6 +78,8 @@ class Uplinks:
                 await self._settle(arrived)
             if len(arrived) == BATCH:
                 continue
+            if arrived:
+                await trio.sleep(SPACING_SECONDS)
             if oldest is not None and (left := max(oldest + self._patience, grace_ends) - clock.now()) <= 0:
                 before = clock.now() - self._patience
                 await self._settle(await self._database.fetchval(Q.overdue, before=before, limit=BATCH))
