@@ -77,6 +77,7 @@ class _Windows:
         self._length = length
         self._young: dict[int, int] = {}
         self._old: dict[int, int] = {}
+        self._opened_at = self._first_use = 0  # one object serves all the keys that open in a millisecond
 
     @property
     def size(self) -> int:
@@ -85,12 +86,14 @@ class _Windows:
     def add(self, key: int, at: int, amount: int, most: int) -> int:
         young = self._young
         entry = young.get(key) or self._old.get(key)
-        if not entry or abs(at - (entry >> 12)) >= self._length or not entry & HIGHEST_COUNT:
-            if amount <= 0:
-                return 0
-            entry = at << 12
-        count = entry & HIGHEST_COUNT
-        young[key] = entry + amount if count < most else entry
+        if entry and abs(at - (entry >> 12)) < self._length and (count := entry & HIGHEST_COUNT):
+            young[key] = entry + amount if count < most else entry
+        elif amount <= 0:
+            return 0
+        else:
+            if at != self._opened_at:
+                self._opened_at, self._first_use = at, at << 12 | 1
+            young[key], count = self._first_use if amount == 1 else at << 12 | amount, 0
         if len(young) >= MOST_IN_A_WINDOW:
             self._young, self._old = {}, young
         return count
