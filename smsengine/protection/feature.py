@@ -32,6 +32,8 @@ class Protection(Feature):
         self._sharing = Sharing(self.gate.counters, engine.counters)
         self._closing = self.gate.rules.next_closing(clock.now())
         self._hours_changed = trio.Event()
+        self._approved: list[int] = []  # scheduled by the hours of the time when they were held for review
+        self._were_approved = trio.Event()
         self._deferred = 0
         self._hits: dict[tuple[str, str], float] = {}
 
@@ -42,6 +44,20 @@ class Protection(Feature):
             self._hours_changed.set()
 
     async def run(self) -> None:
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(self._count)
+            nursery.start_soon(self._reschedule_approved)
+
+    async def _reschedule_approved(self) -> None:
+        while True:
+            self._were_approved = trio.Event()
+            if ids := self._approved[:]:
+                await quiet.release(self.engine, self._hours_of, min(ids), max(ids))
+                del self._approved[: len(ids)]
+            else:
+                await self._were_approved.wait()
+
+    async def _count(self) -> None:
         if not self.is_warm:
             await self.gate.warm_up(self.engine.database)
             self.is_warm = True
@@ -80,8 +96,11 @@ class Protection(Feature):
     def committed(self, batch: Batch) -> None:
         self._sharing.committed()
         self.gate.counters.committed()
-        for *_, detail in batch.remarks:
+        for message_id, _, _, kind, detail in batch.remarks:
             self._deferred += detail.startswith(quiet.REASON)
+            if kind == "approved" and batch.touched[message_id].state.step == "scheduled":
+                self._approved.append(message_id)
+                self._were_approved.set()
 
     def abandoned(self, batch: Batch) -> None:
         self.gate.counters.abandoned()

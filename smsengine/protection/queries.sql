@@ -45,13 +45,14 @@ WHERE id >= first_id(:today::bigint - 43200000) AND send_at >= :today AND class 
   )
 GROUP BY 1, 2, 3, 4 ORDER BY 5 DESC;
 
--- name: scheduled(after, limit, reason)
+-- name: scheduled(after, last, limit, reason)
 -- `detail` is null unless it was last put off for that reason.
 SELECT o.message_id, o.application_id, o.due_at, (
     SELECT CASE WHEN kind = 'deferred' AND starts_with(detail, :reason) THEN detail END FROM remarks
     WHERE message_id = o.message_id AND kind = 'deferred' ORDER BY at DESC LIMIT 1
 ) AS detail
-FROM outbox o WHERE o.message_id > :after AND o.step = 'scheduled' ORDER BY o.message_id LIMIT :limit;
+FROM outbox o WHERE o.message_id > :after AND o.message_id <= :last AND o.step = 'scheduled'
+ORDER BY o.message_id LIMIT :limit;
 
 -- name: bring_forward(ids, due)
 UPDATE outbox o SET due_at = c.due_at FROM unnest(:ids::bigint[], :due::bigint[]) c (message_id, due_at)

@@ -29,10 +29,13 @@ def _asked_for(detail: str) -> int:
     return round(datetime.fromisoformat(written).replace(tzinfo=clock.BEIJING).timestamp() * 1000) if written else 0
 
 
-async def release(engine: Engine, hours_of: Callable[[int], Hours]) -> None:
-    """Bring forward what the hours now allow sooner. What they allow only later is deferred again when it is due."""
-    after = 0
-    while rows := await engine.database.fetch(Q.scheduled, after=after, limit=_PAGE, reason=REASON):
+async def release(engine: Engine, hours_of: Callable[[int], Hours], first: int = 1, last: int = (1 << 63) - 1) -> None:
+    """Bring forward what the hours now allow sooner. What they allow only later is deferred again when it is due.
+
+    It looks at the messages whose ids run from `first` to `last`.
+    """
+    after = first - 1
+    while rows := await engine.database.fetch(Q.scheduled, after=after, last=last, limit=_PAGE, reason=REASON):
         after, now = rows[-1]["message_id"], clock.now()
         sooner = {
             message_id: opens

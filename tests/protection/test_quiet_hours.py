@@ -78,3 +78,19 @@ async def test_http_says_that_marketing_is_scheduled_or_that_it_would_expire_fir
         assert (await stack.api.send()).json["status"] == "scheduled"
         answer = await stack.api.send(expiresAt=clock.in_beijing(now + clock.HOUR).isoformat())
         assert (answer.status, answer.json["code"]) == (422, "QUIET_HOURS")
+
+
+async def test_a_message_that_was_held_for_review_follows_the_hours_of_its_approval(config, set_clock):
+    set_clock(22)
+    async with open_stack(config, application=MARKETING | {"mismatch": "manual_review"}, start=False) as stack:
+        await start_with_default_hours(stack)
+        async with stack.customer() as customer:
+            await customer.submit(NUMBER, TEXT)
+            stack.protection.update(marketing_from="06:00", marketing_until="23:30")
+            await stack.apply()
+            await stack.turns()
+            assert await stack.column("SELECT step FROM outbox") == ["review"]
+            await stack.database.execute(
+                "INSERT INTO inbox (message_id, action, reason) SELECT message_id, 'approve', '' FROM outbox"
+            )
+            assert await stats(customer, 1) == ["DELIVRD"]
