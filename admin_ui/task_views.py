@@ -70,6 +70,7 @@ class Task(TaskRow, kw_only=True):
     invalid: int
     repeated: int
     blocked: int
+    hidden: int  # in the workbook
     samples: list[Sample]
     risks: list[str]  # what the risk rules find, or for a draft would find
     risk_action: rules.Outcome

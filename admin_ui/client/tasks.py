@@ -190,7 +190,7 @@ class _Paged(Select[T]):
 
 
 class LeftOutFilters(Filters):
-    kind: Literal["invalid", "repeated", "blocked"] | None = None
+    kind: Literal["invalid", "repeated", "blocked", "hidden"] | None = None
 
 
 @area.listing(

@@ -46,7 +46,9 @@ def _any_of(words: list[str]) -> str:
     return "|".join(map(re.escape, words)) or "(?!)"
 
 
-async def require_opt_out_line(db: Db, application_id: int, message_class: MessageClass | None, content: str) -> None:
+async def require_opt_out_line(
+    db: Db, application_id: int, message_class: MessageClass | None, content: str, key: str = "content"
+) -> None:
     """A `message_class` of None stands for the application's."""
     if (message_class or (await APPLICATIONS.row(db, application_id))["message_class"]) != "marketing":
         return
@@ -54,4 +56,4 @@ async def require_opt_out_line(db: Db, application_id: int, message_class: Messa
     words = settings.opt_out_words
     if settings.opt_out_line and not has_opt_out_line(content, words):
         example = f"拒收请回复{words[0]}"
-        raise Invalid("content", say("marketing must end with an opt-out line, such as {example}", example=example))
+        raise Invalid(key, say("marketing must end with an opt-out line, such as {example}", example=example))

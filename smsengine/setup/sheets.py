@@ -6,7 +6,7 @@ import io
 import itertools
 import math
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
@@ -177,10 +177,14 @@ class Sheet:
         for column in self._columns:
             self._places.append(0 if self._loose else self._place(column, rows, sample[0][0]))
 
-    def _place(self, column: Column, rows: list[list[str]], line: int) -> int:
-        """The index of a column: by its heading, else by its values. -1 for an absent one that may be so."""
+    def _place(self, column: Column, rows: list[list[str]], line: int, misleading: Container[int] = ()) -> int:
+        """The index of a column: by its heading, else by its values. -1 for an absent one that may be so.
+
+        The headings at the `misleading` places count for nothing.
+        """
         unused = [place for place in range(self._width) if place not in self._places]
         found = [place for place in unused if self._header and column.is_heading(self._header[place])]
+        found = [place for place in found if place not in misleading]
         if len(found) != 1 and not column.free:
             counts = {p: sum(column.fits(cells[p]) for cells in rows if p < len(cells)) for p in found or unused}
             found = [place for place, count in counts.items() if count] or found

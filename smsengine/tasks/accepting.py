@@ -6,17 +6,18 @@ import msgspec
 
 from smsengine import clock
 from smsengine.access.audit import Actor
-from smsengine.access.inputs import Conflict
+from smsengine.access.inputs import Conflict, Invalid
 from smsengine.billing.money import Yuan
 from smsengine.cmpp.text import UCS2
 from smsengine.errors import say
 from smsengine.messages.wording import joined
+from smsengine.protection.wording import require_opt_out_line
 from smsengine.records.telling import explain
 from smsengine.reviews.certification import require_certified
 from smsengine.risk import rules
 from smsengine.sending.admission import Request, suspension
 from smsengine.sending.engine import Engine
-from smsengine.sending.message import Message, Stat, State
+from smsengine.sending.message import Message, MessageClass, Stat, State
 from smsengine.sending.snapshot import Application
 from smsengine.storage.connection import Connection, Db, Row
 from smsengine.tasks import control, rows
@@ -39,6 +40,7 @@ class Outlook(NamedTuple):
     is_hopeless: bool  # every sample is refused
     needs_review: bool
     deferred_until: int | None
+    message_class: MessageClass  # which may have changed since the task was made
 
 
 def request_for(text: str, number: str, task_id: int | None = None, origin: str | None = None) -> Request:
@@ -72,13 +74,16 @@ def outlook(engine: Engine, task: Row) -> Outlook:
     refusal = next((explain(state.status, state.stat) for state in refused), None)
     later = max((message.send_at for message, _ in tried), default=0)
     needs_review = any(message.needs_review for message, _ in tried)
-    return Outlook(refusal, len(refused) == len(tried), needs_review, later if later > start + clock.MINUTE else None)
+    deferred_until = later if later > start + clock.MINUTE else None
+    classes = [message.message_class for message, _ in tried] or [task["message_class"]]
+    message_class = "marketing" if "marketing" in classes else classes[0]
+    return Outlook(refusal, len(refused) == len(tried), needs_review, deferred_until, message_class)
 
 
 async def judge(db: Db, task: Row, *, for_good: bool) -> rules.Judgment:
     found = findings_of(task)
     facts = rules.Facts(
-        rows=task["rows_read"],
+        rows=task["rows_read"] - task["hidden"],
         message_class=task["message_class"],
         invalid=task["invalid"],
         repeated=task["repeated"],
@@ -101,7 +106,11 @@ async def confirm(db: Connection, actor: Actor, engine: Engine, task_id: int, te
     if await db.fetchval(Q.is_withdrawn, id=task_id):
         raise Conflict("", control.WITHDRAWN)
     seen = outlook(engine, task)
-    judgment = await judge(db, task, for_good=True)
+    try:
+        await require_opt_out_line(db, application.id, seen.message_class, task["content"])
+    except Invalid as error:
+        raise Conflict("", say("Nothing can be sent. {cause}", cause=error.cause)) from None
+    judgment = await judge(db, {**task, "message_class": seen.message_class}, for_good=True)
     if judgment.action == "reject":
         await control.record(db, actor, "confirmed", task, status="rejected")
         await control.end(db, task_id, "rejected", joined(*judgment.reasons))
@@ -113,7 +122,8 @@ async def confirm(db: Connection, actor: Actor, engine: Engine, task_id: int, te
     is_held = seen.needs_review or judgment.action == "review"
     status = "pending_audit" if is_held else control.ready_status(task)
     expires_at = max(now, task["send_at"] or 0) + REVIEW_LIFE if is_held else None
-    await db.execute(Q.accept, id=task_id, status=status, now=now, expires_at=expires_at, unmatched=seen.needs_review)
+    text = {"unmatched": seen.needs_review, "message_class": seen.message_class}
+    await db.execute(Q.accept, id=task_id, status=status, now=now, expires_at=expires_at, **text)
     await control.record(db, actor, "confirmed", task, status=status, rows=task["total"], amount=Yuan(amount))
     await _pay(db, task, application, amount, clock.day_of(now))
     return status

@@ -88,8 +88,10 @@ async def create(
     for name in shared.keys() - rows.variables_of(content):
         raise Invalid("variables", say("the text has no variable {name}", name=name))
     message = _judge_text(engine, entry, content, shared)
-    if not entry.template_id:
-        await require_opt_out_line(db, application.id, message.message_class, content)
+    # A template too, since it may have been approved before its application turned to marketing.
+    await require_opt_out_line(
+        db, application.id, message.message_class, content, "template_id" if entry.template_id else "content"
+    )
     send_at = int(entry.send_at.timestamp() * 1000) if entry.send_at else None
     if send_at is not None:
         require(send_at > clock.now() - clock.MINUTE, "send_at", "is in the past")

@@ -57,14 +57,14 @@ INSERT INTO task_chunks SELECT id, :pile, :place, :rows FROM ours RETURNING true
 -- name: read_chunk(task_id, pile, place)
 SELECT rows FROM task_chunks WHERE task_id = :task_id AND pile = :pile AND place = :place;
 
--- name: finish_import(id, imports, carriers, totals, units, longest, findings, expires_at, invalid, repeated, blocked)
+-- name: finish_import(id, imports, carriers, totals, units, longest, findings, expires_at, invalid, repeated, blocked, hidden)
 WITH share AS (
     SELECT * FROM unnest(:carriers::text[], :totals::integer[], :units::bigint[]) s (carrier, total, units)
 ), ours AS (
     UPDATE tasks SET
-        status = 'draft', invalid = :invalid, repeated = :repeated, blocked = :blocked, longest = :longest,
+        status = 'draft', invalid = :invalid, repeated = :repeated, blocked = :blocked, hidden = :hidden,
         total = (SELECT coalesce(sum(total), 0) FROM share), units = (SELECT coalesce(sum(units), 0) FROM share),
-        findings = :findings, expires_at = :expires_at
+        longest = :longest, findings = :findings, expires_at = :expires_at
     WHERE id = :id AND status = 'importing' AND imports = :imports RETURNING id
 ), shared AS (
     INSERT INTO task_shares (task_id, carrier, total, units) SELECT ours.id, share.* FROM ours, share
@@ -74,8 +74,10 @@ SELECT true FROM ours;
 -- name: note_obstacle(id, reason)
 UPDATE tasks SET reason = :reason WHERE id = :id;
 
--- name: accept(id, status, now, expires_at, unmatched)
-UPDATE tasks SET status = :status, reason = NULL, accepted_at = :now, expires_at = :expires_at, is_unmatched = :unmatched
+-- name: accept(id, status, now, expires_at, unmatched, message_class)
+UPDATE tasks SET
+    status = :status, reason = NULL, accepted_at = :now, expires_at = :expires_at, is_unmatched = :unmatched,
+    message_class = :message_class
 WHERE id = :id;
 
 -- name: freeze(tenant_id, amount)

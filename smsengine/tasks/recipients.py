@@ -16,7 +16,7 @@ from smsengine.routing import numberlists
 from smsengine.setup.lists import NUMBER
 from smsengine.setup.sheets import ROUNDED, SEPARATORS, Grid, Line, Sheet, at_line, rounded
 from smsengine.setup.workbooks import is_workbook
-from smsengine.tasks.worksheets import Workbook
+from smsengine.tasks.worksheets import Hidden, Workbook
 
 _BETWEEN = re.compile(f"[{SEPARATORS}\\s/]+")
 _RUN_TOGETHER = re.compile(r"[0-9]{11}\s+[0-9]")  # a number and then a value, which would pass for thirteen digits
@@ -36,24 +36,37 @@ def _number(cell: str) -> str:
 
 _NUMBER = NUMBER._replace(parse=_number)
 
-# Its line, its number as written, and then the number with the values, or else what is wrong with it.
-Entry = tuple[int, str, list[str] | Invalid]
+# Its line, its number as written, and then the number with the values, or what is wrong with it, or None if hidden.
+Entry = tuple[int, str, list[str] | Invalid | None]
+_NOTHING = Hidden()
 
 
 class Recipients(Sheet):
-    def __init__(self, source: Path | str | Grid, variables: Sequence[str], shared: Mapping[str, str]) -> None:
+    def __init__(
+        self, source: Path | str | Grid, variables: Sequence[str], shared: Mapping[str, str], hidden: Hidden = _NOTHING
+    ) -> None:
         """`shared` has the values for rows that bring none of their own."""
         self._variables, self._shared, self._is_typed = variables, shared, isinstance(source, str)
+        self._hidden = hidden
         self.by_order: dict[str, str] = {}  # variables that no heading names, with the heading that each was given
         super().__init__(source, [_NUMBER])
 
     def rows(self) -> Iterator[Entry]:
         at, width, read = self._places[0], self._width, _NUMBER.read
         sources = [(name, self._sources.get(name, -1), self._shared.get(name, "")) for name in self._variables]
-        for line, cells in self._entries():
+        hidden_lines, hidden_places = self._hidden
+        for line, whole in self._entries():
+            cells = whole
+            if self._loose and hidden_places:  # in a table a hidden column keeps its meaning
+                cells = [cell for place, cell in enumerate(whole) if place not in hidden_places]
+                unseen = [cell for place, cell in enumerate(whole) if place in hidden_places]
+                yield from ((line, cell, None) for cell in _apart(unseen))
             for row in ([cell] for cell in _apart(cells)) if self._loose else (cells,):
                 count = len(row)
                 written = row[at] if 0 <= at < count else ""
+                if line in hidden_lines:
+                    yield line, written, None
+                    continue
                 try:
                     entry = [read(written)]
                     if count > width and (self._sources or any(map(_NUMBER.fits, row[width:]))):
@@ -81,7 +94,10 @@ class Recipients(Sheet):
             return
         if self._header or not self._variables:
             self._width = len(self._header) if self._header else max(map(len, rows))
-        self._places = [self._place(_NUMBER, rows, line)]
+        # Under ${phone}, a column headed "phone" may well be the courier's, and not the recipient's.
+        names = {*map(_plain, self._variables)}
+        of_variables = [place for place, cell in enumerate(self._header or ()) if _plain(cell) in names]
+        self._places = [self._place(_NUMBER, rows, line, of_variables)]
         self._place_variables(needed, rows, line)
 
     def _find_header(self, sample: list[Line]) -> None:
@@ -118,6 +134,8 @@ class Recipients(Sheet):
             if found:
                 self._sources[name] = found[0]
                 free.remove(found[0])
+            elif self._places[0] >= 0 and headings[self._places[0]] == _plain(name) != "" and name in needed:
+                self._sources[name] = self._places[0]  # the text tells the recipient its own number
         free = [place for place in free if headings[place] or any(any(cells[place : place + 1]) for cells in rows)]
         needed = [name for name in needed if name not in self._sources]
         if not self._header and len(free) == len(self._variables):
@@ -142,19 +160,20 @@ def open_list(source: Path | str, variables: Sequence[str], shared: Mapping[str,
     if isinstance(source, Path):
         with source.open("rb") as file:
             if is_workbook(file.read(8)):
-                return Recipients(_the_sheet(Workbook(source)), variables, shared)
+                name = _the_sheet(book := Workbook(source))
+                return Recipients(book.grid(name), variables, shared, book.hidden(name))
     return Recipients(source, variables, shared)
 
 
-def _the_sheet(book: Workbook) -> Grid:
+def _the_sheet(book: Workbook) -> str:
     """The one visible sheet that has numbers."""
     if len(book.names) == 1:
-        return book.grid(book.names[0])
-    found = {name: grid for name in book.names if _has_numbers(grid := book.grid(name))}
+        return book.names[0]
+    found = [name for name in book.names if _has_numbers(book.grid(name))]
     require(found, "", say("holds no {column}s", column=say(_NUMBER.name)))
     cause = say("has numbers on the sheets {names}; keep one, and delete or hide the rest", names=", ".join(found))
     require(len(found) == 1, "", cause)
-    return found.popitem()[1]
+    return found[0]
 
 
 def _has_numbers(grid: Grid) -> bool:

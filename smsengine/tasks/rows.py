@@ -12,7 +12,7 @@ from smsengine.storage.queries import load_queries
 
 Q = load_queries(__file__)
 CHUNK: Final = 1000  # rows
-LEFT_OUT: Final = ("invalid", "repeated", "blocked")
+LEFT_OUT: Final = ("invalid", "repeated", "blocked", "hidden")
 
 Staged: TypeAlias = tuple[str, ...]  # a number, and its values in the order of `variables_of`
 Skipped: TypeAlias = tuple[int, str, Any]  # a line, its number as written, and the packed cause

@@ -20,6 +20,7 @@ from smsengine.tasks.rows import Skipped, Staged
 
 MAX_ROWS: Final = 1_000_000
 _REPEATED = rows.pack(say("the number stands earlier in the list"))
+_HIDDEN = rows.pack(say("it is hidden or filtered out in the workbook"))
 _TOO_LONG = rows.pack(say("the text would be longer than {n:,} characters", n=MAX_UNITS * 67))
 
 
@@ -40,6 +41,7 @@ class Sifted(Struct, gc=False):
     good: list[tuple[int, int, Staged]] = []  # each after its line and its billing units
     invalid: list[Skipped] = []
     repeated: list[Skipped] = []
+    hidden: list[Skipped] = []
     odd: list[Skipped] = []  # good rows too
 
 
@@ -57,7 +59,9 @@ def _runs(job: Job, source: Path | str) -> Iterator[Sifted]:
     for count, (line, written, found) in enumerate(recipients.rows(), 1):
         if count > MAX_ROWS:
             raise Invalid("", say("has more than {most:,} rows; split it", most=MAX_ROWS))
-        if isinstance(found, Invalid):
+        if found is None:
+            run.hidden.append((line, written[:40], _HIDDEN))
+        elif isinstance(found, Invalid):
             run.invalid.append((line, written[:40], rows.pack_cause(found.cause)))
         elif (units := billing_units(render(*found))) > MAX_UNITS:
             run.invalid.append((line, found[0], _TOO_LONG))

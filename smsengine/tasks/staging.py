@@ -27,6 +27,7 @@ MOST_IMPORTS = 5
 MOST_SECONDS = 600
 MEMORY_MB = 512
 _SAMPLES, _FAULTS = 5, 10
+_SOME_HIDDEN = say("Its list has hidden rows, which are left out. Confirm it if that is what you want.")
 _BARRED = {
     "blocked": rows.pack(say("the number is on a blocklist")),
     "opted_out": rows.pack(say("the recipient has opted out of marketing under this signature")),
@@ -105,6 +106,7 @@ class _Stager:
                 found.samples.append(row)
         piles["invalid"] += run.invalid
         piles["repeated"] += run.repeated
+        piles["hidden"] += run.hidden
         found.titles, found.by_order = run.titles, run.by_order
         found.faults += [(line, text.replace("\0", ""), cause) for line, text, cause in run.invalid[:_FAULTS]]
         del found.faults[_FAULTS:]
@@ -146,6 +148,8 @@ class _Stager:
             await files.discard(db, task["file_id"])
             if not carriers:
                 await control.end(db, task["id"], "failed", say("No row of the list can be sent."))
+            elif task["confirmed"] and stored["hidden"]:  # a filter may have been left on by mistake
+                await db.execute(Q.note_obstacle, id=task["id"], reason=rows.pack(_SOME_HIDDEN))
             elif task["confirmed"] and not found.by_order:  # which column is which is for a person to confirm
                 await db.execute("SAVEPOINT confirming")
                 try:

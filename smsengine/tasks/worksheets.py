@@ -1,16 +1,18 @@
 """The sheets of an XLSX workbook as rows of text, each cell as the user saw it.
 
 Calamine reads the values, twenty times as fast as openpyxl and in a third of the memory, but does not tell their
-formats. Those come from a second pass over the sheet, if the workbook has any.
+formats, nor what is hidden. Each of those takes a further pass over the sheet, if it has any.
 """
 
 import contextlib
 import functools
 import posixpath
+import re
 import zipfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from datetime import date, datetime, time, timedelta
 from pathlib import Path
+from typing import NamedTuple
 from xml.etree.ElementTree import Element, ParseError
 from xml.parsers import expat
 
@@ -28,13 +30,24 @@ from smsengine.tasks.cellformats import Show
 # Calamine holds every cell between a sheet's corners, so one stray cell can take it past its own limit or a worker's.
 TOO_WIDE = say("is too large to read; clear any cells far from the table, or save it as CSV")
 _DAYS_TO_1904 = 1462
+_LAST_COLUMN = 16_384
+_TRUE = "1", "true"
 _UNREADABLE = CalamineError, ParseError, expat.ExpatError, KeyError, ValueError, ArithmeticError
+_MAY_HIDE = re.compile(rb"""hidden=["'][1t]"""), re.compile(rb"""ht=["']0""")
+
+
+class Hidden(NamedTuple):
+    """What a filter, a folded group or a hand keeps out of sight."""
+
+    lines: Container[int] = ()
+    places: Container[int] = ()  # among a line's cells
 
 
 class Workbook:
     def __init__(self, path: Path) -> None:
         check_workbook(path)
         self._path = path
+        self._sheets: dict[str, CalamineSheet] = {}  # the last that was read
         with _reading(), path.open("rb") as file, zipfile.ZipFile(path) as archive:
             self._values = CalamineWorkbook.from_filelike(file)
             book = fromstring(archive.read("xl/workbook.xml"))
@@ -47,7 +60,7 @@ class Workbook:
                 for key, value in sheet.items()
                 if key.endswith("}id")
             }
-            is_1904 = any(each.get("date1904") in ("1", "true") for each in book.iterfind("{*}workbookPr"))
+            is_1904 = any(each.get("date1904") in _TRUE for each in book.iterfind("{*}workbookPr"))
             self._days_ahead = _DAYS_TO_1904 * is_1904
             has_styles = "xl/styles.xml" in archive.namelist()
             self._styles = self._read_styles(fromstring(archive.read("xl/styles.xml"))) if has_styles else {}
@@ -59,7 +72,41 @@ class Workbook:
 
     def grid(self, name: str) -> Grid:
         with _reading():
-            return functools.partial(self._lines, self._values.get_sheet_by_name(name, load_merged_cells=False))
+            return functools.partial(self._lines, self._sheet(name))
+
+    def hidden(self, name: str) -> Hidden:
+        lines, places, line = set[int](), set[int](), 0
+
+        def opened(tag: str, attributes: dict[str, str]) -> None:
+            nonlocal line
+            if tag.endswith("row") and tag.rpartition(":")[2] == "row":
+                line = int(attributes.get("r") or line + 1)
+                if attributes.get("hidden") in _TRUE or float(attributes.get("ht", 1)) < 1:
+                    lines.add(line)
+            elif attributes.get("hidden") in _TRUE and tag.rpartition(":")[2] == "col":
+                first, last = (min(int(attributes[key]), _LAST_COLUMN) - left for key in ("min", "max"))
+                places.update(range(max(first, 0), last + 1))
+
+        with _reading():
+            if self._may_hide(self._members[name]):
+                left = (self._sheet(name).start or (0, 0))[1] + 1
+                for _ in self._parse(self._members[name], opened):
+                    pass
+        return Hidden(lines, places)
+
+    def _sheet(self, name: str) -> CalamineSheet:
+        if name not in self._sheets:
+            self._sheets = {name: self._values.get_sheet_by_name(name, load_merged_cells=False)}
+        return self._sheets[name]
+
+    def _may_hide(self, member: str) -> bool:
+        """A search of the bytes, which saves most sheets from being parsed."""
+        piece = b""
+        for more in self._pieces(member):
+            piece = piece[-16:] + more
+            if any(mark.search(piece) for mark in _MAY_HIDE):
+                return True
+        return False
 
     def _read_styles(self, styles: Element) -> dict[str, Show]:
         """The styles that change how a number looks, as cells name them."""
@@ -125,15 +172,24 @@ class Workbook:
                 rows.append((int(attributes.get("r") or rows[-1][0] + 1), {}))
                 column = 0
 
+        for _ in self._parse(member, opened):
+            yield from rows[:-1]
+            del rows[:-1]
+        yield from rows
+
+    def _parse(self, member: str, opened: Callable[[str, dict[str, str]], None]) -> Iterator[None]:
+        """Tells of each element, and pauses after each piece."""
         parser = expat.ParserCreate()
         parser.StartElementHandler = opened
         parser.StartDoctypeDeclHandler = _refuse_doctype
+        for piece in self._pieces(member):
+            parser.Parse(piece)
+            yield
+
+    def _pieces(self, member: str) -> Iterator[bytes]:
         with zipfile.ZipFile(self._path) as archive, archive.open(member) as stream:
             while piece := stream.read(1 << 16):
-                parser.Parse(piece)
-                yield from rows[:-1]
-                del rows[:-1]
-        yield from rows
+                yield piece
 
 
 def _refuse_doctype(*_: object) -> None:

@@ -7,8 +7,9 @@ from smsengine.tasks import control, creating, reading, rows
 from smsengine.tasks.accepting import OverDailyLimit, findings_of
 from smsengine.tasks.creating import Value
 from smsengine.tasks.reading import Run
+from tests.support.machine import eventually
 from tests.support.stack import NUMBER, PRICE, SIGNATURE, numbers, stat_of
-from tests.tasks.test_reading import NAMES, ROWS, VARIANTS
+from tests.tasks.test_reading import NAMES, ROWS, VARIANTS, filtered, workbook
 from tests.tasks.world import named, open_world, received, texts
 
 BLOCK = "INSERT INTO blocked_numbers (number, reason) VALUES ($1, '')"
@@ -164,4 +165,28 @@ async def test_a_tenant_cannot_pile_up_drafts(config, monkeypatch):
             await world.create(named([NUMBER]))
         await world.act(control.cancel, task_id)
         with pytest.raises(Conflict, match="never accepted"):
+            await world.create(named([NUMBER]))
+
+
+async def test_a_filtered_workbook_waits_for_a_person_and_goes_only_to_the_rows_in_sight(config):
+    recipients = numbers(3)
+    async with open_world(config) as world:
+        listed = workbook([line.split(",") for line in named(recipients).splitlines()], change=filtered)
+        task = await world.reaches(task_id := await world.create(listed, file="list.xlsx"), "draft")
+        assert (task["total"], task["hidden"], "hidden rows" in rows.unpack(task["reason"])) == (2, 1, True)
+        [(_, row)] = await reading.read_runs(world.database, task_id, [Run("hidden", 0, 1)], 0, 9)
+        assert row[:2] == (3, recipients[2])
+        assert await world.confirm(task_id) == "queued"
+        await world.reaches(task_id, "completed")
+        assert received(world.stack.carrier) == texts(recipients[:2])
+
+
+async def test_a_text_that_has_become_marketing_needs_its_opt_out_line(config):
+    async with open_world(config) as world:
+        task_id, router = await world.draft(named([NUMBER])), world.stack.node.engine.router
+        await world.database.execute("UPDATE applications SET message_class = 'marketing' WHERE id = 1")
+        await eventually(lambda: router.snapshot.applications[1].message_class == "marketing")
+        with pytest.raises(Conflict, match="opt-out line"):
+            await world.confirm(task_id)
+        with pytest.raises(Invalid, match="template_id: marketing must end"):
             await world.create(named([NUMBER]))

@@ -181,3 +181,27 @@ def test_a_cell_is_read_as_it_was_shown(tmp_path, value, code, shown):
 
 def test_the_built_in_chinese_dates_are_known():
     assert [cellformats.formatter(cellformats.BUILT_IN[id_])(46389) for id_ in (31, 58)] == ["2027年1月2日", "1月2日"]
+
+
+def filtered(book):
+    book.active.row_dimensions[3].hidden = True
+
+
+def test_what_a_workbook_hides_is_left_out(tmp_path):
+    def without_height(book):
+        book.active.row_dimensions[3].height = 0.1
+
+    def without_column(book):
+        book.active.column_dimensions["C"].hidden = True
+
+    for change in filtered, without_height:
+        assert read(tmp_path, workbook(TYPED, FORMATS, change=change), NAMES) == [ROWS[0], None, ROWS[2]]
+    assert read(tmp_path, workbook([[A, B, C]], left=2, change=without_column)) == [None, [A], [C]]
+    assert read(tmp_path, workbook(TABLE, change=without_column), NAMES) == ROWS
+
+
+def test_a_variable_that_is_named_like_the_number_is_not_taken_for_the_recipient(tmp_path):
+    assert read(tmp_path, f"phone,mobile\n{B},{A}", ["phone"]) == [[A, B]]
+    assert read(tmp_path, f"mobile,remark\n{A},x", ["mobile"]) == [[A, A]]
+    with pytest.raises(Invalid, match="could each be the number"):
+        read(tmp_path, f"收件人,phone\n{A},{B}", ["phone"])

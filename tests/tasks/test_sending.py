@@ -40,7 +40,7 @@ async def test_every_row_goes_once_and_the_figures_are_exact_all_along(config):
 
 
 async def test_rows_wait_in_the_task_so_that_live_traffic_and_other_tasks_get_their_turn(config):
-    async with open_world(config, rate=50) as world, world.stack.customer() as customer:
+    async with open_world(config, rate=100) as world, world.stack.customer() as customer:
         large = await world.create(named(numbers(2000)))
         await world.until(large, lambda task: task["delivered"])
         assert await stat_of(customer) == "DELIVRD"
@@ -131,13 +131,16 @@ async def test_each_message_meets_the_checks_of_its_own_time_and_a_refusal_gives
         assert own == {"freeze": 5 * PRICE, "transfer": -4 * PRICE, "release": -PRICE}
 
 
-async def test_the_caps_on_a_recipient_count_a_task_s_messages(config):
-    async with open_world(config, application={"class": "otp"}, start=False) as world:
-        world.stack.setup["protection"] = {"otp_per_day": 1}
+@pytest.mark.parametrize("kind", ["otp", "marketing"])
+async def test_the_caps_on_a_recipient_count_a_task_s_messages(config, kind):
+    templates = [{"name": "any", "content": TEMPLATE + "拒收请回复R"}]
+    async with open_world(config, application={"class": kind, "templates": templates}, start=False) as world:
+        world.stack.protection[f"{kind}_per_day"] = 1
         await world.stack.start()
         for _ in range(2):
             await world.reaches(await world.create(named([NUMBER])), "completed")
         assert await world.stack.column("SELECT stat FROM outcomes ORDER BY message_id") == ["DELIVRD", "FREQCAP"]
+        assert await world.stack.money() == (PRICE, 0)
 
 
 async def test_in_quiet_hours_no_row_becomes_a_message(config):

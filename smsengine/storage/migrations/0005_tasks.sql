@@ -34,6 +34,7 @@ CREATE TABLE tasks (
     invalid integer NOT NULL DEFAULT 0,
     repeated integer NOT NULL DEFAULT 0,
     blocked integer NOT NULL DEFAULT 0,
+    hidden integer NOT NULL DEFAULT 0,  -- in the workbook
     total integer NOT NULL DEFAULT 0,  -- the rows that are left, and will be sent
     units bigint NOT NULL DEFAULT 0,
     longest smallint NOT NULL DEFAULT 0,  -- the units of the longest text
@@ -77,7 +78,7 @@ CREATE TABLE task_shares (
 -- Staged rows, a thousand at a time.
 CREATE TABLE task_chunks (
     task_id bigint NOT NULL REFERENCES tasks ON DELETE CASCADE,
-    pile text NOT NULL,             -- a carrier, or why they are left out: invalid, repeated, blocked
+    pile text NOT NULL,             -- a carrier, or why they are left out: invalid, repeated, blocked, hidden
     place integer NOT NULL,
     rows bytea NOT NULL,            -- MessagePack
     PRIMARY KEY (task_id, pile, place)
