@@ -20,7 +20,7 @@ on("input", "#menu-search", (search) => {
     const links = [...section.querySelectorAll("a")];
     for (const link of links) link.hidden = !fits(link) && !fits(section.querySelector("summary"));
     section.hidden = links.every((link) => link.hidden);
-    section.open = Boolean(wanted) || "open" in section.dataset;
+    section.open = Boolean(wanted) || "unfolded" in section.dataset;
   }
 });
 $('#sidebar [aria-current="page"]')?.scrollIntoView({ block: "nearest" });
