@@ -1,18 +1,20 @@
 -- name: add_files(keys, names, media_types, sizes, sha256s, tenant_id, name, operator, tenant, has_numbers, lifetime)
+-- Adds none unless all fit.
 INSERT INTO files (key, name, media_type, size, sha256, tenant_id, purpose, operator_needs, tenant_needs, has_numbers,
                    expires_at)
-SELECT stored.*, :tenant_id, :name, :operator, :tenant, :has_numbers, now() + :lifetime::interval
+SELECT stored.*, :tenant_id::integer, :name, :operator, :tenant, :has_numbers, now() + :lifetime::interval
 FROM unnest(:keys::text[], :names::text[], :media_types::text[], :sizes::bigint[], :sha256s::bytea[]) stored
+WHERE (SELECT :tenant_id::integer IS NULL OR claim_room(:tenant_id, sum(size)::bigint) FROM unnest(:sizes) size)
 RETURNING key, id;
 
 -- name: read_file(id)
 SELECT *, key IS NULL OR coalesce(expires_at <= now(), false) AS is_gone FROM files WHERE id = :id;
 
--- name: room(tenant_id)
-SELECT (SELECT coalesce(sum(size), 0)::bigint FROM files
-        WHERE tenant_id = :tenant_id AND key IS NOT NULL AND (expires_at IS NULL OR expires_at > now())),
-       storage_mb
-FROM tenants WHERE id = :tenant_id;
+-- name: has_room(tenant_id, size)
+SELECT has_room(:tenant_id, :size);
+
+-- name: storage_mb(tenant_id)
+SELECT storage_mb FROM tenants WHERE id = :tenant_id;
 
 -- name: attach(id, tenant_id, purpose, life)
 UPDATE files SET expires_at = now() + :life::interval

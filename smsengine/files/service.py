@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import trio
 
-from smsengine.access.inputs import Invalid, Missing, require
+from smsengine.access.inputs import Invalid, Missing
 from smsengine.access.roles import Permission
 from smsengine.config import Config
 from smsengine.errors import say
@@ -70,9 +70,10 @@ async def add(db: Db, stored: Stored, purpose: Purpose, tenant_id: int | None, *
 async def add_many(
     db: Db, stored: Sequence[Stored], purpose: Purpose, tenant_id: int | None, *, key: str = "file"
 ) -> list[int]:
-    await _require_room(db, tenant_id, sum(each.size for each in stored), key)
     columns = {f"{name}s": [getattr(each, name) for each in stored] for name in Stored._fields}
     ids = dict(await db.fetch(Q.add_files, tenant_id=tenant_id, **columns, **purpose._asdict()))
+    if stored and not ids:
+        raise await _no_room(db, tenant_id, key)
     return [ids[each.key] for each in stored]
 
 
@@ -88,7 +89,8 @@ async def save(
 ) -> int:
     """`put` and `add`."""
     size = len(source) if isinstance(source, bytes) else (await trio.Path(source).stat()).st_size
-    await _require_room(db, tenant_id, size, key)  # first, or refused files would fill the store until the sweep
+    if tenant_id is not None and not await db.fetchval(Q.has_room, tenant_id=tenant_id, size=size):
+        raise await _no_room(db, tenant_id, key)  # early, or refused files would fill the store until the sweep
     stored = await trio.to_thread.run_sync(put, open_store(config), name, source)
     return await add(db, stored, purpose, tenant_id, key=key)
 
@@ -142,9 +144,6 @@ async def read(config: Config, row: Row) -> bytes:
     return await trio.to_thread.run_sync(whole)
 
 
-async def _require_room(db: Db, tenant_id: int | None, size: int, key: str) -> None:
-    """It takes no lock, so uploads that run at the same moment may pass the limit together."""
-    if tenant_id is not None:
-        used, allowed = await db.fetchrow(Q.room, tenant_id=tenant_id)
-        full = say("does not fit in the {n:,} MB that this tenant's files may take", n=allowed)
-        require(used + size <= allowed << 20, key, full)
+async def _no_room(db: Db, tenant_id: int | None, key: str) -> Invalid:
+    allowed = await db.fetchval(Q.storage_mb, tenant_id=tenant_id)
+    return Invalid(key, say("does not fit in the {n:,} MB that this tenant's files may take", n=allowed))

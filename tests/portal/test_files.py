@@ -1,7 +1,12 @@
+import pytest
+import trio
+
+from smsengine.access.inputs import Invalid
 from smsengine.files import service as files
 from tests.portal.samples.client_files import add_file, upload
 from tests.portal.site import CLIENT, PORTAL
 from tests.support.documents import picture
+from tests.support.machine import eventually
 
 
 async def fetch(portal, client, file_id, **query):
@@ -44,3 +49,20 @@ async def test_only_pictures_and_pdfs_are_shown_in_the_browser(site):
         "application/octet-stream",
         "nosniff",
     )
+
+
+async def test_files_that_come_at_the_same_moment_do_not_pass_the_limit_together(site):
+    await site.database.execute("UPDATE tenants SET storage_mb = 1")
+
+    async def add(db, key):
+        await files.add(db, files.Stored(key, "a.pdf", "application/pdf", 600_000, b""), files.Purpose("made"), 1)
+
+    async def second():
+        with pytest.raises(Invalid, match="does not fit in the 1 MB"):
+            await add(site.database, "second")
+
+    async with trio.open_nursery() as nursery, site.database.transaction() as db:
+        await add(db, "first")
+        nursery.start_soon(second)
+        await eventually(lambda: db.fetchval("SELECT count(*) FROM pg_locks WHERE objid = 1 AND NOT granted"))
+    assert await site.stack.column("SELECT key FROM files") == ["first"]

@@ -1,3 +1,18 @@
+-- Files ----------------------------------------------------------------------------------------------------------
+
+CREATE FUNCTION has_room(tenant integer, bytes bigint) RETURNS boolean STABLE RETURN (
+    SELECT coalesce(sum(size), 0) + bytes <= (SELECT storage_mb::bigint << 20 FROM tenants WHERE id = tenant) FROM files
+    WHERE tenant_id = tenant AND key IS NOT NULL AND (expires_at IS NULL OR expires_at > now())
+);
+
+-- The tenant's other new files wait until this transaction ends, and then count what it has added.
+CREATE FUNCTION claim_room(tenant integer, bytes bigint) RETURNS boolean LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM pg_advisory_xact_lock(hashtext('files'), tenant);
+    RETURN has_room(tenant, bytes);
+END $$;
+
+
 -- Reviews --------------------------------------------------------------------------------------------------------
 
 -- One version of one thing, put before a reviewer. Changing the thing withdraws its review and opens another, so a
