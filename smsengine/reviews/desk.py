@@ -81,6 +81,8 @@ class Desk:
             row["consent_note"] or row["consent_file_id"]
         ):
             case.cautions.append(say("It is marketing, and carries no evidence of consent."))
+        if row["message_class"] not in (None, row["application_class"]):
+            case.cautions.append(say("Its class is not its application's, so other hours, caps and opt-outs apply."))
         if templates.is_mostly_variables(row["content"]):
             case.cautions.append(say("It has almost no fixed text, so nearly any message would match it."))
 
@@ -90,6 +92,8 @@ def _why_closed(review: Row) -> str | None:
     if status in ("approved", "rejected"):
         words = say("{name} approved it at {time}.") if status == "approved" else say("{name} rejected it at {time}.")
         return say(words, name=review["reviewer"], time=when(int(review["decided_at"].timestamp() * 1000)))
+    if status == "withdrawn" and review["kind"] == "messages":
+        return say("None of its messages is waiting any more.")
     if status == "withdrawn":
         return say("It has been withdrawn or changed. Any newer version waits in the queue.")
     if status == "expired" or (expires_at and expires_at <= clock.now()):

@@ -59,7 +59,13 @@ class Reviews(Feature):
     async def lead(self) -> None:
         async with trio.open_nursery() as nursery:
             nursery.start_soon(self._settle)
+            nursery.start_soon(self._withdraw_empty_groups)
             nursery.start_soon(self._sweep)
+
+    async def _withdraw_empty_groups(self) -> None:
+        while True:
+            await trio.sleep(COUNT_SECONDS)
+            await self.engine.database.execute(Q.withdraw_empty_groups, now=clock.now())
 
     async def _settle(self) -> None:
         while True:

@@ -98,6 +98,21 @@ WITH over AS (
     )) RETURNING review_id
 ) UPDATE reviews SET status = 'expired', decided_at = now() WHERE id IN (TABLE over);
 
+-- name: withdraw_empty_groups(now)
+-- Those whose members have all ended early, as by a cancel. One that has grown since `empty` saw it is left alone.
+WITH empty AS MATERIALIZED (
+    SELECT review_id, messages FROM review_groups g
+    WHERE due_at > :now AND (SELECT true FROM outbox WHERE message_id = g.samples[1]) IS NULL AND (
+        SELECT true FROM review_members m, unnest(m.message_ids) member
+        WHERE m.review_id = g.review_id AND (SELECT true FROM outbox WHERE message_id = member) LIMIT 1
+    ) IS NULL
+), over AS (
+    UPDATE review_groups SET due_at = 0 WHERE review_id = ANY (ARRAY(
+        SELECT review_id FROM review_groups g JOIN empty USING (review_id, messages)
+        WHERE due_at > 0 FOR NO KEY UPDATE OF g SKIP LOCKED
+    )) RETURNING review_id
+) UPDATE reviews SET status = 'withdrawn', decided_at = now() WHERE id IN (TABLE over);
+
 -- name: pass_on(size)
 -- Moves about `size` members of decided groups into the inbox, unless it holds that many already: someone's cancel
 -- must not wait there behind a hundred thousand approvals.
@@ -117,7 +132,7 @@ WITH next AS (
 SELECT member, CASE r.status WHEN 'approved' THEN 'approve' ELSE 'reject' END,
        CASE r.status WHEN 'approved' THEN '#' || r.id ELSE r.note END
 FROM taken JOIN reviews r ON r.id = taken.review_id, unnest(message_ids) member
-WHERE r.status <> 'expired' ORDER BY member;
+WHERE r.status IN ('approved', 'rejected') ORDER BY member;
 
 -- name: finish_groups(size)
 UPDATE review_groups SET due_at = NULL WHERE review_id = ANY (ARRAY(

@@ -69,6 +69,7 @@ class _Run(Applying):
         super().__init__(db, vault, webhooks)
         self.rows: dict[tuple[Table[Any], int | None, str | None], Row] = {}  # by table, owner and name
         self.filings: dict[int, dict[str, str]] = defaultdict(dict)  # each signature's status by channel
+        self.application_ids: dict[tuple[str, str], int] = {}  # by its tenant's name and its own
         self.credits: dict[int, Yuan] = {}
         self.low_balances: dict[int, Yuan] = {}
         self.removed: dict[tuple[str, int | None, str], tuple[str, str]] = {}  # by kind, owner and name
@@ -98,6 +99,8 @@ class _Run(Applying):
             if (table := getattr(setup, key)) is not None:
                 with at(key):
                     await table.apply(self)
+            if key == "protection":  # which says how a marketing template must end
+                await self._all_templates(setup)
         await self.merger.store()
         # The journal waits for an account that we hold, and locks them in this order: so these come last.
         for tenant_id, credit in await db.fetch(Q.read_credits):
@@ -176,9 +179,9 @@ class _Run(Applying):
             self.low_balances[tenant_id] = entry.low_balance
         for key, application in each("applications", entry.applications):
             with at(key):
-                await self._application(application, tenant_id)
+                await self._application(application, entry.name, tenant_id)
 
-    async def _application(self, entry: file.ApplicationEntry, tenant_id: int) -> None:
+    async def _application(self, entry: file.ApplicationEntry, tenant: str, tenant_id: int) -> None:
         application_id = await self.merger.save(
             APPLICATIONS,
             self._row(APPLICATIONS, entry.name, tenant_id),
@@ -188,7 +191,7 @@ class _Run(Applying):
         for key, signature in each("signatures", entry.signatures):
             with at(key):
                 await self._signature(signature, application_id)
-        await self._templates(entry.templates, application_id)
+        self.application_ids[tenant, entry.name] = application_id
         await self._block(entry.blocked_numbers, application_id)
         if entry.http:
             with at("http"):
@@ -219,6 +222,13 @@ class _Run(Applying):
             if channel not in entry.filed_on and present.get(channel) == "approved":
                 self.merger.keep("filing", f"{row['label']} on {channel}", "no longer listed, but nothing is deleted")
         self.merger.remember("filed_on", signature_id, entry.filed_on)
+
+    async def _all_templates(self, setup: file.Setup) -> None:
+        for tenant_key, tenant in each("tenants", setup.tenants):
+            for key, application in each(f"{tenant_key}.applications", tenant.applications):
+                if application_id := self.application_ids.get((tenant.name, application.name)):
+                    with at(key):
+                        await self._templates(application.templates, application_id)
 
     async def _templates(self, entries: list[TemplateInput], application_id: int) -> None:
         db, actor = self.db, self.actor

@@ -142,6 +142,16 @@ async def test_a_signature_whose_required_material_is_missing_can_only_be_reject
     assert stored == [("rejected", REASON["reason"])]
 
 
+async def test_one_setup_file_can_lift_the_opt_out_line_and_add_a_template_without_it(site):
+    site.stack.setup["protection"] = {"opt_out_line": False}
+    site.stack.application["templates"] = [
+        {"name": "sale", "content": f"{SIGNATURE}全场八折", "class": "marketing", "status": "pending"}
+    ]
+    await site.stack.apply()
+    cautions = (await site.read("reviews.show", review_id=1))["cautions"]
+    assert any("class is not its application's" in each for each in cautions)
+
+
 async def test_marketing_needs_its_opt_out_line_at_every_door(site):
     offer = draft("offer", "全场八折") | {"class": "marketing"}
     for area in "templates", "client_templates":

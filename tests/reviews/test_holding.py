@@ -4,6 +4,7 @@ import secrets
 
 import pytest
 
+from smsengine import clock
 from smsengine.protection.rules import Rules
 from smsengine.reviews import holding
 from smsengine.reviews.feature import Reviews
@@ -127,6 +128,21 @@ async def test_what_nobody_reviews_expires_and_releases_its_money(site):
         assert await stat_of(customer, text=NOTICE) == "EXPIRED"
     assert (await site.act("reviews.approve", {}, review_id=1)).json()["code"] == "BLOCKED"
     await site.stack.until("SELECT status FROM reviews", ["expired"])
+    await site.stack.until("SELECT count(*) FROM review_members", [0])
+    assert await site.stack.money() == (0, 0)
+
+
+async def test_a_group_leaves_the_queue_once_all_its_messages_are_cancelled(site):
+    async with site.stack.customer() as customer:
+        await post_each(customer, numbers(2), NOTICE)
+    for done, message_id in enumerate(await site.stack.column("SELECT id FROM messages ORDER BY id"), 1):
+        assert await queue(site) == [(1, 2)]
+        await site.database.execute(
+            "INSERT INTO inbox (message_id, action, reason) VALUES ($1, 'cancel', '')", message_id
+        )
+        await site.stack.until("SELECT count(*) FROM outcomes", [done])
+        await site.database.execute(holding.Q.withdraw_empty_groups, now=clock.now())
+    assert await queue(site, status="withdrawn") == [(1, 2)]
     await site.stack.until("SELECT count(*) FROM review_members", [0])
     assert await site.stack.money() == (0, 0)
 

@@ -62,7 +62,7 @@ async def _choices(visit: Visit) -> dict[str, object]:
     return await owner_choices(visit) | {"kinds": KINDS, "waiting": waiting}
 
 
-def _add_queue(kind: Kind, name: str, api: str, title: str, icon: str) -> None:
+def _add_queue(kind: Kind, name: str, api: str, title: str, icon: str, order: int) -> None:
     async def queue(visit: Visit, query: QueueFilters) -> Select[ReviewRow]:
         return _select(query, kind, query.status)
 
@@ -73,15 +73,17 @@ def _add_queue(kind: Kind, name: str, api: str, title: str, icon: str) -> None:
         return int(await visit.database.fetchval(Q.count_pending, kind=kind))
 
     queue.__name__ = name
-    menu = Menu("review", icon, 1 + records.QUEUES.index(kind))
+    menu = Menu("review", icon, order)
     area.listing(f"/reviews/{name}", QUEUE, api=api, title=title, permission="review", menu=menu, extras=extras)(queue)
     area.pending(title, f"reviews.{name}")(count)
 
 
-_add_queue("certification", "certifications", "/enterprise-certifications", say("Certification review"), "badge-check")
-_add_queue("signature", "signatures", "/audits/signatures", say("Signature review"), "signature")
-_add_queue("template", "templates", "/audits/templates", say("Template review"), "file-check")
-_add_queue("messages", "messages", "/audits/messages", say("Message review"), "message-square-warning")
+_add_queue(
+    "certification", "certifications", "/enterprise-certifications", say("Certification review"), "badge-check", 0
+)
+_add_queue("signature", "signatures", "/audits/signatures", say("Signature review"), "signature", 1)
+_add_queue("template", "templates", "/audits/templates", say("Template review"), "file-check", 3)
+_add_queue("messages", "messages", "/audits/messages", say("Message review"), "message-square-warning", 40)
 
 
 @area.listing(

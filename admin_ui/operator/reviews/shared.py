@@ -21,7 +21,7 @@ KINDS: dict[Kind, str] = {
     "messages": say("Held messages"),
     "link": say("Link"),
     "task": say("Task"),
-    "change": say("Change request"),
+    "change": say("Application request"),
     "notification": say("Notification template"),
 }
 
