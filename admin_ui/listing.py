@@ -18,6 +18,7 @@ from admin_ui.values import BigId, Download, beijing, jsonable
 from admin_ui.visit import Visit
 from smsengine import clock
 from smsengine.access.inputs import require
+from smsengine.access.roles import Permission
 from smsengine.errors import Sentence, UserError, say
 from smsengine.logs import scrub
 from smsengine.records.cells import as_cell
@@ -106,6 +107,7 @@ class Listed(Struct, Generic[T]):
 class Export(NamedTuple):
     columns: Mapping[str, str]  # a row's field, and its heading
     most: int | None = None
+    permission: Permission | None = None  # if it takes more than the list does
 
 
 @dataclass(frozen=True)

@@ -98,9 +98,9 @@ class Portal:
         """Values that the path does not take become the query string."""
         return self._urls.build(f"{name}:{self.find(name, kind).kind}", values)
 
-    def allows(self, visit: Visit, name: str) -> bool:
+    def allows(self, visit: Visit, name: str, kind: str | None = None) -> bool:
         """Whether the route exists and is open to this user."""
-        route = self._named.get((name, None))
+        route = self._named.get((name, kind))
         return bool(
             route and (route.permission is None or (visit.may(route.permission) and not _is_frozen(visit, route)))
         )

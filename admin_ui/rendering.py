@@ -129,7 +129,7 @@ environment.globals |= {
     "url": lambda name, /, **values: current.get().portal.url(name, **values),
     "own": lambda name: f"{'client_' * current.get().at_client}{name}",  # this portal's route of that name
     "may": lambda permission: current.get().may(permission),
-    "can": lambda name: current.get().portal.allows(current.get(), name),
+    "can": lambda name, kind=None: current.get().portal.allows(current.get(), name, kind),
     "with_query": _with_query,
     "static": _static,
     "icon": _icon,

@@ -112,8 +112,14 @@ async def before_deleting_signature(visit: Visit, signature_id: int) -> Prefligh
         facts={say("Signature"): row["label"], say("ID"): signature_id, say("Status"): say(row["status"])},
         state=(shaped(SignatureInput, row), found["version"]),
         effects=[say("Messages with it are refused from now on. History stays. Added again, it must be filed again.")],
-        blocked=discreet(visit, await signatures.reasons_to_keep(visit.db, row)),
+        blocked=kept_by_operator(visit, row) or discreet(visit, await signatures.reasons_to_keep(visit.db, row)),
     )
+
+
+def kept_by_operator(visit: Visit, row: Row) -> list[str]:
+    """Deleted and added again, what an operator has disabled would reach a reviewer with a clean record."""
+    is_kept = visit.at_client and row["status"] == "disabled"
+    return [say("The operator has disabled it, and alone can delete it.")] if is_kept else []
 
 
 def discreet(visit: Visit, reasons: Sequence[str]) -> list[str]:

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from admin_ui.actions import Id, Preflight
 from admin_ui.downloads import Attachment, attachment
 from admin_ui.listing import Filters, Search, Select
+from admin_ui.subjects import kept_by_operator
 from admin_ui.values import Upload, shaped
 from admin_ui.visit import Visit
 from smsengine.billing.money import Yuan
@@ -118,5 +119,5 @@ async def before_deleting(visit: Visit, row: Row) -> Preflight:
         facts={say("Template"): row["label"], say("ID"): row["id"], say("Content"): row["content"]},
         state=shaped(TemplateInput, row),
         effects=[say("Messages no longer match it. History stays, and the audit log keeps its text.")],
-        blocked=await removal.reasons_to_keep_template(visit.db, row),
+        blocked=kept_by_operator(visit, row) or await removal.reasons_to_keep_template(visit.db, row),
     )

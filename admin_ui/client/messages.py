@@ -110,7 +110,7 @@ _COLUMNS = {
     permission="messages",
     menu=Menu("messages", "message-square-text", 10),
     extras=_choices,
-    export=Export(_COLUMNS),
+    export=Export(_COLUMNS, permission="export"),
 )
 async def index(visit: Visit, query: MessageFilters) -> Select[Message]:
     return Walk(search, MessageFilter, query, _message, tenant_id=visit.tenant_id)

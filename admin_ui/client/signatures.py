@@ -73,7 +73,7 @@ async def _overview(visit: Visit) -> dict[str, object]:
     "client_signatures/list.html",
     api="/signatures",
     title=say("Signatures and links"),
-    permission="content",
+    permission="read_content",
     menu=Menu("content", "signature", 10),
     extras=_overview,
 )
@@ -98,7 +98,7 @@ class SignaturePage(Struct):
     "client_signatures/show.html",
     api="/signatures/<id:signature_id>",
     title=say("Signature"),
-    permission="content",
+    permission="read_content",
     under="client_signatures.index",
 )
 async def show(visit: Visit, signature_id: int) -> SignaturePage:
@@ -199,7 +199,7 @@ async def new_link(visit: Visit, signature_id: int) -> LinkForm:
     "links/form.html",
     api="/links/<id:link_id>",
     title=say("Edit link"),
-    permission="content",
+    permission="read_content",
     under="client_signatures.index",
 )
 async def link(visit: Visit, link_id: int) -> LinkForm:

@@ -42,7 +42,7 @@ async def _standing(visit: Visit) -> dict[str, object]:
     "client_templates/list.html",
     api="/templates",
     title=say("Templates"),
-    permission="content",
+    permission="read_content",
     menu=Menu("content", "file-text", 30),
     extras=_standing,
 )
@@ -96,7 +96,7 @@ class TemplatePage(Struct):
     "client_templates/show.html",
     api=_ONE,
     title=say("Template"),
-    permission="content",
+    permission="read_content",
     under="client_templates.index",
 )
 async def show(visit: Visit, template_id: int) -> TemplatePage:

@@ -59,7 +59,7 @@ _COLUMNS = {
     permission="messages",
     menu=Menu("messages", "reply", 20),
     extras=applications,
-    export=Export(_COLUMNS),
+    export=Export(_COLUMNS, permission="export"),
 )
 async def index(visit: Visit, query: UplinkFilters) -> Select[UplinkRow]:
     names = await application_names(visit)

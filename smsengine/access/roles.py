@@ -17,12 +17,16 @@ OperatorPermission = Literal[
 # At the client portal, and always within the user's own tenant.
 Grant = Literal[
     "messages",  # read messages, tasks, uplinks and figures
+    "export",  # download them in bulk
     "send",
+    "browse",  # read applications, signatures and templates
     "content",  # signatures, templates and links
     "integrate",  # applications, with their secrets and webhooks
     "finance",  # balance, ledger and statements
 ]
-Permission = Literal["self", "manage"] | OperatorPermission | Grant  # one's own session; a tenant's users and papers
+Implied = Literal["read_content", "read_applications"]
+# "self" is one's own session, and "manage" a tenant's users and papers.
+Permission = Literal["self", "manage"] | OperatorPermission | Grant | Implied
 
 PERMISSIONS: dict[str, frozenset[Permission]] = {
     "platform_admin": frozenset({"self", *get_args(OperatorPermission)}),
@@ -30,11 +34,18 @@ PERMISSIONS: dict[str, frozenset[Permission]] = {
     "tenant_admin": frozenset({"self", "manage", *get_args(Grant)}),
     "tenant_user": frozenset({"self"}),
 }
+_IMPLIES: dict[Permission, set[Permission]] = {
+    "export": {"messages"},
+    "send": {"messages"},  # whoever sends must see what became of it
+    "browse": {"read_content", "read_applications"},
+    "content": {"read_content"},
+    "integrate": {"read_applications"},
+}
 
 
 def permissions_of(role: str, grants: Iterable[Grant]) -> frozenset[Permission]:
     found = PERMISSIONS[role].union(grants)
-    return found | {"messages"} if "send" in found else found  # whoever sends must see what became of it
+    return found.union(*(_IMPLIES.get(each, ()) for each in found))
 
 
 def portal_of(role: str) -> str:

@@ -26,7 +26,7 @@ from smsengine.tenants.applications import APPLICATIONS
 Q = load_queries(__file__)
 MAX_VARIABLES = 50
 VARIABLE = re.compile(r"\$\{[A-Za-z0-9_]{1,32}\}")
-CONSENT = files.Purpose("consent", operator="review", tenant="content")
+CONSENT = files.Purpose("consent", operator="review", tenant="read_content")
 _SIGNATURE = re.compile(SIGNATURE)
 _LEAST_FIXED = 4  # letters and characters
 

@@ -41,6 +41,7 @@ class HttpSettings(Struct, kw_only=True):
     capabilities: list[Capability] = field(default_factory=lambda: list(get_args(Capability)))
     tolerance_seconds: Annotated[int, Meta(ge=1, le=900)] = 300
     max_credentials: Annotated[int, Meta(ge=1, le=20)] = 5
+    own_credentials: bool = True  # its tenant may issue keys itself
     uplink_days: Annotated[int, Meta(ge=1, le=366)] = 31
     uplink_page_size: Annotated[int, Meta(ge=1, le=1000)] = 500
     webhook_seconds: Annotated[float, Meta(gt=0, le=60)] = 10.0

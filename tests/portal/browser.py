@@ -52,7 +52,7 @@ async def browse(site, script, *, locale="en-US", logged_in=True, refusals=False
 
     _loops.append(trio.lowlevel.current_trio_token())
     await trio.to_thread.run_sync(_thread.submit(run).result)
-    assert errors == []
+    assert errors == [], errors
 
 
 def log_in(context, site, client):

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 import subprocess
 from dataclasses import replace
 
@@ -38,6 +39,52 @@ async def test_each_portal_admits_only_its_own_users_and_one_browser_holds_both_
     assert (await browser.get("/client/login?next=/admin/users")).headers["Location"] == "/client/"
     await browser.post("/api/client/auth/logout", headers={"X-CSRF-Token": csrf})
     assert [(await browser.get(f"/api/{each}/users")).status_code for each in ("client", "admin")] == [401, 200]
+
+
+async def test_reading_is_granted_apart_from_changing_and_from_exporting(site):
+    paths = "applications", "applications/1/cmpp-params", "signatures", "templates", "sms/messages/export"
+    expected = {
+        "browse": [200, 200, 200, 200, 403],
+        "content": [403, 403, 200, 200, 403],
+        "send": [403, 403, 403, 403, 403],
+        "export": [403, 403, 403, 403, 200],
+    }
+    users = {grant: await site.logged_in(grant, "tenant_user", grants=[grant]) for grant in expected}
+    for grant, user in users.items():
+        assert [(await user.get(f"/api/client/{path}")).status_code for path in paths] == expected[grant], grant
+    for grant, is_offered in ("send", False), ("export", True):
+        assert ("data-export" in (await users[grant].get("/client/messages")).text) == is_offered
+    for page in "applications", "applications/1", "applications/1/cmpp", "signatures", "signatures/1", "templates":
+        shown = await users["browse"].get(f"/client/{page}")
+        for link in set(re.findall('href="(/client/(?!static)[^"]*)"', shown.raise_for_status().text)):
+            assert (await users["browse"].get(link)).status_code == 200, (page, link)
+
+
+async def test_the_menu_reads_the_same_on_every_page(site):
+    tenant, menus = await site.tenant(), set()
+    for page in "", "messages", "applications", "templates":
+        shown = await tenant.get(f"/client/{page}", headers={"Accept-Language": "zh"})
+        menus.add(tuple(re.findall("<summary>([^<]+)<svg", shown.text.partition("</aside>")[0])))
+    assert len(menus) == 1
+    assert "短信发送" in menus.pop()
+
+
+async def test_the_operator_can_keep_the_issuing_of_keys_to_itself(site):
+    for own, status in (True, 201), (False, 403):
+        await site.act("applications.edit_http", {"own_credentials": own}, application_id=1)
+        issued = await site.act("client_applications.issue_key", {"name": str(own)}, application_id=1)
+        assert issued.status_code == status
+    assert (await site.act("applications.issue_key", {"name": "ours"}, application_id=1)).status_code == 201
+
+
+async def test_a_tenant_cannot_delete_what_the_operator_has_disabled(site):
+    site.stack.application["templates"] = [{"name": "a", "content": TEXT, "status": "disabled"}]
+    await site.stack.apply()
+    reason = {"reason": "not needed"}
+    assert (await site.act("client_templates.delete", reason, template_id=1)).json()["code"] == "BLOCKED"
+    assert (await site.act("templates.delete", reason, template_id=1)).is_success
+    await site.database.execute("UPDATE signatures SET status = 'disabled'")
+    assert (await site.act("client_signatures.delete", reason, signature_id=1)).json()["code"] == "BLOCKED"
 
 
 async def test_grants_hold_at_once_and_a_tenant_makes_no_operator_and_keeps_an_admin(site):

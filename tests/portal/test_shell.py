@@ -12,7 +12,7 @@ async def test_on_a_phone_the_menu_is_a_drawer_that_gives_the_focus_back(site):
     def script(page):
         page.set_viewport_size({"width": 320, "height": 640})
         page.goto("/admin/")
-        opener, link = page.locator("#menu-button"), page.locator("#sidebar").get_by_role("link", name="Audit log")
+        opener, link = page.locator("#menu-button"), page.locator("#sidebar").get_by_role("link", name="Statistics")
         expect(link).to_be_hidden()
         for close in lambda: page.keyboard.press("Escape"), lambda: page.mouse.click(310, 300):
             opener.click()
@@ -22,8 +22,22 @@ async def test_on_a_phone_the_menu_is_a_drawer_that_gives_the_focus_back(site):
             expect(opener).to_be_focused()
         opener.click()
         link.click()
-        expect(page.get_by_role("heading", level=1)).to_have_text("Audit log")
+        expect(page.get_by_role("heading", level=1)).to_have_text("Statistics")
         expect(link).to_be_hidden()
+
+    await browse(site, script)
+
+
+async def test_a_long_menu_folds_but_for_the_section_in_use_and_can_be_searched(site):
+    def script(page):
+        page.goto("/admin/tenants")
+        here, far = (page.locator("#sidebar").get_by_role("link", name=name) for name in ("Tenants", "Audit log"))
+        for typed, shown, hidden in ("AUDIT", far, here), ("", here, far):
+            page.get_by_label("Find a page").fill(typed)
+            expect(shown).to_be_visible()
+            expect(hidden).to_be_hidden()
+        page.locator("#sidebar summary", has_text="System").click()
+        expect(far).to_be_visible()
 
     await browse(site, script)
 

@@ -16,8 +16,8 @@ from admin_ui.visit import Visit
 from smsengine.errors import say
 
 HTTP = f"{PATH}/http"
-page = functools.partial(area.page, permission="integrate", under=LIST)
-listing = functools.partial(area.listing, permission="integrate", under=LIST, extras=heading)
+page = functools.partial(area.page, permission="read_applications", under=LIST)
+listing = functools.partial(area.listing, permission="read_applications", under=LIST, extras=heading)
 with_secret = functools.partial(action, shows_secret=True)
 
 
@@ -62,6 +62,12 @@ async def http_parameters(visit: Visit, application_id: int) -> HttpPage:
     return found
 
 
+async def _may_issue(visit: Visit, application_id: int) -> None:
+    settings = (await http_parameters(visit, application_id)).settings
+    if not (settings and settings.own_credentials):
+        raise Problem(403, "FORBIDDEN", say("The operator issues this application's credentials."))
+
+
 page(HTTP, "applications/http.html", title=say("HTTP interface"), extras=heading)(over_http.http)
 listing(f"{PATH}/calls", "applications/calls.html", api=f"{HTTP}/calls", title=say("API calls"))(over_http.calls)
 with_secret(
@@ -70,7 +76,7 @@ with_secret(
     title=say("New credential"),
     status=201,
     result="applications/key.html",
-    before=http_parameters,
+    before=_may_issue,
 )(over_http.issue_key)
 action("DELETE", f"{HTTP}/credentials/<id:credential_id>", title=say("Revoke a credential"))(over_http.revoke_key)
 

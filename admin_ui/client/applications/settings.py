@@ -67,7 +67,7 @@ def own_applications(visit: Visit) -> Select[Summary]:
     "client_applications/index.html",
     api="/applications",
     title=say("Applications"),
-    permission="integrate",
+    permission="read_applications",
     menu=Menu("integration", "app-window", 10),
     extras=_around_list,
 )
@@ -85,7 +85,7 @@ class RequestFilters(Filters):
     "client_applications/requests.html",
     api="/application-requests",
     title=say("Your requests"),
-    permission="integrate",
+    permission="read_applications",
     under=LIST,
 )
 async def requests(visit: Visit, query: RequestFilters) -> Select[Request]:
@@ -98,7 +98,9 @@ class ApplicationPage(Struct):
     application: Summary
 
 
-@area.page(PATH, "applications/show.html", api=PATH, title=say("Application"), permission="integrate", under=LIST)
+@area.page(
+    PATH, "applications/show.html", api=PATH, title=say("Application"), permission="read_applications", under=LIST
+)
 async def show(visit: Visit, application_id: int) -> ApplicationPage:
     settings = shaped(Options, await options.read(visit.database, application_id))
     waiting = await _latest(visit, _requests(visit, application_id, "pending"), 1)
