@@ -20,7 +20,6 @@ from smsengine.filing.materials import Shown
 from smsengine.filing.signatures import Draft
 from smsengine.filing.statuses import LISTS, Standing
 from smsengine.reviews.certification import is_certified
-from smsengine.sending.message import Carrier
 from smsengine.storage.connection import Row
 from smsengine.tenants.applications import APPLICATIONS
 
@@ -45,15 +44,12 @@ class SignatureRow(Struct):
     created_at: datetime
     link_count: int
     links: list[LinkLine]
-    carriers: dict[Carrier, Standing]
+    filing: Standing
 
 
 def _row(row: Row) -> SignatureRow:
-    # One channel that carries it is all that a tenant needs, and a part of several would tell of the others.
-    carriers = {
-        name: "approved" if each.ready else each.status for name, each in statuses.coverage(row["more"]).items()
-    }
-    return shaped(SignatureRow, row, links=[LinkLine(*each) for each in row["links"]], carriers=carriers)
+    filing = statuses.usability(row["more"])
+    return shaped(SignatureRow, row, links=[LinkLine(*each) for each in row["links"]], filing=filing)
 
 
 async def _applications(visit: Visit) -> dict[int, str]:

@@ -191,9 +191,9 @@ class NewSignature(Struct):
 )
 async def create(visit: Visit, entry: NewSignature) -> Created:
     signature = SignatureInput(name=entry.name, extension=entry.extension)
-    signature_id = await signatures.save_signature(visit.db, visit.actor, signature, entry.application_id)
-    await described.describe(visit.db, visit.actor, signature_id, entry.purpose, entry.material)
-    return Created(signature_id)
+    return Created(
+        await described.create(visit.db, visit.actor, entry.application_id, signature, entry.purpose, entry.material)
+    )
 
 
 class Description(Struct):

@@ -102,10 +102,19 @@ class Answers(Importer):
 def _meant(entry: Entry, rows: list[Row]) -> list[Row]:
     """Of a name's subjects, those that fit the row; and of several, those that the channel was asked about."""
     kind = "link" if entry.text("url") or entry.text("site") else "signature"
-    rows = [row for row in rows if row["kind"] == kind]
+    if not entry.text("reference"):  # which also tells a link whose address is in no column that we know
+        rows = [row for row in rows if row["kind"] == kind]
     for code in "url" if entry.text("url") else "site", "tenant", "application", "reference":
         if given := _loose(entry.text(code)):
             rows = [row for row in rows if _loose(row[code] or "") == given]
-    rows = [row for row in rows if row["sender"] == entry.text("sender")] or rows
+    sender = _loose(entry.text("sender"))
+    rows = [row for row in rows if row["sender"] == sender] or [row for row in rows if not _is_another(sender, row)]
     rows = [row for row in rows if row["status"] in ("exporting", "submitted")] or rows
     return [row for row in rows if row["status"]] or rows
+
+
+def _is_another(sender: str, row: Row) -> bool:
+    """Whether it is one of the channel's numbers, and not this subject's. A carrier may also write its own numbers."""
+    return sender.startswith(row["src_id"]) and not (
+        row["sender"].startswith(sender) or sender.startswith(row["sender"])
+    )

@@ -1,10 +1,8 @@
 """Batches: what the pool's subjects lack on each channel, and one workbook a channel for those that lack nothing."""
 
-from collections.abc import Mapping, Sequence
-from pathlib import Path
+from collections.abc import Sequence
 from typing import Literal
 
-import msgspec
 from msgspec import Struct
 
 from smsengine import workers
@@ -14,10 +12,8 @@ from smsengine.access.inputs import Conflict
 from smsengine.access.records import lock_configuration
 from smsengine.errors import say
 from smsengine.files import service as files
-from smsengine.files.store import Store, copy_out
-from smsengine.filing import statuses
-from smsengine.filing.conversions import CONVERT
-from smsengine.filing.fields import Column, Subject
+from smsengine.files.store import Store
+from smsengine.filing import apart, statuses
 from smsengine.filing.jobs import Progress, scratch_folder
 from smsengine.filing.statuses import Turn
 from smsengine.routing.numberlists import slices
@@ -29,11 +25,11 @@ from smsengine.tasks.rows import pack_cause
 Q = load_queries(__file__, "batches.sql")
 MAX_SUBJECTS = 5000  # in a batch
 WORKBOOK = files.Purpose("filing workbook")
-SHEETS: dict[Subject, str] = {"signature": "签名", "link": "引流信息"}
 Outlook = Literal["ready", "settled", "lacking", "blocked"]
 NOTHING_READY = say("None of them is ready to be filed.")
 _NO_COLUMNS = say("The channel has no columns for this yet.")
-_PAIR_COLUMNS = "subject_id", "subject", "version", "channel_id", "channel", "status", "batch_id"
+_LIVE = say("It is filed, and filing it again stops its messages until the carrier answers. Tick it to do so.")
+_PAIR_COLUMNS = "subject_id", "subject", "version", "channel_id", "channel", "status", "batch_id", "missing"
 
 
 class Pair(Struct):
@@ -46,6 +42,8 @@ class Pair(Struct):
     channel: str | None
     status: str | None  # of the filing that it has
     batch_id: int | None  # the last that held it
+    is_live: bool  # a signature that the channel carries now
+    missing: list[str]  # the names of the required fields that are empty
     outlook: Outlook
     reason: str
     needs_columns: bool
@@ -58,14 +56,22 @@ class Made(Struct):
     failed: list[Pair]
 
 
-async def plan(db: Db, subject_ids: Sequence[int], channel_id: int | None = None) -> list[Pair]:
-    """On the channels of their routes, or on the one given, which need not be in a group yet."""
+async def plan(db: Db, subject_ids: Sequence[int], channel_id: int | None = None, *, refile: bool = True) -> list[Pair]:
+    """On the channels of their routes, or on the one given, which need not be in a group yet.
+
+    Filing a signature again stops its traffic there, so without `refile` it is left out wherever it is filed now.
+    """
     pairs = []
     for some in slices(sorted(set(subject_ids)), 200):
         for row in await db.fetch(Q.plan, ids=some, channel_id=channel_id):
             outlook, reason = _outlook(row, is_chosen=bool(channel_id))
+            is_live = row["kind"] == "signature" and row["status"] == "approved"
+            if outlook == "ready" and is_live and not refile:
+                outlook, reason = "settled", _LIVE
             facts = {name: row[name] for name in _PAIR_COLUMNS}
-            pairs.append(Pair(**facts, outlook=outlook, reason=reason, needs_columns=reason is _NO_COLUMNS))
+            pairs.append(
+                Pair(**facts, is_live=is_live, outlook=outlook, reason=reason, needs_columns=reason is _NO_COLUMNS)
+            )
     return pairs
 
 
@@ -93,10 +99,12 @@ def having(pairs: Sequence[Pair], *outlooks: Outlook) -> list[Pair]:
     return [pair for pair in pairs if pair.outlook in outlooks]
 
 
-async def make_batch(db: Connection, actor: Actor, subject_ids: Sequence[int], channel_id: int | None = None) -> Made:
+async def make_batch(
+    db: Connection, actor: Actor, subject_ids: Sequence[int], channel_id: int | None = None, *, refile: bool = True
+) -> Made:
     """The workbooks are written afterwards, from what the subjects say now."""
     await lock_configuration(db)
-    pairs = await plan(db, subject_ids, channel_id)
+    pairs = await plan(db, subject_ids, channel_id, refile=refile)
     if not (ready := having(pairs, "ready")):
         raise Conflict("", NOTHING_READY)
     batch_id = await db.fetchval(Q.add_batch, actor=actor.name)
@@ -113,7 +121,9 @@ async def make_batch(db: Connection, actor: Actor, subject_ids: Sequence[int], c
 
 
 def _turns(pairs: Sequence[Pair], status: statuses.FilingStatus) -> list[Turn]:
-    return [Turn(pair.subject_id, pair.channel_id or 0, status, pair.version) for pair in pairs]
+    return [
+        Turn(pair.subject_id, pair.channel_id or 0, status, pair.version, ", ".join(pair.missing)) for pair in pairs
+    ]
 
 
 async def write(database: Database, store: Store, job: Row) -> None:
@@ -125,14 +135,16 @@ async def write(database: Database, store: Store, job: Row) -> None:
     facts = [(row["kind"], row["facts"]) for row in rows]
     progress = Progress(database, Q.workbook_progress, job["id"])
     async with scratch_folder() as folder:
-        written = await workers.run(_write, store, folder, name, job["columns"], facts, stored, on_progress=progress)
+        written = await workers.run(
+            apart.write, store, folder, name, job["columns"], facts, stored, on_progress=progress
+        )
     async with database.transaction() as db:
         file_id, documents_id = [each and await files.add(db, each, WORKBOOK, None) for each in written]
         await _finish(db, job, file_id, documents_id, None)
 
 
 async def fail(database: Database, job: Row, cause: str) -> None:
-    """Its subjects go back into the pool."""
+    """Its subjects go back into the pool. Nothing has reached the carrier, so a signature that was filed still is."""
     async with database.transaction() as db:
         await _finish(db, job, None, None, cause)
 
@@ -142,32 +154,10 @@ async def _finish(db: Connection, job: Row, file_id: int | None, documents_id: i
     ended = {"file_id": file_id, "documents_id": documents_id, "cause": cause and pack_cause(cause)}
     if await db.fetchval(Q.finish_workbook, id=job["id"], **ended):
         rows = await db.fetch(Q.exporting_filings, batch_id=job["batch_id"], channel_id=job["channel_id"])
-        turns = [Turn(id_, job["channel_id"], "pending" if cause else "submitted", version) for id_, version in rows]
+        turns = [
+            Turn(id_, job["channel_id"], "approved", filed)
+            if cause and filed
+            else Turn(id_, job["channel_id"], "pending" if cause else "submitted", version)
+            for id_, version, filed in rows
+        ]
         await statuses.turn(db, job["actor"], "failed" if cause else "exported", turns, batch_id=job["batch_id"])
-
-
-def _write(
-    store: Store,
-    folder: Path,
-    name: str,
-    layout: object,
-    rows: Sequence[tuple[Subject, str]],
-    stored: Mapping[int, tuple[str, str]],
-) -> tuple[files.Stored, files.Stored | None]:
-    from smsengine.filing.workbooks.writing import Attached, Heading, Page, write_workbook  # only a worker needs it
-
-    def value(facts: Mapping[str, str | int], column: Column) -> str | Attached:
-        found = facts.get(column.field) or column.default
-        return Attached(found, stored[found][1]) if isinstance(found, int) else CONVERT[column.conversion](found)
-
-    pages = []
-    for kind, sheet in SHEETS.items():
-        if own := [msgspec.json.decode(facts) for of, facts in rows if of == kind]:
-            columns = msgspec.convert(layout, dict[str, list[Column]])[kind]
-            headings = [Heading(each.header, each.width, each.image_width, each.image_height) for each in columns]
-            pages.append(Page(sheet, headings, [[value(facts, each) for each in columns] for facts in own]))
-    paths = {file_id: folder / str(file_id) for file_id in stored}
-    for file_id, path in paths.items():
-        copy_out(store, stored[file_id][0], path)
-    documents = write_workbook(book := folder / "book.xlsx", pages, paths)
-    return files.put(store, f"{name}.xlsx", book), files.put(store, f"{name}.zip", documents) if documents else None

@@ -1,6 +1,6 @@
 -- name: plan(ids, channel_id)
-SELECT m.id AS subject_id, m.label AS subject, m.version, c.id AS channel_id, c.name AS channel, f.status, f.batch_id,
-       f.version AS filed_version, c.status AS channel_status,
+SELECT m.id AS subject_id, m.label AS subject, m.kind, m.version, c.id AS channel_id, c.name AS channel, f.status,
+       f.batch_id, f.version AS filed_version, c.status AS channel_status,
        m.status = 'approved' AND m.signature_status = 'approved' AS is_approved,
        m.application_status = 'active' AND m.tenant_status = 'active' AS is_active,
        EXISTS (SELECT FROM filing_columns WHERE channel_id = c.id AND kind = m.kind) AS has_columns,
@@ -63,4 +63,8 @@ UPDATE filing_workbooks SET
 WHERE id = :id AND status = 'writing' RETURNING id;
 
 -- name: exporting_filings(batch_id, channel_id)
-SELECT subject_id, version FROM filings WHERE batch_id = :batch_id AND channel_id = :channel_id AND status = 'exporting';
+-- With the version of a signature that the channel had approved until this batch.
+SELECT subject_id, version, (
+    SELECT version_before FROM filing_records r WHERE r.filing_id = f.id AND r.batch_id = :batch_id
+        AND r.action = 'batched' AND r.before = 'approved' AND f.link_id IS NULL)
+FROM filings f WHERE batch_id = :batch_id AND channel_id = :channel_id AND status = 'exporting';

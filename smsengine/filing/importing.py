@@ -16,7 +16,7 @@ from smsengine.content.signatures import check_name
 from smsengine.errors import say
 from smsengine.files import service as files
 from smsengine.files.store import Store
-from smsengine.filing import links, materials, statuses
+from smsengine.filing import apart, links, materials, statuses
 from smsengine.filing.fields import BUILT_IN
 from smsengine.filing.jobs import Progress
 from smsengine.filing.workbooks.tables import Entry, Picture, Table, Target
@@ -203,7 +203,7 @@ class Subjects(Importer):
     async def prepare(self, store: Store, folder: Path, progress: Progress) -> None:
         if self._wanted:
             sources = [(name, owned.picture.within(folder)) for owned, name in self._wanted.items()]
-            stored = await workers.run(_put_all, store, sources, on_progress=progress)
+            stored = await workers.run(apart.put_all, store, sources, on_progress=progress)
             self._stored = dict(zip(self._wanted, stored, strict=True))
 
     def is_prepared(self) -> bool:
@@ -238,7 +238,7 @@ class Subjects(Importer):
             new_ids = [row["id"] for row in await db.fetch(statuses.Q.add_links, links=adding)]
             await db.execute(statuses.Q.write_links, links=changing)
             await links.follow(db, actor.name, changed_ids, "reset")
-            await db.execute(statuses.Q.record_approvals, ids=new_ids + changed_ids, reviewer=actor.name)
+        await db.execute(statuses.Q.record_approvals, ids=new_ids + changed_ids, reviewer=actor.name)
         changes = [
             Change("created", self.kind, new_id, each.label, {"import": self.job["id"], "row": each.row})
             for new_id, each in zip(new_ids, new, strict=True)
@@ -248,12 +248,3 @@ class Subjects(Importer):
             detail["import"] = [None, self.job["id"]]
             changes.append(Change("changed", self.kind, each.old["id"], each.label, detail))
         await audit.record(db, actor, *changes)
-
-
-def _put_all(store: Store, sources: Sequence[tuple[str, Path]]) -> list[files.Stored]:
-    stored = []
-    for done, (name, path) in enumerate(sources):
-        if done % 20 == 0:
-            workers.report((done, len(sources)))
-        stored.append(files.put(store, name, path))
-    return stored

@@ -1,7 +1,5 @@
 """An uploaded workbook's way: it is read for a preview, as often as its mapping changes, and then confirmed once."""
 
-from collections.abc import Sequence
-from pathlib import Path
 from typing import Literal
 
 import msgspec
@@ -15,11 +13,12 @@ from smsengine.access.inputs import Conflict, Missing, plain, require
 from smsengine.access.records import lock_configuration
 from smsengine.errors import say
 from smsengine.files import service as files
-from smsengine.files.store import Store, copy_out
+from smsengine.files.store import Store
+from smsengine.filing import apart
 from smsengine.filing.answers import Answers
 from smsengine.filing.importing import Importer, Q, Subjects
 from smsengine.filing.jobs import Progress, scratch_folder
-from smsengine.filing.workbooks.tables import Glimpse, Layout, Table, Target
+from smsengine.filing.workbooks.tables import Glimpse, Layout
 from smsengine.routing.channels import CHANNELS
 from smsengine.storage.connection import Connection, Db, Row
 from smsengine.storage.database import Database
@@ -149,7 +148,7 @@ async def work(database: Database, store: Store, job: Row) -> None:
     targets, progress = await own.targets(database), Progress(database, Q.import_progress, job["id"])
     async with scratch_folder() as folder:
         arguments = store, job["key"], folder, targets, layout, saved, is_confirmed
-        table = await workers.run(_read, *arguments, on_progress=progress)
+        table = await workers.run(apart.read, *arguments, on_progress=progress)
         counts = await own.plan(database, table)
         if is_confirmed and not table.faults:
             await own.prepare(store, folder, progress)
@@ -182,15 +181,6 @@ async def _end(db: Db, job: Row, status: Status, preview: Preview | None, cause:
     return bool(await db.fetchval(Q.end_import, **was, status=status, preview=preview, cause=cause))
 
 
-def _read(
-    store: Store, key: str, folder: Path, targets: Sequence[Target], layout: Layout, saved: Layout | None, keep: bool
-) -> Table:
-    from smsengine.filing.workbooks.reading import read_table  # only a worker needs it
-
-    copy_out(store, key, path := folder / "upload.xlsx")
-    return read_table(path, targets, layout, saved, folder if keep else None)
-
-
 async def template(db: Db, kind: Literal["signature", "link"]) -> bytes:
     """A workbook to fill in, with a column for each field that is asked of this kind."""
     job = {"kind": kind, "application_id": None, "tenant_id": None}
@@ -198,21 +188,4 @@ async def template(db: Db, kind: Literal["signature", "link"]) -> bytes:
     targets = [t for t in await Subjects(job).targets(db) if t.code not in asked or asked[t.code]["is_asked"]]
     hints = {code: row["hint"] for code, row in asked.items()}
     async with scratch_folder() as folder:
-        return await workers.run(_template, folder / "template.xlsx", kind, targets, hints)
-
-
-def _template(path: Path, kind: str, targets: Sequence[Target], hints: dict[str, str]) -> bytes:
-    from smsengine.filing.workbooks.writing import Heading, Page, write_workbook
-
-    ways = {
-        "text": "文本",
-        "image": "图片：放在单元格内，每格一张，不超过 5 MB",
-        "file": "图片；其他文件请在导入后上传",
-    }
-    hints = {"signature": "须带一层中文黑括号，如【某某科技】", "url": "与短信正文中的写法完全一致", **hints}
-    names = {each.code: (each.headings[0] if each.headings else each.name) for each in targets}
-    headings = [Heading(names[each.code] + " *" * each.needed, 20 if each.kind == "text" else 28) for each in targets]
-    notes = [[names[each.code], ways[each.kind], hints.get(each.code, "")] for each in targets]
-    guide = Page("填写说明", [Heading("列", 24), Heading("填写方式", 44), Heading("提示", 60)], notes)
-    write_workbook(path, [Page("签名" if kind == "signature" else "引流信息", headings, []), guide])
-    return path.read_bytes()
+        return await workers.run(apart.template, folder / "template.xlsx", kind, targets, hints)

@@ -92,7 +92,8 @@ SELECT field, array_agg(header) FROM filing_columns WHERE channel_id = :id GROUP
 -- name: answerable(id, after)
 -- What has a filing on the channel, or is routed through it.
 SELECT m.id, m.kind, m.signature, m.site, m.url, m.tenant, m.application, m.version, m.status AS subject_status,
-       c.src_id || m.extension AS sender, f.id::text AS reference, f.status, f.note, f.version AS filed_version
+       c.src_id, c.src_id || m.extension AS sender, f.id::text AS reference, f.status, f.note,
+       f.version AS filed_version
 FROM filing_subjects m JOIN channels c ON c.id = :id LEFT JOIN filings f ON f.subject_id = m.id AND f.channel_id = c.id
 WHERE m.is_present AND m.id > :after AND (f.id IS NOT NULL OR m.status = 'approved' AND m.application_id IN (
     SELECT application_id FROM filing_routes() WHERE channel_id = :id))

@@ -92,8 +92,7 @@ WHERE coalesce(f.id = :id, m.is_present AND c.deleted_at IS NULL)
 ORDER BY f.id DESC LIMIT :limit;
 
 -- name: count_dormant()
-SELECT count(*) FROM dormant_filings d JOIN filings f USING (id) JOIN filing_subjects m ON m.id = f.subject_id
-WHERE m.is_present;
+SELECT count(*) FROM dormant_filings;
 
 -- name: list_records(filing_id, tenant_id, channel_id, kind, search, status, since, until, after, limit)
 SELECT r.*, f.subject_id, f.channel_id, c.name AS channel, m.kind, m.signature_id, m.signature, m.site, m.url,

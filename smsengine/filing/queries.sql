@@ -98,7 +98,7 @@ UPDATE links SET status = :status, review_note = :note WHERE id = :id;
 
 -- name: record_approvals(ids, reviewer)
 INSERT INTO reviews (kind, subject_id, tenant_id, application_id, subject, content, status, decided_at, reviewer)
-SELECT 'link', id, tenant_id, application_id, site, url, 'approved', now(), :reviewer
+SELECT kind, id, tenant_id, application_id, coalesce(site, signature), coalesce(url, ''), 'approved', now(), :reviewer
 FROM filing_subjects WHERE id = ANY (:ids::integer[]);
 
 -- name: delete_link(id)
@@ -131,9 +131,9 @@ WITH turned AS (
         changed_at = CASE WHEN :action::text = 'revised' THEN f.changed_at ELSE now() END
     RETURNING id, status, note
 )
-INSERT INTO filing_records (filing_id, actor, action, place, before, after, note, batch_id)
-SELECT id, :actor, :action, :place, (SELECT status FROM filings WHERE id = turned.id), status, note, :batch_id
-FROM turned;
+INSERT INTO filing_records (filing_id, actor, action, place, before, version_before, after, note, batch_id)
+SELECT id, :actor, :action, :place, was.status, was.version, turned.status, turned.note, :batch_id
+FROM turned LEFT JOIN LATERAL (SELECT status, version FROM filings WHERE id = turned.id LIMIT 1) was ON true;
 
 -- name: standings(ids)
 SELECT m.id AS subject_id, c.id AS channel_id, c.name AS channel, coalesce(own.carriers, '{}') AS carriers,
@@ -151,11 +151,11 @@ WHERE m.id = ANY (:ids::integer[]) ORDER BY c.name;
 -- name: fold_uses()
 -- A message is counted under the day on which it came, for as long as it may stay open.
 INSERT INTO filing_uses AS u
-SELECT signature_id, channel_id, day_of(max(start)) FROM traffic
+SELECT subject_id, channel_id, day_of(max(start)) FROM traffic, unnest(ARRAY[signature_id, link_id]) subject_id
 WHERE span = 'day' AND start >= (SELECT day_start(coalesce(max(day), 0) - 7) FROM filing_uses)
-  AND channel_id <> 0 AND signature_id <> 0 AND submitted > 0
-GROUP BY signature_id, channel_id
-ON CONFLICT (signature_id, channel_id) DO UPDATE SET day = excluded.day WHERE u.day < excluded.day;
+  AND channel_id <> 0 AND subject_id <> 0 AND submitted > 0
+GROUP BY subject_id, channel_id
+ON CONFLICT (subject_id, channel_id) DO UPDATE SET day = excluded.day WHERE u.day < excluded.day;
 
 -- name: figures()
 SELECT (SELECT count(*) FROM filing_pool) AS pool, (SELECT count(*) FROM dormant_filings) AS dormant,

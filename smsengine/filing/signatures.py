@@ -29,6 +29,16 @@ class Draft(Struct, kw_only=True):
     submit: bool = False  # for review
 
 
+async def create(
+    db: Connection, actor: Actor, application_id: int, entry: SignatureInput, purpose: str, given: Sequence[Given]
+) -> int:
+    """An operator's, which is approved at once."""
+    signature_id = await save_signature(db, actor, entry, application_id)
+    await describe(db, actor, signature_id, purpose, given)
+    await db.execute(Q.record_approvals, ids=[signature_id], reviewer=actor.name)
+    return signature_id
+
+
 async def describe(db: Connection, actor: Actor, signature_id: int, purpose: str, given: Sequence[Given]) -> None:
     """An operator's edit, which needs no review."""
     await lock_configuration(db)

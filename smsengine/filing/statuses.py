@@ -102,6 +102,12 @@ def coverage(filings: Sequence[Row]) -> dict[Carrier, Coverage]:
     }
 
 
+def usability(filings: Sequence[Row]) -> Standing:
+    """All that a tenant is told. One channel for each carrier is enough, so it says nothing of how many there are."""
+    covers = [each for each in coverage(filings).values() if each.channels]
+    return _summary(["approved" if each.ready else each.status for each in covers]).status
+
+
 async def standings(db: Db, subject_ids: Sequence[int]) -> dict[int, list[Row]]:
     """For each subject, the channels that its application uses or that have had it."""
     found: dict[int, list[Row]] = {each: [] for each in subject_ids}

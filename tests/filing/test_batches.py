@@ -29,6 +29,7 @@ async def test_only_what_is_complete_is_batched_and_the_rest_stays_with_its_reas
     lacking = await add_signature(site, "【缺资料】")
     await books.set_up(site)
     whole = await add_signature(site, "【商城】", licence=await books.document(site, picture()))
+    assert await site.stack.column("SELECT status FROM reviews WHERE subject_id = $1", whole) == ["approved"]
     assert await pool(site) == {
         "【商城】": ["ready", "lacking"],
         "【缺资料】": ["lacking"] * 2,
@@ -40,6 +41,9 @@ async def test_only_what_is_complete_is_batched_and_the_rest_stays_with_its_reas
     made = await books.batch(site)
     assert (made["batch_id"], made["created"], len(made["failed"])) == (1, 1, 4)
     statuses = await site.stack.column("SELECT status FROM filings WHERE subject_id = $1 ORDER BY channel_id", whole)
+    assert await site.stack.column("SELECT note FROM filing_records WHERE action = 'held' AND note <> ''") == [
+        "营业执照"
+    ]
     assert (statuses, (await pool(site))["【商城】"]) == (["submitted", "waiting_material"], ["settled", "lacking"])
 
     await done(
@@ -87,10 +91,13 @@ async def test_a_workbook_has_the_channels_columns_and_never_a_formula(site):
 async def test_a_workbook_that_cannot_be_written_puts_its_rows_back(site):
     await books.set_up(site)
     await add_signature(site, "【商城】", licence=await books.document(site, picture()))
+    scan = given(licence=await books.document(site, picture()))
+    await done(site, "signatures.describe", {"material": scan}, signature_id=1)
     next((site.stack.config.data_dir / "files").glob("*/*")).unlink()
-    (book,) = (await books.batch(site))["workbooks"]
+    (book,) = (await books.batch(site, ids=[1, 2]))["workbooks"]
     assert (book["status"], "file store failed" in book["cause"]) == ("failed", True)
-    assert await pool(site) == {"【商城】": ["ready"]}
+    assert await pool(site) == {"【商城】": ["ready"], "【青山】": ["ready"]}
+    assert await site.stack.column("SELECT status FROM filings ORDER BY id") == ["approved", "pending"]
 
 
 async def test_three_pages_change_one_status_which_routing_follows_and_the_history_tells(site):
@@ -115,7 +122,7 @@ async def test_three_pages_change_one_status_which_routing_follows_and_the_histo
     assert (await site.read("filings.records", kind="link"))["total"] == 0
 
 
-async def test_new_material_enters_the_pool_and_stops_nothing_until_it_is_batched(site):
+async def test_new_material_enters_the_pool_and_stops_nothing_until_it_is_ticked_for_a_batch(site):
     await books.set_up(site)
     assert await pool(site) == {}
     body = {"material": given(licence=await books.document(site, picture()))}
@@ -126,21 +133,27 @@ async def test_new_material_enters_the_pool_and_stops_nothing_until_it_is_batche
     )
     verdict = await site.admin.post(PORTAL.url("filings.generate", "preflight"), json={"ids": [1]})
     assert "stops using" in verdict.json()["effects"][0]
+    refusal = await site.act("filings.generate", {"everything": {}})
+    assert (refusal.status_code, "Tick it" in refusal.text) == (409, True)
 
 
 async def test_a_filing_is_warned_of_after_five_months_without_traffic(site):
     async def idle():
         await site.database.execute(Q.fold_uses)
-        return (await site.read("filings.index", idle="true"))["total"]
+        return [each["subject_id"] for each in (await site.read("filings.index", idle="true"))["items"]]
 
-    for age, count in ("4 months 25 days", 0), ("5 months 1 day", 1):
+    await books.add_link(site, "idle.example")
+    await books.add_link(site, "busy.example")
+    for link_id in 2, 3:
+        await followed(site, "filings.set_status", {"subject_id": link_id, "channels": ["a"], "status": "approved"})
+    for age, ids in ("4 months 25 days", []), ("5 months 1 day", [3, 2, 1]):
         await site.database.execute(f"UPDATE filings SET changed_at = now() - interval '{age}'")
-        assert await idle() == count
+        assert await idle() == ids
     assert "Filings idle for five months" in (await site.admin.get(PORTAL.url("shell.bell"))).text
     async with site.stack.customer() as customer:
-        await stat_of(customer)
+        await stat_of(customer, text="【青山】请访问busy.example")
     await site.stack.until("SELECT count(*) FROM traffic WHERE channel_id = 1 AND span = 'day'", [1])
-    assert await idle() == 0
+    assert await idle() == [2]
     feature = site.stack.node.feature(Filing)
     assert "smsengine_filings_dormant" in [each.name for each in await eventually(lambda: list(feature.collect()))]
 

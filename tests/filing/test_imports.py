@@ -26,6 +26,9 @@ async def test_an_import_is_confirmed_once_and_a_repeat_changes_only_what_differ
     contact, licence = (await site.read("signatures.show", signature_id=3))["material"]
     assert (contact["text"], await books.download(site, licence["file_id"])) == ("客服1", picture(1))
     assert await site.stack.column("SELECT count(*) FROM filings") == [1]  # nothing makes tasks unasked
+    assert await site.stack.column("SELECT subject FROM reviews WHERE reviewer = 'admin' ORDER BY subject") == [
+        row[1] for row in ROWS
+    ]
 
     again = await imported(site, [HEADER, ROWS[0], ["web", "【商城1】", None, picture(3)], ["web", "【商城2】"]])
     assert again["counts"] == {"created": 0, "changed": 1, "unchanged": 2}
@@ -138,3 +141,19 @@ async def test_an_answer_never_guesses_which_filing_it_means(site):
     assert result["counts"] == {"approved": 1, "rejected": 1, "unchanged": 0, "skipped": 1}
     now = await site.stack.column("SELECT status || note FROM filings ORDER BY subject_id")
     assert now == ["approved", "rejected执照模糊", "pending", "approved"]
+
+
+async def test_an_answer_about_another_sender_number_or_about_a_link_approves_no_signature(site):
+    await books.set_up(site)
+    await site.database.execute("UPDATE applications SET extension = '11'")
+    await done(site, "filings.set_status", {"subject_id": 1, "channels": ["a"], "status": "submitted"})
+    await books.batch(site, ids=[await books.add_link(site, "a.example")])
+    number = await site.database.fetchval("SELECT src_id FROM channels")
+    link = await site.database.fetchval("SELECT id FROM filings WHERE link_id IS NOT NULL")
+    rows = [
+        ["签名", "接入号", "报备编号", "结果"],
+        ["青山", number + "22", None, "通过"],
+        ["青山", number, link, "通过"],
+    ]
+    preview = await upload(site, rows, kind="answer", channel_id=1)
+    assert ([fault[1] for fault in faults(preview)], preview["counts"]["approved"]) == ([2], 1)

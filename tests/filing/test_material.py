@@ -6,6 +6,7 @@ import pytest
 
 from smsengine.errors import UserError
 from smsengine.filing.linking import Finder, Links
+from smsengine.filing.statuses import usability
 from tests.filing import books
 from tests.filing.books import done, given, picture
 from tests.portal.test_signatures import followed
@@ -138,3 +139,12 @@ async def test_a_channels_copy_has_its_columns(site):
     copy_id = (await done(site, "channels.copy", {"name": "副本"}, channel_id=1))["id"]
     original, copy = [(await site.read("filing_fields.columns", channel_id=each))["columns"] for each in (1, copy_id)]
     assert (copy, len(copy)) == (original, len(books.COLUMNS))
+
+
+def test_a_tenant_is_told_one_status_that_says_nothing_of_channels():
+    def told(**by_carrier):
+        return usability([{"carriers": [name], "status": each} for name, own in by_carrier.items() for each in own])
+
+    assert told(mobile=["approved", "rejected"], unicom=["not_required"]) == "approved"
+    assert told(mobile=["approved"], unicom=["submitted"]) == "partial_approved"
+    assert (told(mobile=["submitted"], unicom=["rejected"]), told()) == ("under_way", "no_channel")

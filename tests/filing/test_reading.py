@@ -130,6 +130,50 @@ def test_a_picture_that_was_never_shrunk_goes_by_its_corner(read):
     assert [row[3] for row in rows_of(read(book))] == [None, digest(large), None]
 
 
+@pytest.mark.parametrize("hidden", [[3], [2, 3]])
+def test_a_picture_in_a_row_that_a_filter_hides_stays_in_that_row(read, hidden):
+    book = workbook([HEADER, ROWS[0], ROWS[1], ROWS[2][:3]])
+    for number in hidden:
+        book.active.row_dimensions[number].hidden = True
+    assert [row[3] for row in rows_of(read(book))] == [CLEAN[0][3], CLEAN[1][3], None]
+
+
+def test_a_picture_that_begins_just_above_hidden_rows_belongs_to_the_row_below_them(read):
+    book = without_pictures()
+    book.active.row_dimensions[3].hidden = True
+    corners = AnchorMarker(3, 0, 1, 95 * PIXEL), AnchorMarker(3, 120 * PIXEL, 3, 85 * PIXEL)
+    place(book.active, ROWS[2][3], TwoCellAnchor("twoCell", *corners))
+    assert [row[3] for row in rows_of(read(book))] == [None, None, CLEAN[2][3]]
+
+
+def test_the_flattened_picture_of_a_deleted_row_is_nobodys(read):
+    book = workbook([HEADER, ROWS[0][:3], ROWS[1]])
+    for row in 1, 2:
+        corners = AnchorMarker(3, 0, row, 0), AnchorMarker(3, 120 * PIXEL, row, 0)
+        place(book.active, picture(3), TwoCellAnchor("twoCell", *corners))
+    assert [row[3] for row in rows_of(read(book))] == [None, CLEAN[1][3]]
+
+
+def test_a_picture_inserted_at_a_cell_stays_there_though_it_covers_more_of_a_larger_neighbour(read):
+    book = workbook([HEADER, ROWS[0][:3], ROWS[1][:3]])
+    book.active.row_dimensions[3].height = 75
+    place(book.active, ROWS[0][3], "D2")
+    assert [row[3] for row in rows_of(read(book))] == [CLEAN[0][3], None]
+
+
+def test_hints_an_example_totals_and_a_closing_note_are_not_data(read):
+    hints, example = [None, "必填", "（带黑括号）", "文本，选填", "图片"], ["示例", "web", "【某某科技】"]
+    closing = [["合 计", None, "=COUNTA(C4:C6)"], [None, "总计：", 3], ["共3条"], [None, "备注：请加盖公章"]]
+    book = workbook([["序号", *HEADER], hints, example, *([n, *row] for n, row in enumerate(ROWS)), *closing])
+    book.active.merge_cells("B10:E10")
+    assert rows_of(read(book)) == CLEAN
+
+
+def test_a_row_that_names_a_signature_is_data_whatever_else_it_says(read):
+    rows = [["total", "【合计】"], ["total", "青山"], ["示例", "【商城】"], ["file", "【123】"], ["file", None]]
+    assert [row[:2] for row in rows_of(read([HEADER, *rows]))] == rows
+
+
 def media(folder):
     """The rows' pictures as parts, and the relationships that lead to them."""
     relations = "".join(f'<Relationship Id="rId{n}" Type="image" Target="{folder}media/{n}.png"/>' for n in range(3))

@@ -62,7 +62,7 @@ async def test_the_checklist_leads_from_an_empty_install_to_a_delivered_message(
 
         operator.follow("Put it in a channel group")
         operator.fill({"Group name": "main"})
-        page.get_by_role("combobox", name="Carrier", exact=True).select_option("mobile")
+        page.get_by_role("combobox", name="Carrier or medium", exact=True).select_option("mobile")
         page.get_by_role("combobox", name="Channel", exact=True).select_option("江苏移动")
         operator.finish()
 

@@ -85,7 +85,7 @@ async def pool(visit: Visit, query: PoolFilters) -> Select[PoolRow]:
 
 
 class Choice(Struct, kw_only=True):
-    """The subjects that are ticked, or `everything` in the pool that the filters find."""
+    """The subjects that are ticked, or `everything` in the pool that the filters find and that stops no traffic."""
 
     ids: Annotated[list[Id], Meta(max_length=MAX_SUBJECTS)] = []
     everything: PoolFilters | None = None
@@ -101,8 +101,10 @@ async def _chosen(visit: Visit, entry: Choice) -> list[int]:
     return [row["id"] for row in rows]
 
 
-async def preflight(visit: Visit, subject_ids: Sequence[int], channel_id: int | None) -> Preflight:
-    pairs = await batches.plan(visit.db, subject_ids, channel_id)
+async def preflight(
+    visit: Visit, subject_ids: Sequence[int], channel_id: int | None, *, refile: bool = True
+) -> Preflight:
+    pairs = await batches.plan(visit.db, subject_ids, channel_id, refile=refile)
     ready, left_out = batches.having(pairs, "ready"), batches.having(pairs, "settled", "lacking", "blocked")
     reasons = {str(pair.reason): pair.reason for pair in left_out}
     counted = Counter((pair.channel, str(pair.reason)) for pair in left_out)
@@ -112,7 +114,7 @@ async def preflight(visit: Visit, subject_ids: Sequence[int], channel_id: int | 
         else say("Left out ({n:,}): {reason}", n=n, reason=reasons[reason])
         for (channel, reason), n in counted.most_common(6)
     ]
-    if live := sum(pair.status == "approved" for pair in ready):
+    if live := sum(pair.is_live for pair in ready):
         stops = say(
             "Filed now: {n:,}. A signature stops using such a channel until it is approved there again.", n=live
         )
@@ -134,7 +136,7 @@ def told(visit: Visit, made: Made) -> Made:
 
 
 async def _before_generating(visit: Visit, entry: Choice) -> Preflight:
-    return await preflight(visit, await _chosen(visit, entry), entry.channel_id)
+    return await preflight(visit, await _chosen(visit, entry), entry.channel_id, refile=not entry.everything)
 
 
 @area.action(
@@ -147,7 +149,8 @@ async def _before_generating(visit: Visit, entry: Choice) -> Preflight:
     preflight=_before_generating,
 )
 async def generate(visit: Visit, entry: Choice) -> Made:
-    return told(visit, await batches.make_batch(visit.db, visit.actor, await _chosen(visit, entry), entry.channel_id))
+    chosen, refile = await _chosen(visit, entry), not entry.everything
+    return told(visit, await batches.make_batch(visit.db, visit.actor, chosen, entry.channel_id, refile=refile))
 
 
 class Workbook(Struct):

@@ -4,10 +4,12 @@ A picture floats in a sheet's drawing, or is a cell's value: WPS names it in a D
 cell a `vm` attribute that leads through several parts to it.
 """
 
+import copy
 import functools
 import posixpath
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import Self
 from xml.etree.ElementTree import Element
 
 from defusedxml.ElementTree import iterparse, parse
@@ -18,6 +20,7 @@ Place = tuple[int, int]  # row and column, from 1
 EMU_PER_PIXEL, _EMU_PER_POINT = 9525, 12700
 PIXELS_PER_CHARACTER = 7
 _LAST_ROW, _LAST_COLUMN = 1 << 20, 1 << 14
+_MAX_SPAN = 100  # rows or columns that are measured for one picture
 
 
 class Features(Struct):
@@ -31,21 +34,38 @@ class _Axis:
     def __init__(self, usual: float, last: int) -> None:
         self.usual, self.last = usual, last
         self.sizes: dict[int, float] = {}
+        self.hidden: set[int] = set()
+        self._named: tuple[int, ...] = ()
+
+    def note(self, indexes: Sequence[int], size: float, is_hidden: bool) -> None:
+        if size:
+            self.sizes |= dict.fromkeys(indexes, size)
+        if is_hidden:
+            self.hidden.update(indexes)
+
+    def seen_from(self, *named: int) -> Self:
+        """For a picture whose anchor names these. It was put there before they were hidden, so they keep their size."""
+        view = copy.copy(self)
+        view._named = named
+        return view
 
     def size(self, index: int) -> float:
-        return self.sizes.get(index, self.usual)
+        return 0 if index in self.hidden and index not in self._named else self.sizes.get(index, self.usual)
 
     def between(self, first: int, last: int) -> float:
-        return sum(map(self.size, range(first, min(last, first + 100))))
+        return sum(map(self.size, range(first, min(last, first + _MAX_SPAN))))
 
     def home(self, index: int, offset: float, extent: float) -> int:
         """The row or column of a picture that begins `offset` into this one. Hands seldom hit a cell's corner."""
         while offset >= self.size(index) and index < self.last:
             index, offset = index + 1, offset - self.size(index)
-        here, following = self.size(index), self.size(index + 1)
+        after = next(filter(self.size, range(index + 1, index + _MAX_SPAN)), index + 1)
+        here, following = self.size(index), self.size(after)
+        if offset <= here / 8:  # it was inserted at this cell, however far it reaches
+            return index
         if extent > 2 * max(here, following):  # it was never shrunk to fit, so there is only its corner to go by
-            return index + (offset > here * 3 / 4)
-        return index + (min(offset + extent - here, following) > min(here - offset, extent))
+            return after if offset > here * 3 / 4 else index
+        return after if min(offset + extent - here, following) > min(here - offset, extent) else index
 
 
 class Package:
@@ -66,12 +86,12 @@ class Package:
                     if (number := int(get("vm"))) in self._in_cells:
                         found.pictures.append((coordinate_to_tuple(get("r")), self._in_cells[number]))
                 elif tag == "row":
-                    if get("r") and (get("ht") or is_hidden):
-                        rows.sizes[int(get("r"))] = 0 if is_hidden else float(get("ht")) * _EMU_PER_POINT
+                    if get("r"):
+                        rows.note([int(get("r"))], float(get("ht", 0)) * _EMU_PER_POINT, is_hidden)
                     element.clear()
                 elif tag == "col" and (get("width") or is_hidden):
                     span = range(int(get("min")), min(int(get("max")), _LAST_COLUMN) + 1)
-                    columns.sizes |= dict.fromkeys(span, 0 if is_hidden else _width(get("width")))
+                    columns.note(span, _width(get("width", "0")), is_hidden)
                 elif tag == "sheetFormatPr":
                     rows.usual = float(get("defaultRowHeight", 0)) * _EMU_PER_POINT or rows.usual
                     columns.usual = _width(get("defaultColWidth", "0")) or columns.usual
@@ -117,8 +137,9 @@ class Package:
         for kind in "twoCellAnchor", "oneCellAnchor", "absoluteAnchor":
             for anchor in self._all(part, kind):
                 for picture in anchor.iterfind(".//{*}pic"):
-                    place = _home(anchor, rows, "row", "y"), _home(anchor, columns, "col", "x")
-                    yield place, targets.get(_reference(_find(picture, "blip"), "embed"))
+                    row, column = _home(anchor, rows, "row", "y"), _home(anchor, columns, "col", "x")
+                    if row and column and _find(picture, "cNvPr").get("hidden") not in ("1", "true"):
+                        yield (row, column), targets.get(_reference(_find(picture, "blip"), "embed"))
 
     def _all(self, part: str, tag: str) -> list[Element]:
         if part not in self.names:
@@ -137,7 +158,9 @@ class Package:
         return {reference: target for reference, target in found.items() if target in self.names}
 
 
-def _home(anchor: Element, axis: _Axis, line: str, coordinate: str) -> int:
+def _home(anchor: Element, axis: _Axis, line: str, coordinate: str) -> int | None:
+    """None for a picture that nobody sees: deleting its row leaves it flattened on the edge of the next."""
+
     def corner(name: str) -> tuple[int, float]:
         marker = f"{{*}}{name}/{{*}}{line}"
         return int(anchor.findtext(marker) or 0) + 1, float(anchor.findtext(marker + "Off") or 0)
@@ -146,9 +169,13 @@ def _home(anchor: Element, axis: _Axis, line: str, coordinate: str) -> int:
     if (position := anchor.find("{*}pos")) is not None:
         offset = float(position.get(coordinate, 0))
     if (size := anchor.find("{*}ext")) is not None:
-        return axis.home(index, offset, float(size.get("c" + coordinate, 0)))
-    last, end = corner("to")
-    return axis.home(index, offset, axis.between(index, last) - offset + end)
+        axis = axis.seen_from(index) if position is None else axis
+        extent = float(size.get("c" + coordinate, 0))
+    else:
+        last, end = corner("to")
+        axis = axis.seen_from(index, last) if end else axis.seen_from(index)
+        extent = axis.between(index, last) - offset + end
+    return axis.home(index, offset, extent) if extent > EMU_PER_PIXEL else None
 
 
 def _width(characters: str) -> float:

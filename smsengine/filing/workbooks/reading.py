@@ -10,6 +10,7 @@ from smsengine.access.inputs import Invalid, require
 from smsengine.errors import say
 from smsengine.filing.conversions import CONVERT
 from smsengine.filing.workbooks import pictures
+from smsengine.filing.workbooks.asides import is_aside
 from smsengine.filing.workbooks.cells import EMPTY, FORMULA, Cell, Sheet, open_sheets
 from smsengine.filing.workbooks.guessing import Guesser, plain
 from smsengine.filing.workbooks.tables import (
@@ -58,7 +59,9 @@ class _Reader:
         layout, faults = self.table.layout, self.table.faults
         first, last = layout.first_row or 1, layout.last_row or max(self.sheet.rows)
         rows = {number: row for number, row in self.sheet.rows.items() if first <= number <= last}
-        rows = {number: row for number, row in rows.items() if not self._repeats_header(row)}
+        used = {each.target: each.column for each in self.mapped}
+        asides = {number for number, row in rows.items() if is_aside(row, used.get("signature"), used.values())}
+        rows = {number: row for number, row in rows.items() if number not in asides and not self._repeats_header(row)}
         self.table.glimpses = [self._glimpse(number, rows[number]) for number in list(rows)[:SHOWN_ROWS]]
         if self.sheet.is_cut or len(rows) > MAX_ROWS:
             cause = say(
@@ -71,7 +74,9 @@ class _Reader:
             return
         labels = {each.column: each.label for each in layout.columns}
         for number, row in self.sheet.rows.items():
-            formulas = [column for column, cell in sorted(row.items()) if cell.fault is FORMULA]
+            formulas = [
+                column for column, cell in sorted(row.items()) if cell.fault is FORMULA and number not in asides
+            ]
             faults += [Fault(FORMULA, number, labels.get(each) or letter(each)) for each in formulas]
         for done, (number, row) in enumerate(rows.items()):
             if done % 20 == 0:

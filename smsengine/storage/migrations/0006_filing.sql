@@ -176,25 +176,26 @@ CREATE TABLE filing_records (
     action text NOT NULL,           -- changed, batched, held, exported, failed, answered, frozen, reset, revised
     place text NOT NULL,            -- a person's page (signature, task, channel), or setup, or system
     before text,
+    version_before integer,
     after text NOT NULL,
     note text NOT NULL,
     batch_id integer REFERENCES filing_batches
 );
 CREATE INDEX filing_records_by_filing ON filing_records (filing_id, id);
 
--- The last day on which a channel carried a signature. It outlasts the roll-up from which it is folded.
+-- The last day on which a channel carried a signature or a link. It outlasts the roll-up from which it is folded.
 CREATE TABLE filing_uses (
-    signature_id integer NOT NULL,
+    subject_id integer NOT NULL,
     channel_id integer NOT NULL,
     day integer NOT NULL,
-    PRIMARY KEY (signature_id, channel_id)
+    PRIMARY KEY (subject_id, channel_id)
 );
 
 -- Carriers drop a filing that has carried nothing for six months.
 CREATE VIEW dormant_filings AS
 SELECT f.id, day_date(u.day) AS last_used, idle.since
-FROM filings f LEFT JOIN filing_uses u USING (signature_id, channel_id)
-JOIN signatures s ON s.id = f.signature_id AND s.status = 'approved'
+FROM filings f LEFT JOIN filing_uses u USING (subject_id, channel_id)
+JOIN filing_subjects m ON m.id = f.subject_id AND m.is_present AND m.status = 'approved' AND m.signature_status = 'approved'
 JOIN channels c ON c.id = f.channel_id AND c.needs_filing AND c.deleted_at IS NULL,
 LATERAL (SELECT greatest(f.changed_at, moment(day_start(u.day))) AS since) idle
 WHERE f.status = 'approved' AND idle.since < now() - interval '5 months';
