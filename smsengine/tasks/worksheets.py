@@ -52,7 +52,7 @@ class Workbook:
             self._values = CalamineWorkbook.from_filelike(file)
             book = fromstring(archive.read("xl/workbook.xml"))
             links = {
-                each.get("Id"): each.get("Target") for each in fromstring(archive.read("xl/_rels/workbook.xml.rels"))
+                each.get("Id"): each.attrib["Target"] for each in fromstring(archive.read("xl/_rels/workbook.xml.rels"))
             }
             self._members = {
                 sheet.get("name"): posixpath.join("/xl", links[value])[1:]
