@@ -21,7 +21,7 @@ def make(engine: Engine, notification: Notification, way: Way, now: int, expires
     if way.medium == "sms":
         request = Request(
             [way.address], way.content, UCS2, SOURCE, "", "", "", None, None, None, 0, send_at, expires_at,
-            parent_id=notification.id,
+            parent_id=notification.id, is_marketing=notification.message_class == "marketing",
         )  # fmt: skip
         child = engine.admission.admit(application, request, now)[0]
     else:
@@ -51,7 +51,10 @@ def next_children(engine: Engine, notification: Notification, now: int) -> list[
         place = _choose(engine, notification, now) if start - now < _SOON else 0
         passed, way = notification.remaining[:place], notification.remaining[place]
         notification.remaining = [each for each in notification.remaining if each != way]
-        expires_at = patience(notification, start, longest * clock.SECOND)
+        leaves_at = start
+        if notification.message_class == "marketing" and notification.remaining:  # quiet hours may put it off
+            leaves_at = make(engine, notification, notification.ways[way], now, notification.expires_at)[0].send_at
+        expires_at = patience(notification, min(leaves_at, notification.expires_at), longest * clock.SECOND)
         children.append(child := make(engine, notification, notification.ways[way], now, expires_at))
         is_admitted = child[1].step != "closed"
         notification.tries = [*notification.tries, Try(way, child[0].id, passed, is_admitted)]

@@ -6,13 +6,15 @@ from typing import Annotated
 from msgspec import Meta, Struct
 from msgspec.structs import asdict, replace
 
+from smsengine.access import audit
+from smsengine.access.audit import HIDDEN, Actor, Change, Verb
 from smsengine.access.inputs import UNSTORABLE, Missing, require, require_form
 from smsengine.channels import payloads
 from smsengine.errors import say
 from smsengine.notifications.contents import Means
 from smsengine.notifications.templates import Q
 from smsengine.routing import numberlists
-from smsengine.storage.connection import Db, Row
+from smsengine.storage.connection import Connection, Db, Row
 
 KEY = r"[A-Za-z0-9_.@:+=-]{1,128}"  # it needs no escaping in a path
 MOST_TOKENS = 10
@@ -96,3 +98,12 @@ def unknown() -> Missing:
 
 def _not_ahead(moment: datetime) -> datetime:
     return min(max(moment, datetime.fromtimestamp(0, UTC)), datetime.now(UTC))
+
+
+async def record(db: Connection, actor: Actor, row: Row, before: Person | None, after: Person | None) -> None:
+    """The audit row says which fields changed, and never to what. Even the person's id may be an address."""
+    old, new = asdict(before or Person()), asdict(after or Person())
+    fields = [name for name in new if new[name] != old[name]]
+    verb: Verb = "changed" if before and after else "created" if after else "removed"
+    detail = dict.fromkeys(fields, [HIDDEN, HIDDEN] if verb == "changed" else HIDDEN)
+    await audit.record(db, actor, Change(verb, "recipient", None, f"{row['tenant']} #{row['id']}", detail))

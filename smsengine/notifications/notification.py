@@ -36,6 +36,8 @@ class Notification(Struct, kw_only=True):
     business_no: str | None
     recipient: str
     is_listed: bool
+    mobile: str | None = None
+    email: str | None = None
     message_class: MessageClass
     strategy: Strategy
     priority: bool

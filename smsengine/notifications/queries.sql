@@ -1,5 +1,5 @@
 -- name: templates(id)
-SELECT t.*, a.tenant_id, n.name || '/' || a.name || '/' || t.name AS label
+SELECT t.*, a.tenant_id, a.message_class AS application_class, n.name || '/' || a.name || '/' || t.name AS label
 FROM notification_templates t JOIN applications a ON a.id = t.application_id JOIN tenants n ON n.id = a.tenant_id
 WHERE :id::integer IS NULL OR t.id = :id ORDER BY t.id;
 
@@ -12,11 +12,14 @@ SELECT count(*) FROM notification_templates WHERE application_id = :application_
 -- name: touch_template(id)
 UPDATE notification_templates SET changed_at = now() WHERE id = :id;
 
--- name: move_template(id, status, live, note)
-UPDATE notification_templates SET status = :status, live = :live, review_note = :note, changed_at = now() WHERE id = :id;
+-- name: move_template(id, status, live)
+UPDATE notification_templates SET status = :status, live = :live, changed_at = now() WHERE id = :id;
 
--- name: sms_content(application_id, name)
-SELECT content FROM templates WHERE application_id = :application_id AND name = :name AND deleted_at IS NULL;
+-- name: decide_template(id, status, note)
+UPDATE notification_templates SET status = :status, review_note = :note, changed_at = now() WHERE id = :id;
+
+-- name: sms_template(application_id, name)
+SELECT content, status FROM templates WHERE application_id = :application_id AND name = :name AND deleted_at IS NULL;
 
 -- name: published(application_ids)
 SELECT id, application_id, live FROM notification_templates

@@ -3,13 +3,17 @@
 from typing import Annotated, Final, Literal
 
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 from smsengine import clock
 from smsengine.access.inputs import checked, require
+from smsengine.channels.payloads import mailbox
+from smsengine.messages.wording import readable
 from smsengine.records.paging import Filter, Id, Keyword, Page, Q, bounded, sieve, source, walk
 from smsengine.records.sources import find_keyword, is_large, messages_of, read_number
 from smsengine.sending.ids import moment_of
-from smsengine.storage.database import Db
+from smsengine.sending.message import MEDIA
+from smsengine.storage.database import Db, Row
 
 OPEN: Final = ("open", "pending_audit", "scheduled", "queued", "submitted", "unknown")
 TEXT_RANGE: Final = clock.DAY
@@ -22,7 +26,7 @@ Status = Literal[
 
 class MessageFilter(Filter, kw_only=True):
     id: Keyword | None = None  # ours, the customer's own or the carrier's; found however old
-    number: Keyword | None = None
+    number: Keyword | None = None  # or an email address
     text: Annotated[str, Meta(max_length=200)] | None = None  # contained as written
     tenant_id: Id | None = None
     application_id: Id | None = None
@@ -42,7 +46,7 @@ class Found(Struct, frozen=True):
     application_id: int
     application: str
     address: str
-    content: str
+    content: str  # as a person reads it, whatever the medium
     message_class: str
     carrier: str
     province: str | None
@@ -60,15 +64,24 @@ class Found(Struct, frozen=True):
     task_id: int | None
 
 
+def _found(row: Row) -> Found:
+    found = Found(*row)
+    return replace(found, content=readable(found.carrier, found.content)) if found.carrier in MEDIA else found
+
+
+def _read_address(written: str | None) -> str | None:
+    return mailbox(written.strip(), "number") if written and "@" in written else read_number(written)
+
+
 async def find(db: Db, message_id: int, tenant_id: int) -> Found | None:
     only = {"ids": [message_id], "low": message_id, "high": message_id, "tenant_id": tenant_id}
     row = await db.fetchrow(Q.messages, **dict.fromkeys(Q.messages.parameters) | only)
-    return Found(*row) if row else None
+    return _found(row) if row else None
 
 
 async def search(db: Db, wanted: MessageFilter) -> Page[Found]:
     wanted = checked(wanted, MessageFilter)
-    number, text, given_id = read_number(wanted.number), wanted.text or None, (wanted.id or "").strip()
+    number, text, given_id = _read_address(wanted.number), wanted.text or None, (wanted.id or "").strip()
     owner = {"tenant_id": wanted.tenant_id, "application_id": wanted.application_id}
     status = None if wanted.status == "open" else wanted.status
     is_open = wanted.status in OPEN if wanted.status else None
@@ -86,7 +99,7 @@ async def search(db: Db, wanted: MessageFilter) -> Page[Found]:
                 Q.messages, ids=ids, low=ids[-1], high=ids[0], number=number, text=text, channel_id=wanted.channel_id,
                 status=status, is_open=is_open, task_id=wanted.task_id, **owner,
             )  # fmt: skip
-            return [(row[0], 0, Found(*row)) for row in rows]
+            return [(row[0], 0, _found(row)) for row in rows]
 
         if given_id:
             sources = (await find_keyword(reader, given_id))[2]

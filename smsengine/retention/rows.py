@@ -22,6 +22,9 @@ WITH_A_MONTH: Final = {
     "notifications": """id < $1 AND status <> 'sending'
                         AND NOT EXISTS (SELECT FROM notification_steps WHERE notification_id = notifications.id)
                         AND NOT EXISTS (SELECT FROM messages WHERE parent_id = notifications.id AND id >= $1)""",
+    # A step whose notification is there is open work. One without is never taken.
+    "notification_steps": """notification_id < $1
+                             AND NOT EXISTS (SELECT FROM notifications WHERE id = notification_id)""",
 }
 
 

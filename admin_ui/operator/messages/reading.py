@@ -20,7 +20,7 @@ from smsengine.messages.codes import stat_meaning
 from smsengine.messages.facts import Facts, application_name, load_facts
 from smsengine.messages.reasons import retold
 from smsengine.messages.timeline import carrier_name, source_name, verdict
-from smsengine.messages.wording import conceal, mask_address, readable, without_number
+from smsengine.messages.wording import conceal, mask_address, without_number
 from smsengine.records.search import Found, MessageFilter, Status, search
 from smsengine.sending.ids import moment_of
 from smsengine.sending.message import MEDIA
@@ -73,7 +73,7 @@ def _row(found: Found) -> MessageRow:
         msg_id=msg_id(found.msg_id),
         client_id=found.client_id and without_number(found.client_id, found.address),
         number=mask_address(found.address),
-        content=conceal(readable(found.carrier, found.content), found.message_class == "otp"),
+        content=conceal(found.content, found.message_class == "otp"),
         carrier=carrier_name(found.carrier),
         money=say(found.money),
         status=say(found.status),

@@ -82,6 +82,10 @@ def _plan(centre: Notifications, caller: Caller, entry: NewNotification, listed:
         priority=is_hurried or (application.priority and entry.priority != "low"), origin=caller.peer,
         is_test=caller.is_test, ways=ways, left_out=left_out, remaining=list(range(len(ways))),
     )  # fmt: skip
+    notification.mobile, notification.email = (
+        str(address) if address and address != notification.recipient else None
+        for address in (person.mobile, person.email)
+    )
     if strategy == "dynamic":
         notification.ways = planning.rank(ways, partial(_prospect, centre, notification, now), person, settings, now)
     return notification

@@ -31,6 +31,7 @@ CREATE TABLE notification_templates (
     media text[] NOT NULL,
     parameters jsonb NOT NULL,
     contents jsonb NOT NULL,
+    content text NOT NULL,          -- all of it in words, which its review keeps
     status text NOT NULL CHECK (status IN ('draft', 'pending', 'rejected', 'approved', 'published', 'retired')),
     live jsonb,                     -- the edit that was last published; null before that, and once it is retired
     review_note text NOT NULL DEFAULT '',
@@ -39,6 +40,8 @@ CREATE TABLE notification_templates (
 );
 SELECT watch_configuration(name, 'notifications', 'application_id')
 FROM unnest('{notification_settings,notification_templates}'::text[]) name;
+CREATE TRIGGER review_changed AFTER UPDATE ON notification_templates FOR EACH ROW
+    WHEN ((OLD.status = 'pending') <> (NEW.status = 'pending')) EXECUTE FUNCTION follow_review('notification');
 
 -- The people whom a tenant writes to.
 CREATE TABLE recipients (
@@ -70,6 +73,8 @@ CREATE TABLE notifications (
     business_no text COLLATE "C",
     recipient text COLLATE "C" NOT NULL,  -- the directory's key, or else the first address
     is_listed boolean NOT NULL,     -- it is that key
+    mobile text COLLATE "C",        -- the person's at the time, to search by, unless `recipient` is that
+    email text COLLATE "C",         -- likewise
     message_class text NOT NULL,
     strategy text NOT NULL,         -- specified, priority, dynamic
     priority boolean NOT NULL,
@@ -92,6 +97,8 @@ CREATE INDEX notifications_by_tenant ON notifications (tenant_id, id);
 CREATE INDEX notifications_by_trace ON notifications (trace_id);
 CREATE INDEX notifications_by_business_no ON notifications (business_no) WHERE business_no IS NOT NULL;
 CREATE INDEX notifications_by_recipient ON notifications (recipient);
+CREATE INDEX notifications_by_mobile ON notifications (mobile) WHERE mobile IS NOT NULL;
+CREATE INDEX notifications_by_email ON notifications (email) WHERE email IS NOT NULL;
 CREATE INDEX notifications_dead ON notifications (id) WHERE status = 'dead';
 
 -- Open work: a child has ended, in the commit that wrote this row, and its notification must go on or end.

@@ -1,0 +1,64 @@
+"""What the portals look up: notifications by any of their names, and the figures."""
+
+import contextlib
+from typing import Literal
+
+from msgspec import Struct, field
+
+from smsengine.access.inputs import Invalid
+from smsengine.billing.money import Yuan
+from smsengine.channels import payloads
+from smsengine.routing import numberlists
+from smsengine.storage.connection import Db
+from smsengine.storage.queries import load_queries
+
+LISTS = load_queries(__file__, "reading.sql")
+Dimension = Literal["business_type", "medium", "template", "channel"]
+MOST_LINES = 100  # of one breakdown, the busiest first
+WORST = 10
+
+
+def spellings(recipient: str) -> list[str]:
+    """As it was typed, and as a mobile number or an email address would be stored."""
+    found = [recipient] if recipient else []
+    for tidy in numberlists.number, payloads.mailbox:
+        with contextlib.suppress(Invalid):
+            found.append(str(tidy(recipient, "")))
+    return found
+
+
+class Line(Struct):
+    """Messages that have ended. A notification that fell back counts once for each medium."""
+
+    name: str
+    messages: int = 0
+    delivered: int = 0
+    accepted: int = 0
+    failed: int = 0  # with the dead letters, and those refused on admission
+    expired: int = 0
+    canceled: int = 0
+    retries: int = 0
+    spent: Yuan = field(default_factory=Yuan)
+
+    @property
+    def failure_rate(self) -> float | None:
+        return 100 * (self.failed + self.expired) / tried if (tried := self.messages - self.canceled) else None
+
+
+async def figures(
+    db: Db, first_day: int, last_day: int, tenant_id: int | None, application_id: int | None
+) -> dict[str, list[Line]]:
+    """By dimension, and the sum under "all". A template's or a channel's name is still its id."""
+    found: dict[str, list[Line]] = {}
+    owner = {"tenant_id": tenant_id, "application_id": application_id}
+    for dimension, name, *counts, spent in await db.fetch(LISTS.figures, first=first_day, last=last_day, **owner):
+        line = Line(name, *counts)
+        line.spent = Yuan(spent)
+        found.setdefault(dimension, []).append(line)
+    return found
+
+
+def worst(templates: list[Line]) -> list[Line]:
+    """By the share that failed or expired."""
+    failing = [line for line in templates if line.failure_rate]
+    return sorted(failing, key=lambda line: (line.failure_rate, line.messages), reverse=True)[:WORST]
