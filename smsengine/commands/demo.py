@@ -13,10 +13,11 @@ from smsengine import bridge, logs
 from smsengine.commands.serve import serving
 from smsengine.config import Config, load
 from smsengine.demo import folder as demo_folder
-from smsengine.demo import history, traffic
+from smsengine.demo import history, notifying, traffic
 from smsengine.intake.api.routes import PREFIX
 from smsengine.setup.apply import apply_file
 from smsengine.simulator import Behaviour, Carrier
+from smsengine.simulator.vendors import Jpush
 from smsengine.storage.binaries import IS_FROZEN
 from smsengine.storage.database import open_database
 from smsengine.storage.secrets import open_vault
@@ -45,7 +46,8 @@ async def _run(config: Config, path: Path, seconds: float, webhook: str | None) 
     carrier = Carrier(Behaviour(report_delay=0.3, fail_share=0.05, reply_share=0.05), record=False)
     async with trio.open_nursery() as outside, open_database(config) as database:
         setup = path.with_name("setup.toml")
-        passwords = demo_folder.write_setup(setup, await outside.start(carrier.serve), webhook)
+        await outside.start((push := Jpush(record=False)).serve)
+        passwords = demo_folder.write_setup(setup, await outside.start(carrier.serve), push.url, webhook)
         vault = await open_vault(config, database)
         await apply_file(setup, database, vault, webhooks=config.webhooks)
         await history.make(database, vault)
@@ -55,6 +57,7 @@ async def _run(config: Config, path: Path, seconds: float, webhook: str | None) 
             customers.start_soon(
                 traffic.keep_sending, config.cmpp.listen, "100002", passwords.cmpp, "22", traffic.order
             )
+            customers.start_soon(bridge.aio, notifying.keep_notifying, config.api.listen, passwords.http, push)
             with trio.move_on_after(seconds):
                 await told_to_stop()
             customers.cancel_scope.cancel()
@@ -81,5 +84,5 @@ In another terminal, send a message and read its story:
   {program} send 13800138000 '【演示】你好' --to {cmpp} --account 100003 --password {passwords.cmpp}
   {program} trace 13800138000 --config {file}
 
-Two sample customers are sending too:
+Sample customers are sending too. One notifies by push, and falls back to SMS where the app is gone:
 """)

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from smsengine.errors import UserError
+from smsengine.simulator.vendors import Jpush
 from smsengine.storage.private import sole_node
 
 HOST = "127.0.0.1"
@@ -41,17 +42,20 @@ def prepare(folder: Path) -> Path:
     return path
 
 
-def write_setup(path: Path, carrier_port: int, webhook: str | None) -> Passwords:
+def write_setup(path: Path, carrier_port: int, push_url: str, webhook: str | None) -> Passwords:
     """The passwords are made up at the first start, and kept for later ones."""
     passwords = Passwords(secrets.token_hex(6), secrets.token_hex(8), secrets.token_hex(16), secrets.token_hex(16))
     if path.exists():
         earlier = tomllib.loads(path.read_text(encoding="utf-8"))
-        playground = next(each for tenant in earlier["tenants"] for each in tenant["applications"] if "http" in each)
+        playground = next(
+            each for tenant in earlier["tenants"] for each in tenant["applications"] if each["name"] == "playground"
+        )
         http, admin = playground["http"], earlier["users"][0]
         passwords = Passwords(playground["password"], admin["password"], http["secret"], http["webhook_secret"])
     setup = Path(__file__).with_name("setup.toml").read_text(encoding="utf-8")
     values = {"carrier_port": carrier_port, "cmpp_password": passwords.cmpp, "admin_password": passwords.admin}
     values |= {"http_secret": passwords.http, "webhook_secret": passwords.webhook, "webhook": webhook}
+    values |= {"push_url": push_url, "push_key": Jpush.app_key, "push_secret": Jpush.secret}
     if webhook is None:
         setup = re.sub('.*"@webhook@"\n', "", setup)
     for name, value in values.items():
