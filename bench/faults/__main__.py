@@ -13,6 +13,7 @@ from bench.faults import scene
 from bench.faults.disk import enter_private_namespace, why_no_disk
 from bench.faults.judge import TWO_WINDOWS, Verdict
 from bench.faults.mishaps import KINDS
+from bench.faults.record import Notice
 from bench.faults.run import Plan, Run
 from bench.faults.sabotage import SABOTAGES
 from bench.faults.victim import Victim
@@ -28,10 +29,16 @@ DISK_BYTES, DISK_BYTES_A_MESSAGE = 1 << 30, 8000  # with the write-ahead log, an
 @click.option("--seed", default=1, help="Decides the faults and their order, though not their exact moments.")
 @click.option("--only", type=click.Choice(list(KINDS)), multiple=True, help="Only this kind. May be repeated.")
 @click.option("--wait", type=click.FloatRange(1, 60), default=10, help="Seconds until a missing receipt times out.")
-@click.option("--sabotage", type=click.Choice(list(SABOTAGES)), help="Break the engine, so that the run must fail.")
+@click.option("--sabotage", type=click.Choice(list(SABOTAGES)), multiple=True, help="Break the engine on purpose.")
 @click.option("--log", type=click.Path(dir_okay=False, path_type=Path), help="Keep the engine's log in this file.")
 def main(
-    messages: int, faults: int, seed: int, only: tuple[str, ...], wait: float, sabotage: str | None, log: Path | None
+    messages: int,
+    faults: int,
+    seed: int,
+    only: tuple[str, ...],
+    wait: float,
+    sabotage: tuple[str, ...],
+    log: Path | None,
 ) -> None:
     """Send messages through a real engine while things break. Exits 1 if a promise is broken."""
     plan, began = Plan(messages, faults, seed, _possible(list(only or KINDS)), wait), monotonic()
@@ -39,7 +46,7 @@ def main(
         enter_private_namespace()
     gc.disable()  # a pass over a million messages would look like a silent carrier
     with Victim() as engine:
-        engine.sabotage = sabotage
+        engine.sabotage = ",".join(sabotage)
         engine.config.write_text(engine.config.read_text() + scene.config_text(wait))
         if "full-disk" in plan.kinds:
             engine.mount_disk(DISK_BYTES + messages * DISK_BYTES_A_MESSAGE)
@@ -69,6 +76,10 @@ def _possible(kinds: list[str]) -> list[str]:
     return kinds
 
 
+def _fate(notice: Notice) -> str:
+    return f"{notice.status} by {notice.attempts[-1][0]}" if notice.attempts else notice.status or "refused"
+
+
 def _report(run: Run, verdict: Verdict, seconds: float) -> None:
     causes, worst = Counter[str](), 0
     for (cause, _), count in verdict.repeats.items():
@@ -81,6 +92,7 @@ def _report(run: Run, verdict: Verdict, seconds: float) -> None:
         ("Messages", verdict.counts),
         ("Final statuses", verdict.stats),
         ("Repeats in doubt, by cause", causes),
+        ("Notifications", Counter(map(_fate, run.record.notices))),
     ):
         print(f"{title}: {'; '.join(f'{name} {count:,}' for name, count in counts.most_common()) or 'none'}")
     print(f"Most repeats on a channel after one crash or cut: {worst} (two windows are {TWO_WINDOWS})")

@@ -9,7 +9,7 @@ from decimal import Decimal
 from itertools import pairwise
 from typing import Any
 
-from bench.faults import scene
+from bench.faults import centre_judge, scene
 from bench.faults.record import FIRST_NUMBER, Record, Sighting, Story
 
 TWO_WINDOWS = 2 * scene.LINKS * scene.WINDOW  # of one channel
@@ -33,7 +33,9 @@ class Verdict:
                 if breach:
                     self.breaches[breach].append(f"{FIRST_NUMBER + index}: {story}")
         self._judge_doubts(len(record.breaks))
-        self._judge_books(books)
+        for breach, case in centre_judge.breaches(record):
+            self.breaches[breach].append(case)
+        self._judge_books(books, record)
 
     def _judge_receipts(self, story: Story, attempts: list[Attempt]) -> str | None:
         answered = len(story.ids) + story.refused == story.parts
@@ -96,16 +98,20 @@ class Verdict:
         if unexplained > breaks * len(scene.CHANNELS) * TWO_WINDOWS:
             self.breaches["more timeouts than doubts"].append(f"{unexplained} after {breaks} crashes and cuts")
 
-    def _judge_books(self, books: dict[str, Any]) -> None:
+    def _judge_books(self, books: dict[str, Any], record: Record) -> None:
         for problem in books["problems"]:
             self.breaches["smsengine check"].append(problem)
         tenants = {tenant["name"]: tenant for tenant in books["tenants"]}
-        for application, spent in zip(scene.APPLICATIONS, self.spent, strict=True):
-            tenant, cash = tenants[application.name], scene.OPENING_BALANCE - spent
+        spending = {each.name: spent for each, spent in zip(scene.APPLICATIONS, self.spent, strict=True)}
+        if record.notices:
+            spending[scene.CENTRE] = centre_judge.spent(record)
+        for name, spent in spending.items():
+            tenant, cash = tenants[name], scene.OPENING_BALANCE - spent
             if Decimal(tenant["cash"]) != cash or Decimal(tenant["frozen"]):
                 self.breaches["money"].append(f"{tenant}, where its receipts make {cash} and nothing frozen")
         stored = sum(books["messages"].values()), books["messages"].get("delivered", 0)
-        if stored != (told := (self.stats.total(), self.stats["DELIVRD"])):
+        tries = Counter(status for notice in record.notices for _, status, _ in notice.attempts)
+        if stored != (told := (self.stats.total() + tries.total(), self.stats["DELIVRD"] + tries["delivered"])):
             self.breaches["counts"].append(f"messages and delivered ones: {stored} stored, {told} reported")
 
 

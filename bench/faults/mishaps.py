@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from random import Random
+from time import time
 from typing import NamedTuple
 
 import trio
@@ -69,6 +70,7 @@ async def freeze(stage: Stage, chance: Random) -> None:
     try:
         await trio.sleep(chance.uniform(0.3, 2.5) if stage.done["freeze"] % 4 else DATABASE_PATIENCE + 0.5)
     finally:
+        stage.record.thaws.append(time())
         process.resume()
     await run_sync(stage.engine.wait_until_ready)
 

@@ -41,6 +41,22 @@ class Story(Struct, gc=False):
 
 
 @dataclass
+class Notice:
+    """One notification. Times are the wall clock's, as its expiry is."""
+
+    is_busy: bool = False  # its push is always answered with 503
+    has_fallback: bool = True
+    expires_at: float | None = None
+    id: str | None = None
+    refusal: str | None = None
+    arrivals: list[tuple[str, float]] = field(default_factory=list)  # each request at a stand-in, by medium
+    taken: set[str] = field(default_factory=set)
+    told: set[tuple[str, str]] = field(default_factory=set)  # the id and the status of each webhook event
+    status: str | None = None  # as the API has it at the end
+    attempts: list[tuple[str, str, str]] = field(default_factory=list)  # likewise: medium, status and charge
+
+
+@dataclass
 class Record:
     stories: list[Story] = field(default_factory=list)
     acknowledged: int = 0  # messages, in all their parts
@@ -48,6 +64,9 @@ class Record:
     receipts: int = 0
     breaks: list[str] = field(default_factory=list)  # every crash of the engine and cut of a carrier's links
     oddities: list[str] = field(default_factory=list)  # what belongs to no message, or should never happen
+    notices: list[Notice] = field(default_factory=list)
+    shocks: int = 0  # faults of the engine or its database
+    thaws: list[float] = field(default_factory=list)
 
     def story_of(self, number: str | bytes) -> Story | None:
         index = int(number) - FIRST_NUMBER

@@ -11,6 +11,7 @@ import trio
 from trio.to_thread import run_sync
 
 from bench.faults import scene
+from bench.faults.centre import Centre
 from bench.faults.mishaps import KINDS, Stage, draw
 from bench.faults.peers import Client, WatchedCarrier
 from bench.faults.record import Record
@@ -48,19 +49,24 @@ class Run:
             for application in range(len(scene.APPLICATIONS))
         ]
         self.stage = Stage(engine, carriers, clients, self.record)
+        self._centre = Centre(self.record, engine.api_port, plan.seed)
 
     async def perform(self) -> None:
-        stage, engine = self.stage, self.stage.engine
+        stage, engine, centre = self.stage, self.stage.engine, self._centre
         async with trio.open_nursery() as peers:
             ports = [await peers.start(carrier.serve) for carrier in stage.carriers]
-            await run_sync(engine.apply, scene.setup_text(ports, self.plan.wait))
+            await centre.serve(peers)
+            await run_sync(engine.apply, scene.setup_text(ports, self.plan.wait) + centre.setup_text(self.plan.wait))
             await run_sync(engine.start)
             for client in stage.clients:
                 peers.start_soon(client.run)
+            peers.start_soon(centre.run)
             with contextlib.suppress(Stalled):
                 await self._break_things()
                 await self._settle()
             await run_sync(engine.wait_until_ready)
+            with trio.move_on_after(STALL_SECONDS):  # what goes unanswered counts as lost
+                await centre.ask_about_all()
             peers.cancel_scope.cancel()
 
     def _allowance(self) -> int:
@@ -80,12 +86,13 @@ class Run:
                     faults.start_soon(self._break, kind, Random(self._chance.random()))
                 self._next_fault_at = plan.messages
                 await self._until(lambda: record.acknowledged >= plan.messages, lambda: record.acknowledged)
-        for client in self.stage.clients:
+        for client in *self.stage.clients, self._centre:
             client.is_sending = False
 
     async def _break(self, kind: str, chance: Random) -> None:
         await KINDS[kind].act(self.stage, chance)
         self.stage.done[kind] += 1
+        self.record.shocks += KINDS[kind].turn == "engine"
         self.stage.turns[KINDS[kind].turn].release()
 
     async def _settle(self) -> None:
@@ -95,13 +102,14 @@ class Run:
         while True:
             receipts = record.receipts
             awaited = sum(len(link.awaited) for client in stage.clients for link in client.links)
+            awaited += self._centre.unanswered
             owed = sum(carrier.owed for carrier in stage.carriers)
             if not (await run_sync(stage.engine.open_work) or awaited or owed):
                 return
             await trio.sleep(0.3)
             if record.receipts != receipts:
                 self._moved_at = monotonic()
-            self._watch_for_stall(f"{awaited} SUBMITs and {owed} reports unanswered")
+            self._watch_for_stall(f"{awaited} requests and {owed} reports unanswered")
 
     async def _until(self, condition: Callable[[], bool], progress: Callable[[], int]) -> None:
         self._moved_at, last = monotonic(), progress()

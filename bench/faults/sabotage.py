@@ -1,4 +1,4 @@
-"""`python -m bench.faults.sabotage NAME ...` is `smsengine ...` with a promise broken, to show that the run notices."""
+"""`python -m bench.faults.sabotage NAME,... ...` is `smsengine ...` with a promise broken, to show that the run notices."""
 
 import sys
 from typing import Any
@@ -6,6 +6,8 @@ from typing import Any
 import trio
 
 from smsengine.cli import main
+from smsengine.notifications import feature
+from smsengine.notifications.notification import verdict
 from smsengine.sending.batch import Batch
 from smsengine.sending.journal import Journal
 
@@ -23,8 +25,13 @@ def acknowledge_early() -> None:
     Journal._commit = answer_then_commit
 
 
-SABOTAGES = {"ack-early": acknowledge_early}
+def skip_fallbacks() -> None:
+    feature.verdict = lambda notification, way, ending: verdict(notification, way, ending) or "failed"
+
+
+SABOTAGES = {"ack-early": acknowledge_early, "no-fallback": skip_fallbacks}
 
 if __name__ == "__main__":
-    SABOTAGES[sys.argv[1]]()
+    for name in sys.argv[1].split(","):
+        SABOTAGES[name]()
     main(sys.argv[2:])

@@ -11,6 +11,9 @@ MOST_PARTS = 3
 PASSWORD = "fault-run"
 SIGNATURE = "【青山】"
 OPENING_BALANCE = Decimal(10_000_000)
+CENTRE = "centre"  # the tenant that sends notifications
+CENTRE_WINDOW = 4  # of its vendors' channels
+PRICES = {"push": Decimal("0.0011"), "wecom": Decimal("0.0107"), "sms": Decimal("0.0419")}
 
 
 class Application(NamedTuple):
@@ -97,17 +100,14 @@ def config_text(wait: float) -> str:
     return _CONFIG.format(wait=wait)
 
 
+def channel_text(name: str, port: int, version: str, wait: float, rate: int = 100_000) -> str:
+    link = {"host": LOOPBACK, "password": PASSWORD, "links": LINKS, "window": WINDOW}
+    return _CHANNEL.format(name=name, port=port, version=version, rate=rate, hours=wait / 3600, **link)
+
+
 def setup_text(carrier_ports: list[int], wait: float, rate: int = 100_000) -> str:
-    shared = {
-        "rate": rate,
-        "host": LOOPBACK,
-        "password": PASSWORD,
-        "links": LINKS,
-        "window": WINDOW,
-        "hours": wait / 3600,
-    }
     channels = [
-        _CHANNEL.format(name=name, port=port, version=version, **shared)
+        channel_text(name, port, version, wait, rate)
         for name, port, version in zip(CHANNELS, carrier_ports, ("2.0", "3.0"), strict=True)
     ]
     tenants = [

@@ -11,6 +11,7 @@ from bench.processes import BenchError, Service, fetch
 
 OPEN_WORK = """
 SELECT (SELECT count(*) FROM outbox) + (SELECT count(*) FROM customer_parts) + (SELECT count(*) FROM deliveries)
+     + (SELECT count(*) FROM notification_steps)
 """
 
 

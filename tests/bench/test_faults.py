@@ -8,11 +8,11 @@ from pathlib import Path
 
 import pytest
 
-from bench.faults import scene
+from bench.faults import centre_judge, scene
 from bench.faults.disk import why_no_disk
 from bench.faults.judge import TWO_WINDOWS, Verdict
 from bench.faults.mishaps import KINDS
-from bench.faults.record import Line, Record, Sighting, Story
+from bench.faults.record import Line, Notice, Record, Sighting, Story
 
 CODES, OFFERS = 0, 2
 WAIT = 10
@@ -28,16 +28,21 @@ def test_every_promise_holds_through_every_kind_of_fault():
     assert done.returncode == 0, done.stdout + done.stderr
     happened = re.findall(r"([a-z-]+) 1\b", re.search("^Faults: (.*)", done.stdout, re.MULTILINE)[1])
     assert {*happened, "full-disk"} == set(KINDS)
+    assert all(
+        fate in done.stdout for fate in ("accepted by push", "accepted by wecom", "delivered by sms", "expired by")
+    )
     if why := why_no_disk():
         assert os.environ.get("CI") != "true"
         pytest.skip(f"all but the full disk passed: {why}")
     assert "full-disk" in happened
 
 
-def test_an_engine_that_acknowledges_before_it_commits_is_found_out():
-    done = fault_run("--messages 4000 --faults 3 --only kill-engine --wait 1 --sabotage ack-early")
+def test_an_engine_that_acknowledges_before_it_commits_or_never_falls_back_is_found_out():
+    done = fault_run(
+        "--messages 4000 --faults 3 --only kill-engine --wait 1 --sabotage ack-early --sabotage no-fallback"
+    )
     assert done.returncode == 1
-    assert "BREACH lost: " in done.stdout, done.stdout + done.stderr
+    assert "BREACH lost: " in done.stdout and "BREACH notification lost: " in done.stdout, done.stdout + done.stderr
 
 
 def line(channel="north", broken_by=None, submits=1):
@@ -150,3 +155,46 @@ def test_the_judge_holds_the_books_to_the_receipts(breach, tamper):
 
 def test_the_judge_passes_on_what_the_peers_found_odd():
     assert breaches(oddities=["a SUBMIT was answered twice"]) == ["oddity"]
+
+
+DEAD, PUSHED, TEXTED = ("push", "undelivered", "0.0000"), ("push", "accepted", "0.0011"), ("sms", "delivered", "0.0419")
+
+
+def notice(*attempts, status="delivered", **changes):
+    seen = {"arrivals": [(each[0], 9) for each in attempts], "taken": {attempts[-1][0]}, "told": {("1", status)}}
+    return Notice(id="1", status=status, attempts=list(attempts), **seen | changes)
+
+
+def centre_breaches(*notices, **record):
+    return [breach for breach, _ in centre_judge.breaches(Record(notices=list(notices), **record))]
+
+
+@pytest.mark.parametrize(
+    ("breach", "case"),
+    [
+        (None, notice(DEAD, TEXTED, expires_at=10)),
+        (None, notice(("push", "expired", "0"), status="expired", expires_at=10, taken=set())),
+        (None, notice(DEAD, status="failed", taken=set(), has_fallback=False)),
+        (None, Notice(expires_at=10, refusal="INVALID_TIME")),
+        ("notification lost", notice(DEAD, TEXTED, told=set())),
+        ("notification lost", notice(DEAD, status="failed", taken=set())),
+        ("notification stored twice, or with two endings", notice(TEXTED, told={("1", "delivered"), ("2", "failed")})),
+        ("notification refused, or refused yet sent", Notice(expires_at=1, refusal="EXPIRED", arrivals=[("sms", 0)])),
+        ("medium charged wrongly", notice(("push", "undelivered", "0.0011"), TEXTED)),
+        ("medium charged, and never used", notice(TEXTED, taken=set())),
+        ("medium used, and not charged", notice(DEAD, TEXTED, taken={"push", "sms"})),
+        ("medium tried twice, or after a success", notice(PUSHED, TEXTED, taken={"push", "sms"})),
+        ("notification's status is not its last medium's", notice(PUSHED)),
+        ("notification sent after its expiry", notice(TEXTED, expires_at=7)),
+    ],
+)
+def test_the_judge_holds_notifications_to_their_promises(breach, case):
+    assert centre_breaches(case, shocks=1) == [breach] * bool(breach)
+
+
+def test_the_judge_allows_a_fault_a_window_of_late_or_free_requests_and_no_more():
+    late = [notice(TEXTED, expires_at=7)] * scene.CENTRE_WINDOW
+    assert centre_breaches(*late, thaws=[8.9]) == []
+    assert centre_breaches(*late, late[0], thaws=[8.9]) == ["notification sent after its expiry"]
+    doubt = notice(("push", "timeout", "0"), TEXTED, taken={"push", "sms"})
+    assert (centre_breaches(doubt, shocks=1), centre_breaches(doubt)) == ([], ["more media used for free than doubts"])
