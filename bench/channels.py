@@ -1,149 +1,184 @@
-"""Time each kind of channel, from a stored message to its final status, against its stand-in on loopback.
+"""Time each kind of channel through the notifications API, from the first request to the last final status.
 
-The stand-in runs in the node's own process, so its work is in the figures: they are lower bounds.
+The node, the stand-ins and the customer are three processes on loopback. CPU is that of the node and its PostgreSQL.
 """
 
-import json
+import asyncio
 import os
-import tempfile
-from pathlib import Path
+import statistics
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 from time import monotonic
 from typing import Any
 
+import aiohttp
 import click
 import structlog
 import trio
+from trio.to_thread import run_sync
 
-from bench.engine import CONFIG
-from bench.ports import free_ports
-from bench.processes import LOOPBACK
-from smsengine import bridge, clock
-from smsengine.channels import admitting, payloads
+from bench.engine import Engine
+from bench.processes import LOOPBACK, BenchError
+from bench.tables import toml_tables
+from smsengine import bridge
 from smsengine.channels.callbacks import path_of
 from smsengine.channels.kinds import KINDS
 from smsengine.config import load
-from smsengine.messages.check import check
-from smsengine.node import Node, open_node
-from smsengine.sending.admission import Request
-from smsengine.sending.batch import Batch, Call
-from smsengine.sending.message import Message, State
-from smsengine.sending.snapshot import Application
-from smsengine.setup.apply import apply_file
-from smsengine.simulator import vendors
+from smsengine.demo.calling import Caller
+from smsengine.simulator import Behaviour, Carrier, vendors
 from smsengine.simulator.vendors.mail import MailServer
 from smsengine.simulator.vendors.push import private_key_pem
+from smsengine.snapshots import Snapshots
+from smsengine.storage.database import Database, open_database
 from smsengine.storage.secrets import open_vault
 
 STAND_INS: dict[str, Any] = {
     "inapp": None, "webhook": vendors.Webhook, "wecom": vendors.Wecom, "fcm": vendors.Fcm, "jpush": vendors.Jpush,
-    "aliyun": vendors.Aliyun, "tencent": vendors.Tencent, "smtp": MailServer, "smtp-dkim": MailServer,
+    "cmpp": Carrier, "aliyun": vendors.Aliyun, "tencent": vendors.Tencent, "smtp": MailServer, "smtp-dkim": MailServer,
 }  # fmt: skip
-WINDOW = 64
+WINDOW, CONNECTIONS = 64, 32
 LONGEST_SECONDS = 300  # for one kind
-TEMPLATE = "【青山】验证码${code}，请勿转告。"
-NOTE = payloads.Note(title="订单已发货", body="您的订单已发出，预计明天送达。", data={"order": "A1001"})
-PAYLOADS: dict[str, payloads.Payload] = {
-    "email": payloads.Email(subject=NOTE.title, text=NOTE.body * 20, html=f"<p>{NOTE.body}</p>" * 40),
-    "wecom": payloads.Chat(text=NOTE.body),
+SECRET = "bench-secret-0123456789"
+BALANCE, PRICE = 1_000_000, 0.05
+NOTE = {"title": "订单已发货", "body": "您的订单${order}已发出，预计明天送达。", "data": {"order": "${order}"}}
+CONTENTS = {
+    "email": {"subject": NOTE["title"], "text": NOTE["body"] * 20, "html": f"<p>{NOTE['body']}</p>" * 40},
+    "wecom": {"text": NOTE["body"]},
+    "sms": {"template": "shipped"},
 }
+_OPEN = "SELECT EXISTS (SELECT FROM outbox) OR EXISTS (SELECT FROM notification_steps)"
+_GOOD = """
+SELECT count(*) FROM notifications n JOIN applications a ON a.id = n.application_id
+WHERE a.name = $1 AND n.status IN ('accepted', 'delivered')
+"""
 
 
-def _toml(value: object) -> str:
-    if isinstance(value, dict):
-        return "{" + ", ".join(f"{key} = {_toml(item)}" for key, item in value.items()) + "}"
-    return f"[{', '.join(map(_toml, value))}]" if isinstance(value, list) else json.dumps(value, ensure_ascii=False)
+def _medium(name: str) -> str:
+    return "sms" if name == "cmpp" else KINDS[name.removesuffix("-dkim")].medium or "sms"
+
+
+def _channel(name: str, stand_in: Any) -> dict[str, Any]:
+    if name == "cmpp":
+        login = {"account": "700001", "password": "bench", "src_id": "10690001", "needs_filing": False}
+        return {"name": name, "host": LOOPBACK, "port": stand_in.port, "rate": 100_000, "window": WINDOW, **login}
+    channel = stand_in.channel(name) if stand_in else {"name": name, "kind": "inapp"}
+    if name == "smtp-dkim":
+        channel["options"]["dkim_selector"], channel["secrets"]["dkim_key"] = "mail", private_key_pem()
+    return channel | {"rate": 1_000_000, "window": 8 if channel["kind"] == "smtp" else WINDOW}
 
 
 def _setup(name: str, stand_in: Any) -> str:
-    channel = stand_in.channel(name) if stand_in else {"name": name, "kind": "inapp"}
-    channel |= {"rate": 1_000_000, "window": 8 if channel["kind"] == "smtp" else WINDOW}
-    if name == "smtp-dkim":
-        channel["options"]["dkim_selector"], channel["secrets"]["dkim_key"] = "mail", private_key_pem()
-    medium = KINDS[channel["kind"]].medium
-    application = {"name": name, "class": "notice", "price": "0.05", "groups": [name], "daily_limit": 10**8}
-    application |= {"signatures": [{"name": "【青山】"}], "templates": [{"name": "code", "content": TEMPLATE}]}
-    mappings = [] if medium else [{"channel": name, "template": f"{name}/{name}/code", "code": "1"}]
-    tables = {
-        "channels": [channel],
-        "groups": [{"name": name, "carrier": medium or "mobile", "channels": [name]}],
-        "tenants": [{"name": name, "opening_balance": "1000000", "applications": [application]}],
-        "vendors": {"templates": mappings},
-    }
-    return "".join(f"{key} = {_toml(value)}\n" for key, value in tables.items())
+    medium, owner = _medium(name), {"tenant": name, "application": name}
+    application = {
+        "name": name, "class": "notice", "price": str(PRICE), "groups": [name], "daily_limit": 10**8,
+        "signatures": [{"name": "【青山】"}], "templates": [{"name": "shipped", "content": "【青山】订单${order}已发出。"}],
+        "http": {"key": f"bench-{name}", "secret": SECRET, "qps": 1_000_000},
+    }  # fmt: skip
+    template = {"name": "shipped", "parameters": [{"name": "order"}], "contents": {medium: CONTENTS.get(medium, NOTE)}}
+    mapping = {"channel": name, "template": f"{name}/{name}/shipped", "code": "1"}
+    return toml_tables({
+        "channels": [_channel(name, stand_in)],
+        "groups": [{"name": name, "carrier": "mobile" if medium == "sms" else medium, "channels": [name]}],
+        "tenants": [{"name": name, "opening_balance": str(BALANCE), "applications": [application]}],
+        "vendors.templates": [mapping] * (name in ("aliyun", "tencent")),
+        "notifications.templates": [owner | template],
+        "notifications.settings": [owner | {f"{medium}_price": str(PRICE)}] * (medium != "sms"),
+    })  # fmt: skip
 
 
-def _admit(node: Node, application: Application, kind: str, place: int, port: int) -> list[tuple[Message, State]]:
-    engine, medium, now = node.engine, KINDS[kind].medium, clock.now()
-    if medium is None:
-        text = TEMPLATE.replace("${code}", f"{place:06}")
-        request = Request([f"139{place:08}"], text, 8, "api", "", "", "", None, None, None, 0)
-        return engine.admission.admit(application, request, now)
-    forms = {"email": f"u{place}@example.com", "push": f"{kind}:u{place}", "webhook": f"http://{LOOPBACK}:{port}/in"}
-    address, content = forms.get(medium, f"u{place}"), payloads.content(medium, PAYLOADS.get(medium, NOTE))
-    message = admitting.compose(engine, application, medium, address, content, now, amount=100, source="portal")
-    return [admitting.admit(engine, application, message, now)]
+def _recipient(name: str, place: int, port: int) -> dict[str, Any]:
+    return {"id": f"u{place}"} | {
+        "inapp": {},
+        "sms": {"mobile": f"139{place:08}"},
+        "email": {"email": f"u{place}@example.com"},
+        "push": {"pushTokens": [f"{name}:u{place}"]},
+        "wecom": {"wecom": f"u{place}"},
+        "webhook": {"webhookUrl": f"http://{LOOPBACK}:{port}/in"},
+    }[_medium(name)]
 
 
-async def _time(node: Node, name: str, stand_in: Any, count: int, api: str) -> float:
-    engine = node.engine
-    while True:
-        channel = next((each for each in engine.router.snapshot.channels.values() if each.name == name), None)
-        if channel and channel.id in engine.router.up and channel.templates != {}:
-            break
-        await trio.sleep(0.05)
-    if channel.templates:
-        stand_in.callbacks["receipts"] = api + path_of("receipts", channel.id, channel.callback_key)
-    application = next(each for each in engine.router.snapshot.applications.values() if each.name == name)
-    began, port = monotonic(), stand_in.port if stand_in else 0
-    for first in range(0, count, 500):
-        some = [_admit(node, application, channel.kind, place, port) for place in range(first, min(first + 500, count))]
+def drive(address: str, name: str, count: int, port: int) -> list[float]:
+    """In the customer's process. Returns how long each request took."""
+    places, seconds = iter(range(count)), []
 
-        def accept(batch: Batch, some: list[list[tuple[Message, State]]] = some) -> None:
-            for admitted in some:
-                engine.acceptance.accept(batch, application, admitted)
+    async def send(caller: Caller) -> None:
+        for place in places:
+            body = {"template": "shipped", "params": {"order": place}, "recipient": _recipient(name, place, port)}
+            began = monotonic()
+            status, answer = await caller.call("POST", "notifications", body)
+            seconds.append(monotonic() - began)
+            if status != 202:
+                raise BenchError(f"{name}: a request was refused: {answer}")
 
-        engine.journal.add(Call(accept))
-        await engine.journal.flush()
-    while await engine.database.fetchval("SELECT EXISTS (SELECT FROM outbox)"):
-        await trio.sleep(0.05)
-    seconds = monotonic() - began
-    good = "SELECT count(*) FROM outcomes WHERE channel_id = $1 AND status IN ('accepted', 'delivered')"
-    if await engine.database.fetchval(good, channel.id) != count or (stand_in and stand_in.counts["taken"] != count):
-        raise click.ClickException(f"{name}: not every message arrived exactly once")
+    async def run() -> None:
+        async with aiohttp.ClientSession() as session:
+            await asyncio.gather(*(send(Caller(session, address, f"bench-{name}", SECRET)) for _ in range(CONNECTIONS)))
+
+    asyncio.run(run())
     return seconds
 
 
-async def _measure(folder: Path, names: list[str], count: int) -> None:
-    web, api, cmpp = free_ports(3)
-    (folder / "config.toml").write_text(CONFIG.format(host=LOOPBACK, web_port=web, api_port=api, cmpp_port=cmpp))
-    config = load(folder / "config.toml")
-    async with open_node(config) as node, trio.open_nursery() as nursery:
-        database = node.engine.database
-        for name in names:
-            if stand_in := STAND_INS[name] and STAND_INS[name](record=False):
+async def _time(engine: Engine, db: Database, pool: ProcessPoolExecutor, name: str, stand_in: Any, count: int) -> None:
+    before, began, address = await run_sync(engine.cpu_seconds), monotonic(), f"{LOOPBACK}:{engine.api_port}"
+    driving = pool.submit(drive, address, name, count, stand_in.port if stand_in else 0)
+    waits = await run_sync(driving.result, LONGEST_SECONDS)
+    with trio.fail_after(LONGEST_SECONDS):
+        while await db.fetchval(_OPEN):
+            await trio.sleep(0.02)
+    seconds, after = monotonic() - began, await run_sync(engine.cpu_seconds)
+    taken = stand_in.counts.confirmed if name == "cmpp" else stand_in and stand_in.counts["taken"]
+    if name == "inapp":
+        taken = await db.fetchval("SELECT count(*) FROM inapp_messages")
+    if (await db.fetchval(_GOOD, name), taken) != (count, count):
+        raise BenchError(f"{name}: not every notification arrived exactly once")
+    node, postgres = (1000 * (after[part] - before[part]) / count for part in ("engine", "postgres"))
+    p99 = 1000 * statistics.quantiles(waits, n=100, method="inclusive")[98]
+    click.echo(f"{name:10} {count / seconds:10,.0f} {node:12.2f} {postgres:16.2f} {p99:14.1f}")
+
+
+async def _measure(engine: Engine, pool: ProcessPoolExecutor, names: list[str], count: int) -> None:
+    stand_ins = {
+        name: Carrier(Behaviour(), record=False) if kind is Carrier else kind and kind(record=False)
+        for name in names
+        for kind in [STAND_INS[name]]
+    }
+    async with trio.open_nursery() as nursery:
+        for name, stand_in in stand_ins.items():
+            if stand_in:
                 await nursery.start(stand_in.serve)
             if name in ("aliyun", "tencent"):
-                stand_in.templates["1"] = "approved", "验证码${code}" if name == "aliyun" else "验证码{1}"
-            (folder / "setup.toml").write_text(_setup(name, stand_in))
-            await apply_file(folder / "setup.toml", database, await open_vault(config, database))
-            with trio.fail_after(LONGEST_SECONDS):
-                seconds = await _time(node, name, stand_in, count, f"http://{LOOPBACK}:{api}")
-            click.echo(f"{name:10} {count / seconds:8,.0f} messages/s  ({count:,} in {seconds:.1f} s)")
-        problems = (await check(database)).problems
+                stand_in.templates["1"] = "approved", "订单${order}已发出。" if name == "aliyun" else "订单{1}已发出。"
+        await run_sync(engine.apply, "".join(_setup(*each) for each in stand_ins.items()))
+        await run_sync(engine.start)
+        async with open_database(config := load(engine.config)) as db:
+            with trio.fail_after(60):
+                while await db.fetchval("SELECT count(*) FROM vendor_templates WHERE status <> 'approved'"):
+                    await trio.sleep(0.05)
+            for channel in (await Snapshots(db, await open_vault(config, db)).load()).channels.values():
+                if channel.name in ("aliyun", "tencent"):
+                    path = path_of("receipts", channel.id, channel.callback_key)
+                    stand_ins[channel.name].callbacks["receipts"] = f"http://{LOOPBACK}:{engine.api_port}{path}"
+            await run_sync(pool.submit(drive, "", "", 0, 0).result)  # its imports are not timed
+            click.echo(f"{'Kind':10} {'a second':>10} {'node, ms':>12} {'PostgreSQL, ms':>16} {'API p99, ms':>14}")
+            for name, stand_in in stand_ins.items():
+                await _time(engine, db, pool, name, stand_in, count)
         nursery.cancel_scope.cancel()
-    if problems:
-        raise click.ClickException(f"the books disagree: {problems[0].text}")
 
 
 @click.command(help=__doc__)
-@click.option("--count", type=click.IntRange(1, 1_000_000), default=10_000, help="Messages of each kind.")
+@click.option("--count", type=click.IntRange(2, 1_000_000), default=3000, help="Notifications of each kind.")
 @click.argument("kinds", nargs=-1, type=click.Choice(list(STAND_INS)))
 def main(count: int, kinds: tuple[str, ...]) -> None:
     for name in [name for name in os.environ if name.startswith("SMSENGINE_")]:
         del os.environ[name]  # an inherited one could aim the load at a real database
     structlog.configure(wrapper_class=structlog.make_filtering_bound_logger("warning"))
-    with tempfile.TemporaryDirectory(prefix="smsengine-bench-") as folder:
-        bridge.run(_measure, Path(folder), list(dict.fromkeys(kinds or STAND_INS)), count)
+    with Engine() as engine, ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        bridge.run(_measure, engine, pool, list(dict.fromkeys(kinds or STAND_INS)), count)
+        books = engine.check()
+    wrong = [each for each in books["tenants"] if each["cash"] != f"{BALANCE - count * PRICE:.4f}"]
+    if problems := books["problems"] or wrong:
+        raise click.ClickException(f"the books disagree: {problems[0]}")
+    click.echo("The books agree, and each notification was charged once.")
 
 
 if __name__ == "__main__":
