@@ -244,9 +244,8 @@ def declare(side: Side) -> None:
         ("/notifications", say("Notification records"), "bell-ring", 10, index),
         ("/dead-letters", say("Dead letters"), "mail-x", 20, dead_letters),
     ):
-        listing(path, "notifications/list.html", api=path, title=title, menu=Menu("notifications", icon, order))(
-            handler
-        )
+        menu = Menu("notifications", icon, order)
+        listing(path, "notifications/list.html", api=path, title=title, menu=menu)(handler)
     area.pending(say("Dead letters to replay"), side.route("dead_letters"))(_replayable)
     area.page(
         one, "notifications/show.html", api=one, title=say("Notification trace"), permission=side.read,

@@ -69,7 +69,7 @@ ORDER BY r.id DESC LIMIT :limit;
 SELECT r.*, t.name AS tenant FROM recipients r JOIN tenants t ON t.id = r.tenant_id WHERE r.id = :id;
 
 -- name: inbox(tenant_id, recipient, after, limit)
-SELECT i.*, coalesce((SELECT message_class = 'otp' FROM messages WHERE id = i.message_id), false) AS is_code
+SELECT i.*, coalesce((SELECT class = 'otp' FROM messages WHERE id = i.message_id), false) AS is_code
 FROM inapp_messages i
 WHERE tenant_id = :tenant_id AND recipient = :recipient AND (:after::bigint IS NULL OR message_id < :after)
 ORDER BY message_id DESC LIMIT :limit;

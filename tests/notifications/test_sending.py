@@ -1,11 +1,14 @@
 import email
 import email.policy
+import json
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from smsengine import clock
 from smsengine.sending.events import Asked
 from tests.notifications.conftest import PERSON
+from tests.protection.conftest import set_clock  # noqa: F401
 from tests.support.api import KEY, Client
 from tests.support.machine import eventually
 from tests.support.stack import NUMBER, PRICE, SIGNATURE
@@ -222,3 +225,17 @@ async def test_each_medium_counts_against_the_daily_limit(open_centre, limit):
         centre.push.dead.add("phone")
         assert (await centre.story())[0] == ("failed", "accepted")[limit - 1]
         assert (await centre.notify()).json["code"] == "DAILY_SEND_LIMIT_EXCEEDED"
+
+
+async def test_a_marketing_push_of_the_night_keeps_its_turn_until_the_morning(open_centre, set_clock):  # noqa: F811
+    night = set_clock(23)
+    async with open_centre() as centre:
+        centre.template["class"] = "marketing"
+        del centre.template["contents"]["sms"]
+        centre.template["media"] = ["push", "email"]
+        centre.stack.protection.update(marketing_from="08:00", marketing_until="21:00")
+        await centre.stack.apply()
+        body = json.dumps({"template": "shipped", "params": {"order": "A1"}, "recipient": PERSON}).encode()
+        answer = await centre.api.call("POST", "notifications", body, timestamp=clock.now() // 1000)
+        assert answer.json["medium"] == "push"
+        assert await centre.stack.column("SELECT due_at FROM outbox") == [night + 9 * clock.HOUR]
