@@ -71,7 +71,8 @@ def _setup(name: str, stand_in: Any) -> str:
     medium, owner = _medium(name), {"tenant": name, "application": name}
     application = {
         "name": name, "class": "notice", "price": str(PRICE), "groups": [name], "daily_limit": 10**8,
-        "signatures": [{"name": "【青山】"}], "templates": [{"name": "shipped", "content": "【青山】订单${order}已发出。"}],
+        "signatures": [{"name": "【青山】"}],
+        "templates": [{"name": "shipped", "content": "【青山】订单${order}已发出。"}],
         "http": {"key": f"bench-{name}", "secret": SECRET, "qps": 1_000_000},
     }  # fmt: skip
     template = {"name": "shipped", "parameters": [{"name": "order"}], "contents": {medium: CONTENTS.get(medium, NOTE)}}

@@ -239,7 +239,8 @@ _COLUMNS = {
 
 def declare(side: Side) -> None:
     area, one = side.area, "/notifications/<big:notification_id>"
-    listing = partial(area.listing, permission=side.read, extras=shared.choices, export=Export(_COLUMNS))
+    export = Export(_COLUMNS, permission=side.export)
+    listing = partial(area.listing, permission=side.read, extras=shared.choices, export=export)
     for path, title, icon, order, handler in (
         ("/notifications", say("Notification records"), "bell-ring", 10, index),
         ("/dead-letters", say("Dead letters"), "mail-x", 20, dead_letters),

@@ -29,6 +29,7 @@ class Side(NamedTuple):
 
     area: Area
     read: Permission
+    export: Permission
     replay: Permission
     read_templates: Permission
     change_templates: Permission

@@ -16,8 +16,8 @@ from smsengine.sending.message import MEDIA
 
 area = Area("client_notifications", shared.is_ours)
 _SIDE = Side(
-    area, read="messages", replay="send", read_templates="content", change_templates="content", change_people="send",
-    recent_password=False,
+    area, read="messages", export="export", replay="send", read_templates="read_content", change_templates="content",
+    change_people="send", recent_password=False,
 )  # fmt: skip
 
 

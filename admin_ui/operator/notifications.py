@@ -27,7 +27,7 @@ from smsengine.tenants.tenants import TENANTS
 
 area = Area("notifications")
 _SIDE = Side(
-    area, read="view", replay="operate", read_templates="view", change_templates="configure",
+    area, read="view", export="view", replay="operate", read_templates="view", change_templates="configure",
     change_people="configure", recent_password=True,
 )  # fmt: skip
 

@@ -1,4 +1,4 @@
-"""`python -m bench.faults.sabotage NAME,... ...` is `smsengine ...` with a promise broken, to show that the run notices."""
+"""`python -m bench.faults.sabotage NAME,... ...` is `smsengine ...` with promises broken, for the run to notice."""
 
 import sys
 from typing import Any
