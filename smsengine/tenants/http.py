@@ -84,24 +84,34 @@ async def save_http(
     application_id: int,
     settings_id: int | None = None,
     *,
-    allowed: Networks,
+    allowed: Networks | None,
 ) -> int:
-    """`allowed` is the node's webhooks.allow_networks."""
+    """`allowed` is the node's webhooks.allow_networks, or None if no URL changes that has not passed `judge_urls`."""
     entry = checked(entry, HttpInput)
     entry.allowed_networks = networks(entry.allowed_networks)
     _require_secret(entry.webhook_secret, "webhook_secret")
     _require_secret(entry.old_webhook_secret, "old_webhook_secret")
-    stored = settings_id and await HTTP_SETTINGS.row(db, settings_id)
-    for key, url in ("receipt_url", entry.receipt_url), ("uplink_url", entry.uplink_url):
-        if url is not None:
-            require(_is_url(url), key, "expected an http:// or https:// URL of up to 2,000 characters, with no login")
-            require(entry.webhook_secret, "webhook_secret", say("is needed to sign what goes to {key}", key=key))
-            # Each dial is judged anyway, so a URL that has gone bad need not block a change of something else.
-            if not (stored and stored[key] == url) and (why := await objection_to_url(url, allowed)):
-                raise Invalid(key, why)
+    urls = {"receipt_url": entry.receipt_url, "uplink_url": entry.uplink_url}
+    if allowed is not None:
+        await judge_urls(db, application_id, allowed, **urls)
+    for key, url in urls.items():
+        require(
+            url is None or entry.webhook_secret, "webhook_secret", say("is needed to sign what goes to {key}", key=key)
+        )
     row = await HTTP_SETTINGS.for_change(db, settings_id, application_id=application_id)
     label = (await APPLICATIONS.row(db, application_id))["label"]
     return (await HTTP_SETTINGS.save(db, actor, vault, entry, row, label, application_id=application_id)).id
+
+
+async def judge_urls(db: Db, application_id: int, allowed: Networks, **urls: str | None) -> None:
+    """It looks their hosts up, which may take seconds: so a portal calls it before it takes any lock."""
+    stored = await settings_of(db, application_id)
+    for key, url in urls.items():
+        # Each dial is judged anyway, so a URL that has gone bad need not block a change of something else.
+        if url is not None and not (stored and stored[key] == url):
+            require(_is_url(url), key, "expected an http:// or https:// URL of up to 2,000 characters, with no login")
+            if why := await objection_to_url(url, allowed):
+                raise Invalid(key, why)
 
 
 async def save_credential(
@@ -134,43 +144,37 @@ def new_secret() -> str:
     return secrets.token_hex(24)
 
 
-async def change_http(
-    db: Connection, actor: Actor, vault: Vault, application_id: int, allowed: Networks, **changes: Any
-) -> None:
-    """Change these settings. The others stay, or start as their defaults."""
+async def change_http(db: Connection, actor: Actor, vault: Vault, application_id: int, **changes: Any) -> None:
+    """Change these settings. The others stay, or start as their defaults. A new URL must have passed `judge_urls`."""
     await APPLICATIONS.for_change(db, application_id)
     row = await settings_of(db, application_id)
     entry = structs.replace(HTTP_SETTINGS.decode(row, vault) if row else HttpInput(), **changes)
-    await save_http(db, actor, vault, entry, application_id, row and row["id"], allowed=allowed)
+    await save_http(db, actor, vault, entry, application_id, row and row["id"], allowed=None)
 
 
 async def set_webhooks(
-    db: Connection, actor: Actor, vault: Vault, application_id: int, allowed: Networks, **urls: str | None
+    db: Connection, actor: Actor, vault: Vault, application_id: int, **urls: str | None
 ) -> str | None:
     """Returns the signing secret, if these are the first URLs and one had to be made."""
     row = await _existing(db, application_id)
     made = {"webhook_secret": new_secret()} if row["webhook_secret"] is None and any(urls.values()) else {}
-    await change_http(db, actor, vault, application_id, allowed, **urls, **made)
+    await change_http(db, actor, vault, application_id, **urls, **made)
     return made.get("webhook_secret")
 
 
-async def rotate_webhook_secret(
-    db: Connection, actor: Actor, vault: Vault, application_id: int, allowed: Networks
-) -> str:
+async def rotate_webhook_secret(db: Connection, actor: Actor, vault: Vault, application_id: int) -> str:
     """Returns a new secret. The present one, if there is one, signs too until it is retired."""
     row = await _existing(db, application_id)
     if row["old_webhook_secret"] is not None:
         raise Conflict("", "Retire the previous secret first: the receiving server may still rely on it.")
     secret, old = new_secret(), row["webhook_secret"] and vault.open(row["webhook_secret"])
-    await change_http(db, actor, vault, application_id, allowed, webhook_secret=secret, old_webhook_secret=old)
+    await change_http(db, actor, vault, application_id, webhook_secret=secret, old_webhook_secret=old)
     return secret
 
 
-async def retire_webhook_secret(
-    db: Connection, actor: Actor, vault: Vault, application_id: int, allowed: Networks
-) -> None:
+async def retire_webhook_secret(db: Connection, actor: Actor, vault: Vault, application_id: int) -> None:
     await _existing(db, application_id)
-    await change_http(db, actor, vault, application_id, allowed, old_webhook_secret=None)
+    await change_http(db, actor, vault, application_id, old_webhook_secret=None)
 
 
 async def issue_credential(

@@ -7,7 +7,6 @@ from msgspec import Meta, Struct, field, structs
 
 from smsengine.access.audit import Actor
 from smsengine.access.inputs import AllowList, DailyLimit, Invalid, Name, Rate, checked, networks, plain
-from smsengine.config import Networks
 from smsengine.protection.scopes import Scope
 from smsengine.risk import rulebook
 from smsengine.risk.rulebook import Kind, RuleInput
@@ -101,10 +100,7 @@ async def write(db: Connection, actor: Actor, vault: Vault, application_id: int,
     if values.get("http_enabled") or values.get("http_networks") or await http.settings_of(db, application_id):
         now = await read(db, application_id) | values
         status = "active" if now["http_enabled"] else "disabled"
-        unused = Networks.parse([])  # only a URL that changes is judged by the allowed networks
-        await http.change_http(
-            db, actor, vault, application_id, unused, status=status, allowed_networks=now["http_networks"]
-        )
+        await http.change_http(db, actor, vault, application_id, status=status, allowed_networks=now["http_networks"])
     for kind in THRESHOLDS:
         if kind in values:
             await _set_threshold(db, actor, application_id, kind, values[kind])

@@ -69,6 +69,18 @@ async def test_the_menu_reads_the_same_on_every_page(site):
     assert "短信发送" in menus.pop()
 
 
+async def test_a_webhook_url_is_judged_without_holding_up_anyone_elses_change(site, monkeypatch):
+    async def objection(url, allowed):
+        is_free = await site.database.fetchval("SELECT pg_try_advisory_xact_lock(hashtext('configuration'))")
+        return "is not public" if is_free else "was looked up under the lock"
+
+    monkeypatch.setattr("smsengine.tenants.http.objection_to_url", objection)
+    await site.act("applications.set_http_status", {"status": "active"}, application_id=1)
+    for area in "applications", "client_applications":
+        answer = await site.act(f"{area}.set_webhooks", {"receipt_url": "https://a.example/"}, application_id=1)
+        assert answer.json()["errors"] == {"receipt_url": "is not public"}
+
+
 async def test_the_operator_can_keep_the_issuing_of_keys_to_itself(site):
     for own, status in (True, 201), (False, 403):
         await site.act("applications.edit_http", {"own_credentials": own}, application_id=1)

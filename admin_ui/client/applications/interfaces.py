@@ -81,7 +81,7 @@ with_secret(
 action("DELETE", f"{HTTP}/credentials/<id:credential_id>", title=say("Revoke a credential"))(over_http.revoke_key)
 
 _signing = functools.partial(with_secret, result="applications/secret.html")
-_signing("PUT", f"{HTTP}/webhooks", title=say("Webhook URLs"))(webhooks.set_webhooks)
+_signing("PUT", f"{HTTP}/webhooks", title=say("Webhook URLs"), before=webhooks.judge_urls)(webhooks.set_webhooks)
 _signing("POST", f"{HTTP}/webhooks/secret", title=say("New webhook secret"))(webhooks.rotate_secret)
 action("DELETE", f"{HTTP}/webhooks/old-secret", title=say("Retire the previous secret"))(webhooks.retire_secret)
 action("POST", f"{HTTP}/webhooks/resend", title=say("Resend"))(webhooks.resend)

@@ -114,8 +114,7 @@ async def http_form(visit: Visit, application_id: int) -> HttpForm:
 
 
 async def _change(visit: Visit, application_id: int, **changes: object) -> None:
-    allowed = visit.config.webhooks.allow_networks
-    await service.change_http(visit.db, visit.actor, visit.vault, application_id, allowed, **changes)
+    await service.change_http(visit.db, visit.actor, visit.vault, application_id, **changes)
 
 
 @area.action("PUT", f"{API}/http", title=say("HTTP settings"), permission="configure", recent_password=True)

@@ -4,7 +4,7 @@ from datetime import datetime
 from typing import Literal
 
 import trio
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from admin_ui.listing import Filters, Select
 from admin_ui.operator.applications.common import API, LIST, PATH, area, heading
@@ -29,6 +29,13 @@ class WebhookUrls(Struct):
     receipt_url: str | None = None
     uplink_url: str | None = None
 
+    def tidied(self) -> dict[str, str | None]:
+        return {key: (url or "").strip() or None for key, url in structs.asdict(self).items()}
+
+
+async def judge_urls(visit: Visit, entry: WebhookUrls, application_id: int) -> None:
+    await service.judge_urls(visit.database, application_id, visit.config.webhooks.allow_networks, **entry.tidied())
+
 
 class WebhookSecret(Struct):
     secret: str | None  # None if no new one was made
@@ -42,17 +49,10 @@ class WebhookSecret(Struct):
     recent_password=True,
     result="applications/secret.html",
     shows_secret=True,
+    before=judge_urls,
 )
 async def set_webhooks(visit: Visit, entry: WebhookUrls, application_id: int) -> WebhookSecret:
-    made = await service.set_webhooks(
-        visit.db,
-        visit.actor,
-        visit.vault,
-        application_id,
-        visit.config.webhooks.allow_networks,
-        receipt_url=(entry.receipt_url or "").strip() or None,
-        uplink_url=(entry.uplink_url or "").strip() or None,
-    )
+    made = await service.set_webhooks(visit.db, visit.actor, visit.vault, application_id, **entry.tidied())
     return WebhookSecret(made)
 
 
@@ -66,10 +66,7 @@ async def set_webhooks(visit: Visit, entry: WebhookUrls, application_id: int) ->
     shows_secret=True,
 )
 async def rotate_secret(visit: Visit, application_id: int) -> WebhookSecret:
-    allowed = visit.config.webhooks.allow_networks
-    return WebhookSecret(
-        await service.rotate_webhook_secret(visit.db, visit.actor, visit.vault, application_id, allowed)
-    )
+    return WebhookSecret(await service.rotate_webhook_secret(visit.db, visit.actor, visit.vault, application_id))
 
 
 @area.action(
@@ -80,8 +77,7 @@ async def rotate_secret(visit: Visit, application_id: int) -> WebhookSecret:
     recent_password=True,
 )
 async def retire_secret(visit: Visit, application_id: int) -> None:
-    allowed = visit.config.webhooks.allow_networks
-    await service.retire_webhook_secret(visit.db, visit.actor, visit.vault, application_id, allowed)
+    await service.retire_webhook_secret(visit.db, visit.actor, visit.vault, application_id)
 
 
 class Attempt(Struct):
