@@ -215,6 +215,8 @@ class Dispatcher(Keeper):
             target: int | Refusal = route
         elif state.channel_id in route.channel_ids and state.channel_id in router.up:
             return False
+        elif state.doubted and message.message_class == "marketing" and state.channel_id in route.channel_ids:
+            return False  # only this channel's vendor can tell the repeat from the first
         else:
             target = router.pick(route, tuple(id_ for id_ in state.tried or () if id_ != state.channel_id))
             if isinstance(target, int) and target not in router.up and state.channel_id in route.channel_ids:

@@ -15,7 +15,7 @@ from smsengine.sending.events import Responded
 from smsengine.snapshots import Snapshots
 from smsengine.storage.connection import Connection
 from smsengine.storage.database import Database
-from tests.support.machine import eventually
+from tests.support.machine import eventually, free_port
 from tests.support.stack import NUMBER, PRICE, TEXT, numbers, open_stack, post_each, stat_of, stats
 
 
@@ -157,6 +157,24 @@ async def test_what_was_never_written_is_not_in_doubt_after_a_node_gave_up_its_c
         stack.node.engine.ownership.abdicate()
         await stack.node.engine.journal.flush()
         await stack.until("SELECT kind FROM answers ORDER BY attempt", ["unsent", "accepted"])
+
+
+async def test_a_marketing_message_in_doubt_stays_behind_when_its_channels_queue_moves(config):
+    async with open_stack(config, start=False, application={"class": "marketing"}) as stack:
+        other = await stack.add_channel("b")
+        await stack.start()
+        await stack.database.execute("UPDATE switches SET normal_paused = true")
+        await eventually(lambda: stack.node.engine.router.snapshot.normal_paused)
+        async with stack.customer() as customer:
+            await post_each(customer, numbers(2), "【青山】新品上市，拒收请回复R")
+        await stack.stop()
+        await stack.database.execute("UPDATE outbox SET doubted = 1 WHERE message_id = (SELECT min(id) FROM messages)")
+        await stack.database.execute("UPDATE switches SET normal_paused = false")
+        stack.channel()["port"] = free_port()
+        await stack.start(wait_for_channels=False)
+        await other.wait_for_messages()
+        await stack.until("SELECT channel_id FROM outbox", [1])
+        assert [each.number for each in other.messages] == numbers(2)[1:]
 
 
 async def test_the_jobs_start_again_after_the_leader_met_an_unexpected_error(shared):
