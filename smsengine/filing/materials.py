@@ -16,7 +16,9 @@ from smsengine.filing.statuses import Q, Turn
 from smsengine.filing.workbooks.tables import MAX_TEXT
 from smsengine.storage.connection import Connection, Db
 
-PURPOSES: dict[str, files.Purpose] = {kind: files.Purpose(kind, tenant="content") for kind in ("signature", "link")}
+PURPOSES: dict[str, files.Purpose] = {
+    kind: files.Purpose(kind, tenant="read_content") for kind in ("signature", "link")
+}
 Material = dict[str, str | int]  # by code: a text, or a file's id
 
 
