@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from smsengine import bridge, clock, logs
-from smsengine.commands import config_option, run_with_database
+from smsengine.commands import config_option
 from smsengine.commands.showing import operator, say
 from smsengine.config import Config
 from smsengine.files.store import open_store
@@ -13,6 +13,7 @@ from smsengine.messages.wording import counted
 from smsengine.operations import backup as backups
 from smsengine.operations import keys
 from smsengine.operations import restore as restoring
+from smsengine.operations.archive import Manifest
 from smsengine.storage.database import open_database
 
 
@@ -25,7 +26,13 @@ def backup(archive: Path, config: Config, keep: int | None) -> None:
     if keep and not archive.is_dir():
         raise click.UsageError("--keep needs ARCHIVE to be a folder that exists.")
     path = archive / backups.dated_name() if archive.is_dir() else archive
-    manifest, gone = run_with_database(config, lambda database, _: backups.back_up(database, open_store(config), path))
+
+    async def main() -> tuple[Manifest, list[str]]:
+        async with open_database(config, as_it_is=True) as database:  # it may be the way back from an upgrade
+            return await backups.back_up(database, open_store(config), path)
+
+    logs.configure("error")
+    manifest, gone = bridge.run(main)
     say(f"Wrote {path}: {path.stat().st_size / 1e6:,.1f} MB, with {counted(manifest.files, 'file')}.")
     for name in gone:
         say(f"The file store no longer has {name}, so it is left out.")

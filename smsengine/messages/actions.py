@@ -50,7 +50,7 @@ def obstacle(message: Row, action: str) -> str | None:
     if action == "cancel":
         if step is None:
             words = say("Message {id} has already ended as {status}.")
-        elif status not in ("scheduled", "queued"):
+        elif status not in ("pending_audit", "scheduled", "queued"):
             words = say("Message {id} has gone to the carrier and cannot be called back.")
     elif action == "requeue":
         words = None if step == "parked" else say("Message {id} is not parked: its status is {status}.")

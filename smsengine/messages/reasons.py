@@ -11,6 +11,7 @@ KNOWN: Final = [
     say("the application's CMPP interface is off"),
     say("the tenant is disabled or not certified"),
     say("the application is disabled"),
+    say("another node admitted it under a different configuration"),
     say("it was open in a restored backup, and may have been sent since"),
     say("every channel of its group is down, and the group does not wait"),
     say("no channel is left that may carry it"),

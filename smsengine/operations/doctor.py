@@ -18,7 +18,7 @@ from smsengine.files.store import open_store
 from smsengine.operations.archive import Q
 from smsengine.sending.snapshot import Channel
 from smsengine.snapshots import Snapshots
-from smsengine.storage import binaries, private
+from smsengine.storage import binaries, migrate, private
 from smsengine.storage.counters import SharedCounters
 from smsengine.storage.database import Database, open_database
 from smsengine.storage.secrets import Vault, open_vault
@@ -64,7 +64,10 @@ async def examine(config: Config) -> AsyncIterator[Finding]:
         yield finding
     async with contextlib.AsyncExitStack() as stack:
         try:
-            database = await stack.enter_async_context(open_database(config))
+            database = await stack.enter_async_context(open_database(config, as_it_is=True))
+            if (version := await database.fetchval(migrate.Q.current_version)) != (known := len(migrate.steps())):
+                advice = "Back it up, then start the node to upgrade it" if version < known else "Upgrade smsengine"
+                raise UserError(f"Its schema is version {version}, and this program's is {known}. {advice}.")
             vault = await open_vault(config, database)
         except UserError as error:
             yield Finding("problem", "Database", str(error))

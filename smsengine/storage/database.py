@@ -138,17 +138,17 @@ async def _relay(connection: Connection, channel: str, callback: Callable[[str],
 
 
 @contextlib.asynccontextmanager
-async def open_database(config: Config, serving: bool = False) -> AsyncIterator[Database]:
+async def open_database(config: Config, serving: bool = False, *, as_it_is: bool = False) -> AsyncIterator[Database]:
     """Reach the configured database, or the private one, and bring its schema up to date.
 
-    `serving` marks a node, of which a data folder has one at most.
+    `serving` marks a node, of which a data folder has one at most. `as_it_is` neither makes nor changes the schema.
     """
     async with contextlib.AsyncExitStack() as stack:
         if serving:
             stack.enter_context(private.sole_node(config.data_dir))
         url = config.database.url or await stack.enter_async_context(private.running(config.data_dir))
         database = stack.enter_context(contextlib.closing(Database(url, name=f"smsengine {secrets.token_hex(6)}")))
-        await _prepare(database)
+        await _prepare(database, as_it_is)
         yield database
 
 
@@ -175,14 +175,17 @@ async def reach(database: Database) -> Connection:
     raise UserError(f"{where} is encoded in {encoding}. Create it with ENCODING 'UTF8' TEMPLATE template0.")
 
 
-async def _prepare(database: Database) -> None:
+async def _prepare(database: Database, as_it_is: bool) -> None:
     with contextlib.closing(await reach(database)) as connection:
         where = f"The database at {_describe(database.url)}"
         try:
             if await connection.fetchval(Q.is_half_restored):
                 raise UserError(f"{where} is half restored. Run the same `smsengine restore` again.")
-            await migrate(connection)
-            await database.require_unchanged(connection)
+            if not as_it_is:
+                await migrate(connection)
+                await database.require_unchanged(connection)
+            elif not await connection.fetchval(Q.has_versions):
+                raise UserError(f"{where} is empty. Check data_dir and database.url, or run `smsengine init`.")
         except _FAILURES as error:
             raise UserError(f"{where} could not be brought up to date: {error}") from None
 
