@@ -50,7 +50,7 @@ _COLUMNS = {
     permission="messages",
     menu=Menu("messages", "bell-off", 40),
     extras=_settings,
-    export=Export(_COLUMNS),
+    export=Export(_COLUMNS, permission="export"),
 )
 async def index(visit: Visit, query: OwnOptOutFilters) -> Select[OwnOptOut]:
     def make(row: Row) -> OwnOptOut:

@@ -243,7 +243,8 @@ class Result(Struct):
             "at": say("Submitted"),
             "done_at": say("Ended"),
             "id": say("Message ID"),
-        }
+        },
+        permission="export",
     ),
 )
 async def results(visit: Visit, task_id: int) -> Select[Result]:

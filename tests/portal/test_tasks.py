@@ -9,7 +9,7 @@ from tests.portal.samples.client_tasks import LIST, add_task, add_template, reac
 from tests.portal.site import CLIENT, PORTAL
 from tests.support.documents import picture
 from tests.support.stack import NUMBER, SIGNATURE, fetch, numbers
-from tests.tasks.test_reading import workbook
+from tests.tasks.test_reading import filtered, workbook
 
 
 async def exported(site, name, **values):
@@ -93,3 +93,13 @@ async def test_a_task_with_its_own_text_is_scheduled_paused_and_cancelled_in_a_b
 
     await browse(site, script)
     assert (await site.stack.money(), site.stack.carrier.submits) == ((0, 0), [])
+
+
+async def test_the_preview_says_that_hidden_rows_are_left_out_and_offers_them(site):
+    files = {"file": ("list.xlsx", workbook([[each] for each in numbers(3)], change=filtered))}
+    made = await site.act("client_tasks.create", {"application_id": 1, "content": f"{SIGNATURE}你好"}, files=files)
+    await reaches(site, task_id := made.json()["id"], "draft")
+    page = await (await site.tenant()).get(CLIENT.url("client_tasks.show", task_id=task_id))
+    assert "hides or filters out are not sent: 1." in page.text
+    [(line, number, kind, _)] = await exported(site, "client_tasks.left_out", task_id=task_id, kind="hidden")
+    assert (line, number.strip(), kind) == ("3", numbers(3)[2], "hidden")
