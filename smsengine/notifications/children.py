@@ -6,6 +6,7 @@ from smsengine.cmpp.text import UCS2
 from smsengine.notifications.catalogue import Catalogue
 from smsengine.notifications.notification import FINAL_STATS, SOURCE, Notification, Try, patience
 from smsengine.notifications.planning import Way
+from smsengine.protection.rules import Rules
 from smsengine.sending.admission import Request
 from smsengine.sending.engine import Engine
 from smsengine.sending.message import Message, Refusal, State
@@ -51,16 +52,22 @@ def next_children(engine: Engine, notification: Notification, now: int) -> list[
         place = _choose(engine, notification, now) if start - now < _SOON else 0
         passed, way = notification.remaining[:place], notification.remaining[place]
         notification.remaining = [each for each in notification.remaining if each != way]
-        leaves_at = start
-        if notification.message_class == "marketing" and notification.remaining:  # quiet hours may put it off
-            leaves_at = make(engine, notification, notification.ways[way], now, notification.expires_at)[0].send_at
-        expires_at = patience(notification, min(leaves_at, notification.expires_at), longest * clock.SECOND)
+        expires_at = patience(notification, _leaves_at(engine, notification, way, start), longest * clock.SECOND)
         children.append(child := make(engine, notification, notification.ways[way], now, expires_at))
         is_admitted = child[1].step != "closed"
         notification.tries = [*notification.tries, Try(way, child[0].id, passed, is_admitted)]
         if is_admitted or child[1].stat in FINAL_STATS:
             break
     return children
+
+
+def _leaves_at(engine: Engine, notification: Notification, way: int, start: int) -> int:
+    """Quiet hours put marketing off, which must not use up its medium's turn."""
+    if notification.message_class != "marketing" or notification.ways[way].medium not in ("push", "sms"):
+        return start
+    snapshot = engine.router.snapshot
+    opens = snapshot.piece(Rules).opens_at(snapshot.applications[notification.application_id], start)
+    return min(opens, notification.expires_at)
 
 
 def _choose(engine: Engine, notification: Notification, now: int) -> int:

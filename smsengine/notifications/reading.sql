@@ -1,31 +1,35 @@
 -- name: notifications(reference, id, recipients, tenant_id, application_id, status, business_type, template, low, high, after, limit)
--- Just one branch runs, each on its own index.
+-- Just one branch runs, each on its own index. A look-up sorts by id + 0, so that it never walks the primary key.
+WITH wanted AS NOT MATERIALIZED (
+    SELECT * FROM notifications
+    WHERE id >= :low::bigint AND id < coalesce(:after::bigint, :high::bigint)
+        AND (:recipients::text[] = '{}' OR recipient = ANY (:recipients) OR mobile = ANY (:recipients) OR email = ANY (:recipients))
+        AND (:tenant_id::integer IS NULL OR tenant_id = :tenant_id)
+        AND (:application_id::integer IS NULL OR application_id = :application_id)
+        AND (:status::text IS NULL OR status = :status) AND (:business_type::text = '' OR business_type = :business_type)
+        AND (:template::text = '' OR template_id IN (SELECT id FROM notification_templates WHERE name = :template))
+)
 SELECT n.id, n.tenant_id, n.application_id, n.template_id, n.trace_id, n.business_type, n.business_no, n.recipient,
        n.is_listed, n.is_test, n.status, n.medium, n.stat, n.send_at, n.expires_at, n.done_at,
        jsonb_array_length(n.tries) AS tries, (SELECT name FROM notification_templates WHERE id = n.template_id) AS template
 FROM (
-    SELECT * FROM notifications WHERE :reference::text <> '' AND (
+    (SELECT * FROM wanted WHERE :reference::text <> '' AND (
         trace_id = :reference OR business_no = :reference OR id = :id::bigint
-        OR id = (SELECT parent_id FROM messages WHERE id = :id))
+        OR id = (SELECT parent_id FROM messages WHERE id = :id)) ORDER BY id + 0 DESC LIMIT :limit)
     UNION ALL
-    SELECT * FROM notifications WHERE :reference = '' AND :recipients::text[] <> '{}'
+    (SELECT * FROM wanted WHERE :reference = '' AND :recipients <> '{}'
         AND (recipient = ANY (:recipients) OR mobile = ANY (:recipients) OR email = ANY (:recipients))
+     ORDER BY id + 0 DESC LIMIT :limit)
     UNION ALL
-    SELECT * FROM notifications WHERE :reference = '' AND :recipients = '{}' AND :status::text = 'dead' AND status = 'dead'
+    (SELECT * FROM wanted WHERE :reference = '' AND :recipients = '{}' AND :status = 'dead' AND status = 'dead'
+     ORDER BY id DESC LIMIT :limit)
     UNION ALL
-    SELECT * FROM notifications WHERE :reference = '' AND :recipients = '{}' AND :status IS DISTINCT FROM 'dead'
-        AND tenant_id = :tenant_id::integer
+    (SELECT * FROM wanted WHERE :reference = '' AND :recipients = '{}' AND :status IS DISTINCT FROM 'dead'
+        AND tenant_id = :tenant_id ORDER BY id DESC LIMIT :limit)
     UNION ALL
-    SELECT * FROM notifications WHERE :reference = '' AND :recipients = '{}' AND :status IS DISTINCT FROM 'dead'
-        AND :tenant_id IS NULL
-) n
-WHERE n.id >= :low::bigint AND n.id < coalesce(:after::bigint, :high::bigint)
-    AND (:recipients = '{}' OR n.recipient = ANY (:recipients) OR n.mobile = ANY (:recipients) OR n.email = ANY (:recipients))
-    AND (:tenant_id IS NULL OR n.tenant_id = :tenant_id)
-    AND (:application_id::integer IS NULL OR n.application_id = :application_id)
-    AND (:status IS NULL OR n.status = :status) AND (:business_type::text = '' OR n.business_type = :business_type)
-    AND (:template::text = '' OR n.template_id IN (SELECT id FROM notification_templates WHERE name = :template))
-ORDER BY n.id DESC LIMIT :limit;
+    (SELECT * FROM wanted WHERE :reference = '' AND :recipients = '{}' AND :status IS DISTINCT FROM 'dead'
+        AND :tenant_id IS NULL ORDER BY id DESC LIMIT :limit)
+) n ORDER BY n.id DESC;
 
 -- name: owner_of_notification(id)
 SELECT tenant_id FROM notifications WHERE id = :id;

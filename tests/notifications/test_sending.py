@@ -238,4 +238,7 @@ async def test_a_marketing_push_of_the_night_keeps_its_turn_until_the_morning(op
         body = json.dumps({"template": "shipped", "params": {"order": "A1"}, "recipient": PERSON}).encode()
         answer = await centre.api.call("POST", "notifications", body, timestamp=clock.now() // 1000)
         assert answer.json["medium"] == "push"
-        assert await centre.stack.column("SELECT due_at FROM outbox") == [night + 9 * clock.HOUR]
+        await centre.stack.until("SELECT due_at FROM outbox", [night + 9 * clock.HOUR])
+        set_clock(32)
+        await eventually(lambda: centre.push.received)
+        assert centre.mail.received == []
