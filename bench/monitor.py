@@ -36,6 +36,8 @@ COST_PERCENT = 5
 EVALUATION_SECONDS = 5
 SIGNATURES = 10  # of each application
 PAGE_ROUNDS = 20
+_UNCOUNTED = """SELECT EXISTS (TABLE unfolded_batches)
+                    OR EXISTS (SELECT FROM messages WHERE id >= (SELECT id FROM monitor_frontier))"""
 _OPEN = "SELECT count(*) FROM alerts WHERE closed_at IS NULL"
 
 
@@ -48,14 +50,14 @@ class MeteredEngine(Engine):
         self.service.wait_until(lambda: fetch(self.web_port, "/readyz") is not None)
 
     def carry(self, load: Load, monitoring: bool) -> dict[str, float]:
-        """One load's figures. CPU is counted until the projector has caught up with it."""
+        """One load's figures. CPU is counted until the projector and the monitor have caught up with it."""
         self.service.process.send_signal(signal.SIGUSR2 if monitoring else signal.SIGUSR1)
         before, stored = self._seconds(), self.storage()
         with Driver(load, self.ports, CARRIER_LINKS) as driver:
             result = driver.run()
         if result.faults:
             raise self.service.error(f"lost or repeated messages: {result.faults}")
-        self.service.wait_until(lambda: not self.sql("SELECT EXISTS (TABLE unfolded_batches)"))
+        self.service.wait_until(lambda: not self.sql(_UNCOUNTED))
         totals = {part: (seconds - before[part]) * 1e6 for part, seconds in self._seconds().items()}
         totals |= asdict(self.storage() - stored)
         figures = {name: result.per_message(total) for name, total in totals.items()}

@@ -65,7 +65,7 @@ SELECT array_agg(id) FILTER (WHERE is_ours), min(id) FROM (
     FROM attempts WHERE message_id BETWEEN :low AND :high ORDER BY message_id DESC LIMIT :scan) t;
 
 -- name: samples(ids, low, high, view, subject, facet, since, until)
-SELECT message_id, carrier, flaw, sent_at, arrived_at FROM monitor_samples(:ids, :ids, :low, :high, '{}')
+SELECT message_id, carrier, flaw, sent_at, arrived_at FROM monitor_samples(:ids, :ids, :low, :high, '{}', NULL)
 WHERE sent_at >= :since AND sent_at < :until AND CASE :view::text
     WHEN 'channel' THEN is_attempt AND channel_id = :subject AND carrier = :facet
     ELSE is_message AND (is_otp OR :view = 'overall') END

@@ -1,17 +1,30 @@
 """Keeps `monitor_slots` equal to the facts, as a part of the projector's transaction.
 
-Nothing is stored for a message. When one gets new facts, its sample is worked out without them and with them, and the
-difference is added, which is exact however late or out of order the facts come.
+Nothing is stored for a message. When one gets new facts, a single reading gives its sample with them and without them.
+The difference is added, which is exact however late or out of order the facts come.
+
+A message is left alone for its first few seconds. By then most have their receipt, and so are read just once.
 """
 
 from collections.abc import Sequence
+from typing import Final
 
 from smsengine import clock
 from smsengine.monitor.views import REVISED_FOR, VIEWS
+from smsengine.sending.ids import first_id
 from smsengine.storage.database import Db
 from smsengine.storage.queries import load_queries
 
 Q = load_queries(__file__, "slots.sql")
+
+WAIT: Final = 6 * clock.SECOND  # little is lost by it, since no sample is mature before five
+
+
+async def take_in(db: Db, until: int) -> None:
+    """Add all that has been folded of the messages that came before this moment, and were left alone so far."""
+    frontier = first_id(until)
+    if (before := await db.fetchval(Q.move_frontier, id=frontier)) is not None:
+        await fold(db, [(before, frontier - 1)], None)
 
 
 async def fold(db: Db, ranges: Sequence[tuple[int, int]], writers: list[int] | None) -> None:
@@ -19,15 +32,15 @@ async def fold(db: Db, ranges: Sequence[tuple[int, int]], writers: list[int] | N
 
     Call it before the projector's cursor moves past them.
     """
-    unfolded, where = await db.fetchval(Q.unfolded), bounds(ranges)
-    counted = [] if writers is None else await db.fetch(Q.counted_ranges, **where, hidden=unfolded)
+    frontier, unfolded = await db.fetchrow(Q.uncounted)
+    if not (ranges := [(first, min(last, frontier - 1)) for first, last in ranges if first < frontier]):
+        return
     await db.execute(
         Q.add,
-        **where,
+        **bounds(ranges),
         hidden=list(set(unfolded).difference(writers or ())),
-        old_firsts=[first for first, _ in counted],
-        old_lasts=[last for _, last in counted],
-        old_hidden=unfolded if counted else [],
+        fresh=writers,
+        limits=sorted({limit for view in VIEWS.values() for limit in view.limits}),
         quick=VIEWS["channel"].limits,
         slow=VIEWS["overall"].limits,
         since=0 if writers is None else clock.now() - REVISED_FOR,  # an expired slot must not come back in part

@@ -1,34 +1,35 @@
--- name: unfolded()
-SELECT ARRAY(SELECT writer FROM unfolded_batches);
+-- name: uncounted()
+SELECT id, ARRAY(SELECT writer FROM unfolded_batches) FROM monitor_frontier;
 
--- name: counted_ranges(firsts, lasts, low, high, hidden)
--- The parts of these ranges that hold samples already.
+-- name: move_frontier(id)
+-- Returns where it stood, if it moved. It never goes back, though a clock may.
+UPDATE monitor_frontier f SET id = :id FROM monitor_frontier old WHERE f.id < :id RETURNING old.id;
+
+-- name: busy_ranges(firsts, lasts, low, high)
+-- The parts of these ranges that hold samples.
 SELECT f.* FROM unnest(:firsts::bigint[], :lasts::bigint[]) r (first, last), LATERAL (
     SELECT min(message_id) AS low, max(message_id) FROM (
-        SELECT message_id FROM answers
-        WHERE message_id BETWEEN first AND last AND message_id BETWEEN :low AND :high AND xmin <> ALL (:hidden::xid[])
+        SELECT message_id FROM answers WHERE message_id BETWEEN first AND last AND message_id BETWEEN :low AND :high
         OFFSET 0) a
 ) f WHERE f.low IS NOT NULL;
 
--- name: add(firsts, lasts, low, high, hidden, old_firsts, old_lasts, old_hidden, quick, slow, since)
--- Adds the samples as they are now, less the samples as they were.
-WITH alike AS (
-    SELECT is_attempt, is_message, channel_id, carrier, application_id, signature_id, is_otp, flaw,
+-- name: add(firsts, lasts, low, high, hidden, fresh, quick, slow, limits, since)
+-- Adds the samples as they are now, less the samples as they were. `limits` are all the time limits, rising.
+WITH changes AS MATERIALIZED (
+    SELECT is_attempt, is_message, channel_id, carrier, application_id, signature_id, is_otp,
            day_of(id_millis(message_id)) AS message_day,
-           sent_at - sent_at % 60000 + CASE
-               WHEN sent_at % 60000 = 0 THEN 0
-               WHEN sent_at % 60000 <= 60000 - (:quick::integer[])[2] THEN 60000 - (:quick)[2]
-               WHEN sent_at % 60000 <= 60000 - (:quick)[1] THEN 60000 - (:quick)[1] ELSE 59999 END AS slot,
-           CASE WHEN arrived_at - sent_at <= (:quick)[1] THEN (:quick)[1]
-                WHEN arrived_at - sent_at <= (:quick)[2] THEN (:quick)[2]
-                WHEN arrived_at - sent_at <= (:slow::integer[])[1] THEN (:slow)[1]
-                WHEN arrived_at - sent_at <= (:slow)[2] THEN (:slow)[2]
-                WHEN arrived_at - sent_at <= (:slow)[3] THEN (:slow)[3] END AS within,
-           sum(sign) AS n, min(message_id) AS first_id, max(message_id) AS last_id
-    FROM (SELECT *, 1 AS sign FROM monitor_samples(:firsts, :lasts, :low, :high, :hidden)
-          UNION ALL SELECT *, -1 FROM monitor_samples(:old_firsts, :old_lasts, :low, :high, :old_hidden)
-          WHERE cardinality(:old_firsts) > 0) s
-    GROUP BY 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11 HAVING sum(sign) <> 0
+           flaw, monitor_slot(sent_at) AS slot, width_bucket(arrived_at - sent_at - 1, :limits::bigint[]) AS missed,
+           old_flaw, monitor_slot(old_sent_at) AS old_slot,
+           width_bucket(old_arrived_at - old_sent_at - 1, :limits) AS old_missed,
+           count(*) AS n, min(message_id) AS first_id, max(message_id) AS last_id
+    FROM monitor_samples(:firsts, :lasts, :low, :high, :hidden, :fresh)
+    GROUP BY 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14
+), alike AS (
+    SELECT is_attempt, is_message, channel_id, carrier, application_id, signature_id, is_otp, message_day, first_id,
+           last_id, side.n, side.flaw, side.slot, (:limits)[side.missed + 1] AS within
+    FROM changes, LATERAL (VALUES (n, flaw, slot, missed), (-n, old_flaw, old_slot, old_missed))
+        side (n, flaw, slot, missed)
+    WHERE (changes.flaw, changes.slot, changes.missed) IS DISTINCT FROM (old_flaw, old_slot, old_missed)
 ), sums AS (
     SELECT v.slot, min(first_id) AS first_id, max(last_id) AS last_id, subject, facet, message_day,
            coalesce(sum(n) FILTER (WHERE flaw IS NULL), 0) AS submitted,
@@ -39,10 +40,10 @@ WITH alike AS (
            coalesce(sum(n) FILTER (WHERE flaw = 'unreported'), 0) AS unreported,
            coalesce(sum(n) FILTER (WHERE flaw = 'negative'), 0) AS negative, view, limits
     FROM alike, LATERAL (VALUES
-        ('channel', is_attempt, channel_id, carrier, slot, :quick),
+        ('channel', is_attempt, channel_id, carrier, slot, :quick::integer[]),
         ('otp', is_message AND is_otp, application_id, signature_id, slot, :quick),
         ('overall', is_message, application_id, signature_id,
-         slot - slot % 60000 + least(slot % 60000, 1) * 59999, :slow)
+         slot - slot % 60000 + least(slot % 60000, 1) * 59999, :slow::integer[])
     ) v (view, counts, subject, facet, slot, limits)
     WHERE counts AND v.slot >= :since GROUP BY view, v.slot, subject, facet, message_day, limits
 ), changed AS (

@@ -68,11 +68,12 @@ async def compute_windows(database: Database, since: int, until: int) -> None:
         await db.execute(Q.hold_projector)
         await db.execute(Q.prepare)
         await db.execute(Q.read_by_range)
+        await slots.take_in(db, now)
         for day in range(clock.day_of(since - REVISED_FOR), clock.day_of(until) + 1):
             await slots.forget_day(db, day)
             hours = range(clock.start_of(day), clock.start_of(day + 1), HOUR)
             ranges = [(first_id(hour), first_id(hour + HOUR) - 1) for hour in hours]
-            for busy in await db.fetch(slots.Q.counted_ranges, **slots.bounds(ranges), hidden=[]):
+            for busy in await db.fetch(slots.Q.busy_ranges, **slots.bounds(ranges)):
                 await slots.fold(db, [busy], None)
         await db.execute(Q.plan_freely)
         for view in VIEWS.values():

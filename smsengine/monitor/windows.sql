@@ -22,6 +22,7 @@ SET LOCAL enable_sort = DEFAULT;
 -- name: counted_to(now, overdue)
 -- A stray receipt that was looked up and matched nothing holds nothing back: if it ever matches, windows are revised.
 SELECT least(:now::bigint, (SELECT min(at) FROM unfolded_batches),
+             (SELECT id_millis(min(id)) FROM messages WHERE id >= (SELECT id FROM monitor_frontier)),
              (SELECT min(at) FROM stray_receipts WHERE due_at < :overdue AND due_at = at));
 
 -- name: take_changes(view, length, oldest)

@@ -38,11 +38,14 @@ class Projector:
             await trio.sleep(monotonic() - began if is_behind else PAUSE_SECONDS)
 
     async def catch_up(self) -> None:
-        while await self.step():
+        while await self.step(wait=0):
             pass
 
-    async def step(self) -> bool:
-        """Fold a bounded number of batches. Returns whether more were waiting."""
+    async def step(self, wait: int = monitor_slots.WAIT) -> bool:
+        """Fold a bounded number of batches. Returns whether more were waiting.
+
+        The monitor leaves out the messages that are younger than `wait`.
+        """
         async with self._database.transaction("repeatable_read") as db:
             await db.execute(Q.prepare)
             cursors = await db.fetch(Q.cursors)
@@ -50,7 +53,9 @@ class Projector:
             if {cursor["trusted"] for cursor in cursors} - {None} != {True}:
                 await _start_over(db, cursors, ())
                 return False
-            return any([await _fold_next(db, *cursor[:3]) for cursor in cursors])  # a list, so that each has a turn
+            waiting = [await _fold_next(db, *cursor[:3]) for cursor in cursors]
+            await monitor_slots.take_in(db, clock.now() + 1 - wait)
+            return any(waiting)
 
     async def recount(self, days: Iterable[int]) -> None:
         """Make these days' sums and marks again from their facts, and catch up."""
@@ -78,6 +83,7 @@ async def _start_over(db: Db, cursors: list[Row], days: Iterable[int]) -> None:
     for node, after, latest, _ in cursors:
         days.update(row[0] for row in await db.fetch(Q.touched_days, node=node, after=after))
         await db.execute(Q.advance, node=node, number=latest)
+    await monitor_slots.take_in(db, clock.now() + 1)  # or it would be left a day's messages to read at once
     first_kept = await db.fetchval(Q.first_kept_day)  # a purged day's sums are all that is left of it
     for day in sorted(day for day in days if day >= first_kept):
         await db.execute(Q.forget_day, day=day)

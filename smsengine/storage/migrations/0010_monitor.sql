@@ -3,9 +3,25 @@
 -- 3 telecom). In `otp` and `overall` a subject is an application and a facet is a signature, or 0 for none. Each view
 -- has three time limits, the shortest first, and arrays follow that order.
 
+CREATE FUNCTION monitor_flaw(delivered boolean, written_at bigint, arrived_at bigint) RETURNS text IMMUTABLE
+    RETURN CASE WHEN NOT delivered THEN 'unreported' WHEN written_at IS NULL THEN 'uncertain'
+                WHEN arrived_at < written_at THEN 'negative' END;
+
+-- When the last of an attempt's parts had its first good receipt.
+CREATE FUNCTION monitor_arrival(message bigint, try smallint, low bigint, high bigint, hidden xid[])
+RETURNS SETOF bigint LANGUAGE sql STABLE AS $$
+    SELECT max(at) FROM (
+        SELECT min(at) AS at FROM receipts
+        WHERE message_id = message AND message_id BETWEEN low AND high AND attempt = try AND stat = 'DELIVRD'
+          AND xmin <> ALL (hidden)
+        GROUP BY part) parts
+$$;
+
 -- What the monitor counts: each SMS attempt that was written, for its channel, and each such message once. It reads
--- these ranges of ids, which lie from `low` to `high`, as if the `hidden` transactions had not happened.
-CREATE FUNCTION monitor_samples(firsts bigint[], lasts bigint[], low bigint, high bigint, hidden xid[]) RETURNS TABLE (
+-- these ranges of ids, which lie from `low` to `high`, as if the `hidden` transactions had not happened, and gives the
+-- samples that the `fresh` transactions made or changed. If that is null, all are fresh.
+CREATE FUNCTION monitor_samples(firsts bigint[], lasts bigint[], low bigint, high bigint, hidden xid[], fresh xid[])
+RETURNS TABLE (
     message_id bigint,
     is_attempt boolean,
     is_message boolean,             -- both, if the message had one attempt
@@ -16,50 +32,61 @@ CREATE FUNCTION monitor_samples(firsts bigint[], lasts bigint[], low bigint, hig
     is_otp boolean,
     flaw text,                      -- why it cannot be timed: uncertain, unreported, negative
     sent_at bigint,                 -- its first SUBMIT was written; if uncertain, when we gave up on the answer
-    arrived_at bigint               -- the last of its parts' first good receipts was read
+    arrived_at bigint,
+    old_flaw text,                  -- the same three without the fresh facts, where no `sent_at` means no sample
+    old_sent_at bigint,
+    old_arrived_at bigint
 ) LANGUAGE sql STABLE AS $$
     WITH ranges AS (SELECT * FROM unnest(firsts, lasts) r (first, last)),
     tries AS MATERIALIZED (
-        SELECT message_id, attempt, max(channel_id) AS channel_id, min(written_at) AS written_at,
-               min(answered_at) AS answered_at, bool_and(delivered) AS delivered,
-               min(reported_at) FILTER (WHERE part = 1) AS reported_at,
-               -- Further parts are rare, so they travel packed instead of costing every message a second grouping.
-               array_agg(part::bigint << 48 | reported_at) FILTER (WHERE part > 1) AS further
+        SELECT message_id, attempt, max(channel_id) AS channel_id,
+               min(written_at) AS written_at, min(written_at) FILTER (WHERE is_old) AS old_written_at,
+               min(answered_at) AS answered_at, min(answered_at) FILTER (WHERE is_old) AS old_answered_at,
+               bool_and(delivered) AS delivered, bool_and(delivered) FILTER (WHERE is_old) AS old_delivered,
+               min(reported_at) AS reported_at, min(reported_at) FILTER (WHERE is_old) AS old_reported_at,
+               count(reported_at) AS reports, bool_and(is_old) AS is_old
         FROM ranges, LATERAL (
-            SELECT message_id, attempt, channel_id, written_at, at AS answered_at, NULL::smallint AS part,
-                   NULL::bigint AS reported_at, NULL::boolean AS delivered
+            SELECT message_id, attempt, channel_id, written_at, at AS answered_at, NULL::bigint AS reported_at,
+                   NULL::boolean AS delivered, xmin <> ALL (fresh) AS is_old
             FROM answers WHERE message_id BETWEEN first AND last AND message_id BETWEEN low AND high
               AND kind <> 'unsent' AND xmin <> ALL (hidden)
             UNION ALL
-            SELECT message_id, attempt, NULL, NULL, NULL, part, at, NULL
+            SELECT message_id, attempt, NULL, NULL, NULL, at, NULL, xmin <> ALL (fresh)
             FROM receipts WHERE message_id BETWEEN first AND last AND message_id BETWEEN low AND high
               AND stat = 'DELIVRD' AND xmin <> ALL (hidden)
             UNION ALL
             -- The lifecycle has settled which attempt arrived whole, if any did. A correction is no receipt.
-            SELECT message_id, attempt, NULL, NULL, NULL, NULL, NULL, status = 'delivered'
+            SELECT message_id, attempt, NULL, NULL, NULL, NULL, status = 'delivered', xmin <> ALL (fresh)
             FROM outcomes WHERE message_id BETWEEN first AND last AND message_id BETWEEN low AND high
               AND revision = 1 AND status IN ('delivered', 'accepted') AND xmin <> ALL (hidden)
             OFFSET 0) f
         GROUP BY 1, 2
     ), timed AS NOT MATERIALIZED (
-        SELECT message_id, channel_id, coalesce(written_at, answered_at) AS sent_at, written_at, delivered,
-               CASE WHEN delivered AND further IS NULL THEN reported_at WHEN delivered THEN greatest(reported_at, (
-                   SELECT max(at) FROM (SELECT min(n) % (1::bigint << 48) AS at
-                       FROM unnest(further) n GROUP BY n >> 48) p
-               )) END AS arrived_at
+        -- Most attempts have one receipt. The others' are read again, which spares the rest a second grouping.
+        SELECT message_id, channel_id, is_old, coalesce(written_at, answered_at) AS sent_at, written_at, delivered,
+               CASE WHEN delivered AND reports = 1 THEN reported_at
+                    WHEN delivered THEN (SELECT * FROM monitor_arrival(message_id, attempt, low, high, hidden))
+               END AS arrived_at,
+               coalesce(old_written_at, old_answered_at) AS old_sent_at, old_written_at, old_delivered,
+               CASE WHEN old_delivered AND reports = 1 THEN old_reported_at
+                    WHEN old_delivered THEN (SELECT * FROM monitor_arrival(message_id, attempt, low, high, hidden || fresh))
+               END AS old_arrived_at
         FROM tries WHERE answered_at IS NOT NULL
     ), repeated AS MATERIALIZED (SELECT message_id FROM tries WHERE attempt > 1),
     samples AS (
-        SELECT *, true AS is_attempt, message_id NOT IN (TABLE repeated) AS is_message FROM timed
+        SELECT *, true AS is_attempt, message_id NOT IN (TABLE repeated) AS is_message
+        FROM timed WHERE is_old IS NOT TRUE
         UNION ALL
-        SELECT message_id, NULL, min(sent_at), CASE WHEN min(written_at) = min(sent_at) THEN min(sent_at) END,
-               bool_and(delivered), min(arrived_at), false, true
-        FROM timed WHERE message_id IN (TABLE repeated) GROUP BY 1
+        SELECT message_id, NULL, NULL, min(sent_at), CASE WHEN min(written_at) = min(sent_at) THEN min(sent_at) END,
+               bool_and(delivered), min(arrived_at),
+               min(old_sent_at), CASE WHEN min(old_written_at) = min(old_sent_at) THEN min(old_sent_at) END,
+               bool_and(old_delivered) FILTER (WHERE old_sent_at IS NOT NULL),
+               min(old_arrived_at) FILTER (WHERE old_sent_at IS NOT NULL), false, true
+        FROM timed WHERE message_id IN (TABLE repeated) GROUP BY 1 HAVING bool_and(is_old) IS NOT TRUE
     )
     SELECT message_id, is_attempt, is_message AND application_id <> 0, channel_id, carrier, application_id,
-           signature_id, is_otp,
-           CASE WHEN NOT delivered THEN 'unreported' WHEN written_at IS NULL THEN 'uncertain'
-                WHEN arrived_at < sent_at THEN 'negative' END, sent_at, arrived_at
+           signature_id, is_otp, monitor_flaw(delivered, written_at, arrived_at), sent_at, arrived_at,
+           monitor_flaw(old_delivered, old_written_at, old_arrived_at), old_sent_at, old_arrived_at
     FROM samples JOIN (
         SELECT f.* FROM ranges, LATERAL (
             SELECT id, application_id, coalesce(signature_id, 0) AS signature_id, strpos(content, '验证码') > 0 AS is_otp,
@@ -74,8 +101,20 @@ CREATE VIEW unfolded_batches AS
     SELECT b.xmin AS writer, b.at FROM batches b LEFT JOIN projector_cursors c USING (node)
     WHERE b.number > coalesce(c.number, 0);
 
--- Samples summed by when they were sent. A slot is that time rounded up to the next at which a sample can mature on a
--- whole minute, within its own minute, so windows and maturity are exact to the millisecond.
+-- The slots hold the folded facts of the messages before this id, and nothing of the later ones.
+CREATE TABLE monitor_frontier (
+    only_row boolean PRIMARY KEY DEFAULT true CHECK (only_row),
+    id bigint NOT NULL
+) WITH (fillfactor = 10);
+INSERT INTO monitor_frontier (id) VALUES (first_id((extract(epoch FROM now()) * 1000)::bigint));
+
+-- A slot is the time of sending, rounded up within its minute to the next at which a sample matures on a whole minute
+-- (the limits of 20 s and 5 s). So windows and maturity are exact to the millisecond.
+CREATE FUNCTION monitor_slot(sent_at bigint) RETURNS bigint IMMUTABLE
+    RETURN sent_at - sent_at % 60000 + ('{0,40000,55000,59999}'::bigint[])[
+        width_bucket(sent_at % 60000, '{0,1,40001,55001}'::bigint[])];
+
+-- Samples summed by when they were sent.
 CREATE TABLE monitor_slots (
     slot bigint NOT NULL,
     first_id bigint NOT NULL,       -- its messages lie within these
