@@ -114,7 +114,7 @@ class Area:
             self._add_json(api, read, Listed[row], common)
             self._add_html(path, template, show, extras, "page", menu, under, common)
             if export:
-                guarded = common | {"permission": export.permission or permission}
+                guarded: dict[str, Any] = common | {"permission": export.permission or permission}
                 self.routes.append(Route(kind="export", path=f"{api}/export", respond=download, **guarded))
             return handler
 
