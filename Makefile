@@ -8,6 +8,8 @@ PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
 demo: .venv/.runtime postgres
 	$(BIN)/smsengine demo
 
+# Tests start hundreds of processes, which must not each compile the source again.
+test: export PYTHONDONTWRITEBYTECODE =
 test: .venv/.development postgres
 	$(BIN)/python -m pytest -n $(WORKERS) --dist worksteal
 
