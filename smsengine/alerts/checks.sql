@@ -1,6 +1,6 @@
 -- name: verdicts(since)
--- Channel 0 counts messages. Those that were refused at the door are in neither sum.
-SELECT start, channel_id, sum(delivered)::bigint, sum(failed)::bigint FROM traffic
+-- Channel 0 counts messages. Those that were refused at the door, or that their sender withdrew, are in neither sum.
+SELECT start, channel_id, sum(delivered)::bigint, sum(failed - canceled)::bigint FROM traffic
 WHERE span = 'day' AND start >= :since GROUP BY 1, 2;
 
 -- name: channel_names()

@@ -89,9 +89,10 @@ def _evidence(window: Window, rule: Rule, worst: Sequence[float | None] = (None,
     return Evidence(window, rule, [is_under(*cell, rule.min_samples) for cell in cells], lowest)
 
 
-async def judge(db: Db, view: View, now: int) -> None:
+async def judge(db: Db, view: View, now: int, until: int | None = None) -> None:
+    """With `until`, as if no later window had ended."""
     kind = f"quality_{view.name}"
-    periods = dict(await db.fetch(Q.recent_periods, view=view.name, limit=LOOK_BACK))
+    periods = dict(await db.fetch(Q.recent_periods, view=view.name, until=until, limit=LOOK_BACK))
     newest = max(periods)
     pairs = await db.fetch(Q.of_concern, view=view.name, kind=kind, end_at=newest)
     for start in range(0, len(pairs), _AT_ONCE):

@@ -1,5 +1,6 @@
--- name: recent_periods(view, limit)
-SELECT end_at, is_final FROM monitor_periods WHERE view = :view AND computed_at IS NOT NULL
+-- name: recent_periods(view, until, limit)
+SELECT end_at, is_final FROM monitor_periods
+WHERE view = :view AND computed_at IS NOT NULL AND end_at <= coalesce(:until, end_at)
 ORDER BY end_at DESC LIMIT :limit;
 
 -- name: of_concern(view, kind, end_at)

@@ -84,6 +84,14 @@ async def compute_windows(database: Database, since: int, until: int) -> None:
                 await _store(db, view, [Task(end, end + view.settling, True, True) for end in some], now)
 
 
+async def replay_alerts(database: Database) -> None:
+    """Open and close the alerts that the stored windows would have caused, each at its time. For a made-up history."""
+    async with database.transaction() as db:
+        await db.execute(Q.prepare)
+        for name, end_at, observed_at in await db.fetch(Q.computed_periods):
+            await judging.judge(db, VIEWS[name], observed_at + GRACE, until=end_at)
+
+
 async def _store(db: Db, view: View, tasks: Sequence[Task], now: int) -> None:
     ends, observed, complete, revising = zip(*tasks, strict=True)
     await db.execute(

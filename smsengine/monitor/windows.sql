@@ -43,6 +43,9 @@ SELECT * FROM monitor_periods
 WHERE view = :view AND (is_due OR NOT is_final AND end_at <= :settled OR NOT is_complete AND observed_at <= :counted)
 ORDER BY end_at DESC LIMIT :limit;
 
+-- name: computed_periods()
+SELECT view, end_at, observed_at FROM monitor_periods WHERE computed_at IS NOT NULL ORDER BY observed_at, view;
+
 -- name: store(view, length, limits, settling, now, ends, observed, complete, revising)
 WITH tasks AS (
     SELECT * FROM unnest(:ends::bigint[], :observed::bigint[], :complete::boolean[], :revising::boolean[])

@@ -116,6 +116,7 @@ changes (message_id, channel_id, what, n, value, day) AS (
     UNION ALL
     SELECT message_id, 0, verdict, 1, CASE WHEN revision = 1 THEN at ELSE 0 END, 0 FROM o
     UNION ALL SELECT message_id, 0, overruled, -1, 0, 0 FROM o WHERE revision > 1
+    UNION ALL SELECT message_id, 0, 'canceled', 1, 0, 0 FROM o WHERE status = 'canceled' AND attempt = 0
     -- Once a message is closed, every attempt has failed but the one that decided it, which shares its verdict.
     UNION ALL
     SELECT message_id, tried_on, CASE WHEN decisive AND verdict <> 'refused' THEN verdict ELSE 'failed' END, 1,
@@ -147,7 +148,7 @@ changes (message_id, channel_id, what, n, value, day) AS (
            sum(CASE WHEN what IN ('charge', 'debit') OR what = 'delivered' AND under <> 0 THEN money
                     WHEN what IN ('refund', 'credit') THEN -money ELSE 0 END),
            sum(money * (what IN ('refund', 'credit', 'release'))::integer), sum(money * (what = 'cost')::integer),
-           sum(timed), sum(millis), link_id
+           sum(timed), sum(millis), link_id, sum(n * (what = 'canceled')::integer)
     FROM sums, LATERAL (VALUES ('hour', hour), ('day', day_start(day_of(hour)))) spans (span, start),
          LATERAL (SELECT channel_id UNION ALL SELECT 0 WHERE what = 'cost') channels (under)
     GROUP BY 1, 2, 3, 4, 5, 6, link_id
@@ -160,7 +161,7 @@ changes (message_id, channel_id, what, n, value, day) AS (
         failed_units = old.failed_units + excluded.failed_units,
         spent = old.spent + excluded.spent, returned = old.returned + excluded.returned,
         cost = old.cost + excluded.cost, timed = old.timed + excluded.timed,
-        timed_millis = old.timed_millis + excluded.timed_millis
+        timed_millis = old.timed_millis + excluded.timed_millis, canceled = old.canceled + excluded.canceled
 ), new_money AS (
     INSERT INTO money_days AS old
     SELECT day, tenant_id, day_of(hour), sum(money * (what IN ('charge', 'debit'))::integer),

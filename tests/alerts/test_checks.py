@@ -46,6 +46,16 @@ async def test_the_platforms_success_rate_needs_a_sample_and_recovers_as_failure
     assert await check(MINUTE + checks.RATE_SPAN) == [("success_rate", "", "recovered")]
 
 
+async def test_messages_that_their_sender_cancels_are_no_failure_of_the_platform(scene):
+    check, at = Round(scene.db), clock.now() - MINUTE
+    await check()
+    for status, alerts in ("canceled", []), ("expired", [("success_rate", "", None)]):
+        for _ in range(100):
+            scene.close(scene.message(at), at + 9, status, attempt=0)
+        await settle(scene, 100, 0)
+        assert await check() == alerts
+
+
 async def test_one_bad_channel_among_good_ones_is_named_until_it_falls_quiet(scene):
     check = Round(scene.db, success_percent=80)
     await check()

@@ -6,7 +6,7 @@ from smsengine import clock
 from smsengine.access.inputs import Conflict, Invalid
 from smsengine.alerts import lifecycle
 from smsengine.clock import MINUTE, SECOND
-from smsengine.monitor import rules
+from smsengine.monitor import rules, windows
 from smsengine.monitor.judging import LOOK_BACK
 from smsengine.monitor.rules import Scope, Thresholds
 
@@ -190,3 +190,15 @@ async def test_smr_023_correcting_an_old_window_leaves_a_newer_verdict_standing(
     [alert] = await scene.alerts()
     assert (await scene.window("otp"))["state"] == "normal"
     assert (alert["close_reason"], alert["latest"]["window"]["end_at"]) == (None, scene.T + STEP)
+
+
+async def test_a_history_gets_the_alerts_that_it_would_have_caused(scene):
+    await scene.rule("otp")
+    for place, share in enumerate((GOOD, BAD, BAD, GOOD, GOOD, GOOD)):
+        scene.send_share(scene.T + place * STEP, *share)
+    await scene.fold()
+    await windows.compute_windows(scene.db, scene.T - STEP, scene.T + 5 * STEP)
+    await windows.replay_alerts(scene.db)
+    [alert] = await scene.alerts()
+    assert [(alert[key] - scene.T) / MINUTE for key in ("opened_at", "closed_at")] == [6.5, 21.5]
+    assert alert["close_reason"] == "recovered"

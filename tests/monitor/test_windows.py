@@ -212,3 +212,26 @@ async def test_a_past_period_is_computed_from_the_facts_and_expires_in_its_time(
         return [await scene.db.fetchval(f"SELECT count(*) > 0 FROM {table}") for table in tables]
 
     assert [await left_after(days) for days in (3, 29, 31)] == [[True] * 3, [False, True, True], [False] * 3]
+
+
+async def test_a_young_message_is_counted_once_when_its_wait_is_over_and_holds_back_completeness(scene, monkeypatch):
+    moment = came = clock.now() + SECOND
+    monkeypatch.setattr(clock, "now", lambda: moment)
+    await scene.db.execute("SELECT add_partitions($1)", clock.day_of(came))
+
+    async def step(to):
+        nonlocal moment
+        moment = came + to * SECOND
+        await scene.commit()
+        await Projector(scene.db).step()
+        sums = "SELECT sum(submitted), sum(on_time_1), sum(on_time_2) FROM monitor_slots WHERE view = 'channel'"
+        return tuple(await scene.db.fetchrow(sums)), await windows.counted_to(scene.db, moment)
+
+    quick, slow = scene.send(came + 20, None, count=2)
+    assert await step(1) == ((None, None, None), came)
+    scene.arrive(quick, came + 3 * SECOND)
+    assert await step(4) == ((None, None, None), came)
+    assert await step(7) == ((2, 1, 1), came + 7 * SECOND)
+    assert (await step(2))[0] == (2, 1, 1), "a clock that steps back"
+    scene.arrive(slow, came + 9 * SECOND)
+    assert (await step(10))[0] == (2, 1, 2)

@@ -147,6 +147,36 @@ async def test_a_task_goes_with_the_last_of_its_messages(stack):
     assert await stack.column("SELECT id FROM tasks ORDER BY id") == [border - 3, border - 2]
 
 
+async def test_uplinks_reviews_and_risk_hits_go_with_their_month_and_what_must_last_stays(stack):
+    db, border = stack.database, first_id(MIDNIGHT)
+    await with_history(stack, 10)
+    for id_ in border - 1, border:
+        await db.execute(
+            f"""INSERT INTO uplinks (id, carrier_id, channel_id, address, dest_id, service_id, fmt, udhi, content,
+                    parts, missing, status, candidates, hints)
+                VALUES ({id_}, 1, 1, '{NUMBER}', '1069', '', 8, false, '', 1, 0, 'unmatched', '{{}}', '{{}}');
+                INSERT INTO risk_hits (at, message_id, threshold, actual, rule_id, tenant_id, application_id, minutes,
+                    kind, action)
+                VALUES (moment(id_millis({id_})), {id_}, 1, 2, 1, 1, 1, 1, '', '');
+                INSERT INTO reviews (kind, subject_id, tenant_id, subject, status, decided_at)
+                SELECT unnest('{{messages,task}}'::text[]), {id_}, 1, '', 'approved', now();
+                INSERT INTO review_groups SELECT id, 1, '', 0, NULL, 1, 1, 1, 'otp', 'no_template', '{{}}'
+                FROM reviews WHERE (kind, subject_id) = ('messages', {id_})"""
+        )
+    assert (await purge.plan(db, OLD, clock.now())).uplinks == 1
+    await ask(db)
+    assert await purge.carry_out(db) is None
+    for left in (
+        "id FROM uplinks",
+        "message_id FROM risk_hits",
+        "subject_id FROM reviews WHERE kind = 'messages'",
+        "subject_id FROM review_groups LEFT JOIN reviews ON id = review_id",
+    ):
+        assert await stack.column(f"SELECT {left}") == [border]
+    assert await stack.column("SELECT count(*) FROM reviews WHERE kind = 'task'") == [2]
+    assert await problems(db) == set()
+
+
 async def test_a_purge_that_waits_for_a_reader_holds_up_no_message_and_survives_being_killed(stack, monkeypatch):
     monkeypatch.setattr(feature, "PAUSE_SECONDS", 3600)
     db = stack.database

@@ -1,5 +1,7 @@
 -- Reports and retention ------------------------------------------------------------------------------------------
 
+ALTER TABLE traffic ADD canceled bigint NOT NULL DEFAULT 0;  -- of the failed, those withdrawn before any attempt
+
 -- How a final status is counted. Of a message that is only `accepted`, nobody knows whether it arrived.
 CREATE FUNCTION verdict_of(status text) RETURNS text IMMUTABLE RETURN CASE status
     WHEN 'delivered' THEN 'delivered' WHEN 'accepted' THEN 'unknown'

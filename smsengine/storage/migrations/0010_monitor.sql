@@ -69,7 +69,8 @@ RETURNS TABLE (
                END AS arrived_at,
                coalesce(old_written_at, old_answered_at) AS old_sent_at, old_written_at, old_delivered,
                CASE WHEN old_delivered AND reports = 1 THEN old_reported_at
-                    WHEN old_delivered THEN (SELECT * FROM monitor_arrival(message_id, attempt, low, high, hidden || fresh))
+                    WHEN old_delivered
+                    THEN (SELECT * FROM monitor_arrival(message_id, attempt, low, high, hidden || fresh))
                END AS old_arrived_at
         FROM tries WHERE answered_at IS NOT NULL
     ), repeated AS MATERIALIZED (SELECT message_id FROM tries WHERE attempt > 1),
@@ -89,7 +90,8 @@ RETURNS TABLE (
            monitor_flaw(old_delivered, old_written_at, old_arrived_at), old_sent_at, old_arrived_at
     FROM samples JOIN (
         SELECT f.* FROM ranges, LATERAL (
-            SELECT id, application_id, coalesce(signature_id, 0) AS signature_id, strpos(content, '验证码') > 0 AS is_otp,
+            SELECT id, application_id, coalesce(signature_id, 0) AS signature_id,
+                   strpos(content, '验证码') > 0 AS is_otp,
                    CASE carrier WHEN 'mobile' THEN 1 WHEN 'unicom' THEN 2 WHEN 'telecom' THEN 3 ELSE 0 END AS carrier
             FROM messages WHERE id BETWEEN first AND last AND id BETWEEN low AND high
               AND carrier NOT IN ('email', 'push', 'inapp', 'webhook', 'wecom') OFFSET 0) f
