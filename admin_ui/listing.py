@@ -21,6 +21,7 @@ from smsengine.access.inputs import require
 from smsengine.access.roles import Permission
 from smsengine.errors import Sentence, UserError, say
 from smsengine.logs import scrub
+from smsengine.messages.wording import mask_address
 from smsengine.records.cells import as_cell
 from smsengine.storage.connection import Row
 from smsengine.storage.queries import Query
@@ -147,7 +148,9 @@ class Listing:
         select: Select[Any] = await call(self.handler, visit, query=query, **path)
         cut = export.most is not None and await select.count(visit, export.most) > export.most
         filters = {
-            key: scrub(value) for key, value in jsonable(query).items() if value and key not in ("cursor", "limit")
+            key: mask_address(value) if isinstance(value, str) and "@" in value else scrub(value)
+            for key, value in jsonable(query).items()
+            if value and key not in ("cursor", "limit")
         }
         visit.act_as(visit.user.name, visit.user.user_id)
         notice = visit.translate("Stopped at {n} rows. Narrow the filters to get the rest.", n=f"{export.most or 0:,}")

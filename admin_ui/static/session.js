@@ -45,9 +45,10 @@ async function checkSession(isActive = false) {
 async function refresh(part) {
   const isInUse = part.id !== "bell" && ($("dialog[open]") || part.contains(document.activeElement) || $(":checked[data-tick]", part) || !getSelection().isCollapsed);
   if (document.hidden || locked || isInUse) return;
-  const response = await fetch(part.dataset.source ?? location.href, { headers: BACKGROUND });
-  if (response.status === 401) return checkSession();
-  const fresh = response.ok && new DOMParser().parseFromString(await response.text(), "text/html").getElementById(part.id);
+  const response = await fetch(part.dataset.source ?? location.href, { headers: BACKGROUND }).catch(() => null);
+  if (response?.status === 401) return checkSession();
+  const fresh = response?.ok && new DOMParser().parseFromString(await response.text(), "text/html").getElementById(part.id);
+  if (part.id === "bell") $("#bell-stale").hidden = Boolean(fresh);
   if (!fresh) return;
   if (part.id !== "bell" && !fresh.dataset.refresh) { delete part.dataset.refresh; return location.reload(); } // its work has ended
   if (fresh.innerHTML !== part.innerHTML) { part.replaceChildren(...fresh.childNodes); enhance(part); }
@@ -72,7 +73,11 @@ if (settings.csrf) tabs.onmessage = () => checkSession();
 if ($(".shell")) {
   expect(settings.locksIn);
   $$("[data-refresh]").forEach(keepFresh);
-  document.addEventListener("visibilitychange", () => document.hidden || checkSession());
+  document.addEventListener("visibilitychange", () => {
+    if (document.hidden) return;
+    checkSession();
+    $$("#bell").forEach(refresh);
+  });
   // Typing into a long form is activity, though it makes no request.
   for (const type of ["pointerdown", "keydown", "wheel"]) document.addEventListener(type, () => {
     if (locked || Date.now() - lastReport < ($("#idle-warning").hidden ? 60000 : 1000)) return;

@@ -25,7 +25,7 @@ from smsengine.storage.connection import Connection, Row
 from smsengine.storage.database import Database
 from smsengine.storage.queries import load_queries
 from smsengine.storage.secrets import Vault
-from smsengine.tenants.applications import APPLICATIONS, save_application
+from smsengine.tenants.applications import APPLICATIONS, require_opt_out_lines, save_application
 from smsengine.tenants.http import CREDENTIALS, HTTP_SETTINGS, CredentialInput, save_credential, save_http
 from smsengine.tenants.tenants import TENANTS, save_tenant
 
@@ -70,6 +70,7 @@ class _Run(Applying):
         self.rows: dict[tuple[Table[Any], int | None, str | None], Row] = {}  # by table, owner and name
         self.filings: dict[int, dict[str, str]] = defaultdict(dict)  # each signature's status by channel
         self.application_ids: dict[tuple[str, str], int] = {}  # by its tenant's name and its own
+        self.reclassed: set[int] = set()  # applications
         self.credits: dict[int, Yuan] = {}
         self.low_balances: dict[int, Yuan] = {}
         self.removed: dict[tuple[str, int | None, str], tuple[str, str]] = {}  # by kind, owner and name
@@ -182,12 +183,15 @@ class _Run(Applying):
                 await self._application(application, entry.name, tenant_id)
 
     async def _application(self, entry: file.ApplicationEntry, tenant: str, tenant_id: int) -> None:
+        row = self._row(APPLICATIONS, entry.name, tenant_id)
         application_id = await self.merger.save(
             APPLICATIONS,
-            self._row(APPLICATIONS, entry.name, tenant_id),
+            row,
             entry,
-            lambda e, i: save_application(self.db, self.actor, self.vault, e, tenant_id, i),
+            lambda e, i: save_application(self.db, self.actor, self.vault, e, tenant_id, i, judge_templates=False),
         )
+        if row and row["message_class"] != entry.message_class:
+            self.reclassed.add(application_id)
         for key, signature in each("signatures", entry.signatures):
             with at(key):
                 await self._signature(signature, application_id)
@@ -229,6 +233,8 @@ class _Run(Applying):
                 if application_id := self.application_ids.get((tenant.name, application.name)):
                     with at(key):
                         await self._templates(application.templates, application_id)
+                        if application_id in self.reclassed:
+                            await require_opt_out_lines(self.db, application_id)
 
     async def _templates(self, entries: list[TemplateInput], application_id: int) -> None:
         db, actor = self.db, self.actor

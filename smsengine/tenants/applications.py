@@ -75,7 +75,10 @@ async def save_application(
     entry: ApplicationInput,
     tenant_id: int,
     application_id: int | None = None,
+    *,
+    judge_templates: bool = True,
 ) -> int:
+    """A caller that goes on to change its templates turns `judge_templates` off, and calls `require_opt_out_lines`."""
     entry = _validated(entry)
     row = await APPLICATIONS.for_change(db, application_id, tenant_id=tenant_id)
     label = f"{(await TENANTS.row(db, tenant_id))['name']}/{entry.name}"
@@ -97,12 +100,26 @@ async def save_application(
     saved = await APPLICATIONS.save(db, actor, vault, entry, row, label, tenant_id=tenant_id)
     if row and "status" in saved.changed:
         await db.execute(Q.set_paused, id=saved.id, paused=False)
+    if judge_templates and row and row["message_class"] != entry.message_class:
+        await require_opt_out_lines(db, saved.id)
     if "groups" in saved.changed:
         await _bind_groups(db, saved.id, entry.groups)
     if entry.extension and ("extension" in saved.changed or "groups" in saved.changed):
         await senders.claim_extension(db, entry.extension, saved.id)
         await senders.check_lengths(db, "extension", application_id=saved.id)
     return saved.id
+
+
+async def require_opt_out_lines(db: Connection, application_id: int) -> None:
+    """After a change of class: templates that were approved as notices may now be marketing."""
+    from smsengine.protection.wording import require_opt_out_line  # which imports this module
+
+    for name, content in await db.fetch(Q.marketing_by_inheritance, id=application_id):
+        try:
+            await require_opt_out_line(db, application_id, "marketing", content)
+        except Invalid:
+            lacks = say("the template {name!r} has no opt-out line; add one, or give it a class of its own", name=name)
+            raise Invalid("class", lacks) from None
 
 
 def new_password() -> str:

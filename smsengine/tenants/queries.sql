@@ -15,6 +15,11 @@ WHERE a.extension <> '' AND a.padding || a.extension = :source AND a.id IS DISTI
 -- name: find_extended_signature(id)
 SELECT name FROM signatures WHERE application_id = :id AND extension <> '' LIMIT 1;
 
+-- name: marketing_by_inheritance(id)
+SELECT t.name, t.content FROM templates t JOIN applications a ON a.id = t.application_id
+WHERE a.id = :id AND a.message_class = 'marketing' AND t.message_class IS NULL
+  AND t.status IN ('approved', 'disabled') AND t.deleted_at IS NULL ORDER BY t.id;
+
 -- name: find_groups(names)
 SELECT name, carrier FROM channel_groups WHERE name = ANY (:names);
 

@@ -108,6 +108,7 @@ async def test_smr_018_the_bell_counts_what_its_link_lists_and_survives_a_failur
         page.route("**/admin/bell", lambda route: route.fulfill(status=429))
         page.evaluate("refresh(document.getElementById('bell'))")
         expect(page.locator("#bell-count")).to_have_text(shown)
+        expect(page.locator("#bell-stale")).not_to_have_attribute("hidden", "")
 
     await browse(site, script, refusals=True)
 

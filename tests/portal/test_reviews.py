@@ -152,6 +152,22 @@ async def test_one_setup_file_can_lift_the_opt_out_line_and_add_a_template_witho
     assert any("class is not its application's" in each for each in cautions)
 
 
+async def test_an_application_becomes_marketing_only_when_its_templates_have_the_line(site):
+    stack, template = site.stack, {"name": "sale", "content": f"{SIGNATURE}全场八折"}
+    stack.application["templates"] = [template]
+    await stack.apply()
+    await site.act(
+        "client_applications.edit", {"name": stack.application["name"], "class": "marketing"}, application_id=1
+    )
+    assert "'sale' has no opt-out line" in (await site.act("changes.approve", {}, change_id=1)).text
+    stack.application["class"] = "marketing"
+    with pytest.raises(UserError, match="class: the template 'sale' has no opt-out line"):
+        await stack.apply()
+    template["content"] += "，拒收请回复R"
+    await stack.apply()
+    assert await stack.column("SELECT message_class::text FROM applications") == ["marketing"]
+
+
 async def test_marketing_needs_its_opt_out_line_at_every_door(site):
     offer = draft("offer", "全场八折") | {"class": "marketing"}
     for area in "templates", "client_templates":

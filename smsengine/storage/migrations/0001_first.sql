@@ -237,6 +237,7 @@ CREATE TABLE http_settings (
     webhook_connections integer NOT NULL,
     tolerance_seconds integer NOT NULL,
     max_credentials integer NOT NULL,
+    own_credentials boolean NOT NULL DEFAULT true,  -- its tenant may issue keys itself
     uplink_days integer NOT NULL,
     uplink_page_size integer NOT NULL,
     CHECK (webhook_secret IS NOT NULL OR coalesce(receipt_url, uplink_url) IS NULL)
@@ -378,7 +379,8 @@ CREATE TABLE users (
     last_login_at timestamptz,
     deleted_at timestamptz,         -- the name stays taken, so that the audit log is never ambiguous
     grants text[] NOT NULL DEFAULT '{}'  -- what a tenant_user may do
-        CHECK (grants <@ '{messages,send,content,integrate,finance}' AND (grants = '{}' OR role = 'tenant_user')),
+        CHECK (grants <@ '{messages,export,send,browse,content,integrate,finance}'
+               AND (grants = '{}' OR role = 'tenant_user')),
     CHECK ((tenant_id IS NOT NULL) = (role IN ('tenant_admin', 'tenant_user')))
 );
 CREATE UNIQUE INDEX users_name_key ON users (lower(name));

@@ -1,10 +1,5 @@
 -- The client portal ----------------------------------------------------------------------------------------------
 
-ALTER TABLE users DROP CONSTRAINT users_check, ADD CHECK (
-    grants <@ '{messages,export,send,browse,content,integrate,finance}' AND (grants = '{}' OR role = 'tenant_user')
-);
-ALTER TABLE http_settings ADD own_credentials boolean NOT NULL DEFAULT true;  -- its tenant may issue keys itself
-
 CREATE INDEX audit_log_by_tenant ON audit_log (tenant_id, id) WHERE tenant_id IS NOT NULL;
 CREATE INDEX system_log_by_application ON system_log (application_id, id) WHERE application_id IS NOT NULL;
 CREATE INDEX uplinks_by_tenant ON uplinks (tenant_id, id) WHERE tenant_id IS NOT NULL;
