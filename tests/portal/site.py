@@ -109,7 +109,9 @@ class Site:
             f"{OTHER}应用",
             "900009",
             signatures=[{"name": signature, "filed_on": list(self.stack.signature["filed_on"])}],
-            templates=[{"name": f"{OTHER}模板", "content": f"{signature}您的订单${{order}}已发货。"}],
+            templates=[
+                {"name": f"{OTHER}模板", "class": "notice", "content": f"{signature}您的订单${{order}}已发货。"}
+            ],
         )
         self.stack.setup["tenants"].append({"name": OTHER, "opening_balance": "77", "applications": [application]})
         await self.stack.apply()
