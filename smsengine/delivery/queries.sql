@@ -27,11 +27,9 @@ WITH others AS (
 -- name: release_due(now, size)
 -- Ends the wait of those whose time has come, and says from where each line's rows must be read again.
 WITH released AS (
-    UPDATE deliveries d SET due_at = NULL
-    FROM (SELECT application_id, transport, id FROM deliveries WHERE due_at <= :now ORDER BY due_at LIMIT :size
-          FOR UPDATE SKIP LOCKED) due
-    WHERE (d.application_id, d.transport, d.id) = (due.application_id, due.transport, due.id)
-    RETURNING d.application_id, d.transport, d.id
+    UPDATE deliveries SET due_at = NULL WHERE ctid = ANY (ARRAY(
+        SELECT ctid FROM deliveries WHERE due_at <= :now ORDER BY due_at LIMIT :size FOR UPDATE SKIP LOCKED
+    )) RETURNING application_id, transport, id
 ) SELECT (application_id, transport), min(id), count(*) FROM released GROUP BY application_id, transport;
 
 -- name: outdated(application_ids, before, size)

@@ -32,8 +32,9 @@ SELECT number FROM (
 ) c JOIN applications a ON a.id = c.application_id WHERE place > max_connections;
 
 -- name: parts_like(application_ids, addresses)
-SELECT p.* FROM unnest(:application_ids::integer[], :addresses::text[]) w (application_id, address)
-JOIN customer_parts p ON p.application_id = w.application_id AND p.addresses[1] = w.address ORDER BY p.id;
+SELECT p.* FROM unnest(:application_ids::integer[], :addresses::text[]) w (application_id, address),
+LATERAL (SELECT * FROM customer_parts WHERE application_id = w.application_id AND addresses[1] = w.address OFFSET 0) p
+ORDER BY p.id;
 
 -- name: overdue_parts(before)
 SELECT application_id, addresses[1] FROM customer_parts WHERE id < :before ORDER BY id LIMIT 1000;
@@ -46,6 +47,7 @@ SELECT pg_advisory_xact_lock(7, id) FROM (SELECT DISTINCT unnest(:application_id
 
 -- name: require_parts(application_ids, addresses, ids)
 SELECT stale('a long message') WHERE :ids::bigint[] <> ARRAY(
-    SELECT p.id FROM unnest(:application_ids::integer[], :addresses::text[]) w (application_id, address)
-    JOIN customer_parts p ON p.application_id = w.application_id AND p.addresses[1] = w.address ORDER BY p.id
+    SELECT p.id FROM unnest(:application_ids::integer[], :addresses::text[]) w (application_id, address),
+    LATERAL (SELECT id FROM customer_parts WHERE application_id = w.application_id AND addresses[1] = w.address OFFSET 0) p
+    ORDER BY p.id
 );

@@ -73,7 +73,8 @@ WITH begun AS (
 ), changed AS (
     UPDATE notifications n SET status = c.status, remaining = c.remaining, dead = c.dead, tries = c.tries,
                                endings = c.endings, medium = c.medium, stat = c.stat, done_at = c.done_at
-    FROM jsonb_populate_recordset(NULL::notifications, :changed) c WHERE n.id = c.id
+    FROM jsonb_populate_recordset(NULL::notifications, :changed) c
+    WHERE n.id = c.id AND n.id = ANY (ARRAY(SELECT (each ->> 'id')::bigint FROM jsonb_array_elements(:changed) each))
 ), steps AS (
     INSERT INTO notification_steps SELECT * FROM jsonb_populate_recordset(NULL::notification_steps, :steps)
 ), taken AS (

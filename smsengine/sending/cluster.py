@@ -17,6 +17,7 @@ from msgspec import Struct
 from smsengine.storage.database import AWAY, Database
 
 LEASE_SECONDS = 3.0  # we send only this long after the database last answered; `live_nodes` allows a second more
+_FAILURES: tuple[type[Exception], ...] = (*AWAY, asyncpg.PostgresError)
 _HINTS_AT_ONCE = 100  # a notification holds 8,000 bytes
 
 Topic = Literal["lane", "line", "inbox", "disconnect", "everything"]
@@ -83,7 +84,7 @@ class Cluster:
         try:
             with trio.fail_after(LEASE_SECONDS):
                 await self._database.execute("SELECT pg_notify('nodes', unnest($1::text[]))", payloads)
-        except (*AWAY, asyncpg.PostgresError):
+        except _FAILURES:
             await trio.sleep(0.2)
             self.tell("everything")
 

@@ -75,8 +75,8 @@ class Setup(Struct, kw_only=True):
     alerts: AlertsSetup | None = None
 
 
-# These tables apply themselves, once all that they may name is there.
-FEATURES = ("vendors", "protection", "risk", "filing", "notifications", "retention", "monitor", "alerts")
+# These tables apply themselves, once all that they may name is there. SMS templates are made after the first.
+FEATURES = ("protection", "vendors", "risk", "filing", "notifications", "retention", "monitor", "alerts")
 
 
 def read(path: Path | str) -> Setup:

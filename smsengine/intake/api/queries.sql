@@ -1,15 +1,17 @@
 -- name: seen_before(applications, nonces, owners, keys, client_owners, client_ids)
 -- Which of a batch's nonces, idempotency keys and clientMessageIds are taken, each by its place in its array.
+-- OFFSET 0 keeps each a look-up by key: as a join, a table that was vacuumed while empty would be read whole.
 SELECT 'nonce', c.place, NULL::bigint, NULL::bytea, NULL::smallint, NULL::bytea
-FROM unnest(:applications::integer[], :nonces::text[]) WITH ORDINALITY c (application_id, nonce, place)
-JOIN api_nonces USING (application_id, nonce)
+FROM unnest(:applications::integer[], :nonces::text[]) WITH ORDINALITY c (application_id, nonce, place),
+LATERAL (SELECT FROM api_nonces WHERE (application_id, nonce) = (c.application_id, c.nonce) OFFSET 0) n
 UNION ALL
 SELECT 'key', c.place, NULL, r.fingerprint, r.status, r.answer
-FROM unnest(:owners::integer[], :keys::text[]) WITH ORDINALITY c (owner, key, place) JOIN api_requests r USING (owner, key)
+FROM unnest(:owners::integer[], :keys::text[]) WITH ORDINALITY c (owner, key, place),
+LATERAL (SELECT * FROM api_requests WHERE (owner, key) = (c.owner, c.key) OFFSET 0) r
 UNION ALL
 SELECT 'client_id', c.place, i.message_id, NULL, NULL, NULL
-FROM unnest(:client_owners::integer[], :client_ids::text[]) WITH ORDINALITY c (owner, client_id, place)
-JOIN api_client_ids i USING (owner, client_id);
+FROM unnest(:client_owners::integer[], :client_ids::text[]) WITH ORDINALITY c (owner, client_id, place),
+LATERAL (SELECT * FROM api_client_ids WHERE (owner, client_id) = (c.owner, c.client_id) OFFSET 0) i;
 
 -- name: sweep(nonces, answers, receipts, size)
 WITH nonces AS (

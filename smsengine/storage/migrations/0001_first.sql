@@ -975,6 +975,8 @@ CREATE FUNCTION commit_batch(
     new_nonces api_nonces[], new_requests api_requests[], new_client_ids api_client_ids[], new_feed receipt_feed[],
     new_test_messages test_messages[], task_steps task_step[], task_changes task_progress[]
 ) RETURNS TABLE (tenant integer, spendable bigint) LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan AS $$
+DECLARE
+    item record;
 BEGIN
     IF (batch).node IS NOT NULL THEN INSERT INTO batches SELECT (batch).*; END IF;
 
@@ -1016,11 +1018,13 @@ BEGIN
 
     IF opened IS NOT NULL THEN INSERT INTO outbox SELECT * FROM unnest(opened); END IF;
     IF changed IS NOT NULL THEN
-        UPDATE outbox o SET
-            step = c.step, status = c.status, channel_id = c.channel_id, due_at = c.due_at, money = c.money,
-            attempt = c.attempt, unanswered = c.unanswered, undelivered = c.undelivered, doubted = c.doubted,
-            doubted_parts = c.doubted_parts, tried = c.tried, stat = c.stat, reason = c.reason
-        FROM unnest(changed) c WHERE o.message_id = c.message_id;
+        -- No queue is joined to an array: once vacuumed while empty, it would be read whole for each element.
+        INSERT INTO outbox SELECT * FROM unnest(changed)
+        ON CONFLICT (message_id) DO UPDATE SET
+            step = excluded.step, status = excluded.status, channel_id = excluded.channel_id, due_at = excluded.due_at,
+            money = excluded.money, attempt = excluded.attempt, unanswered = excluded.unanswered,
+            undelivered = excluded.undelivered, doubted = excluded.doubted, doubted_parts = excluded.doubted_parts,
+            tried = excluded.tried, stat = excluded.stat, reason = excluded.reason;
     END IF;
     IF closed IS NOT NULL THEN DELETE FROM outbox WHERE message_id = ANY (closed); END IF;
 
@@ -1029,18 +1033,23 @@ BEGIN
         INSERT INTO delivery_attempts SELECT * FROM unnest(new_delivery_attempts);
     END IF;
     IF delayed_deliveries IS NOT NULL THEN
-        UPDATE deliveries d SET tries = c.tries, due_at = c.due_at
-        FROM unnest(delayed_deliveries) c
-        WHERE (d.application_id, d.transport, d.id) = (c.application_id, c.transport, c.id);
+        FOR item IN SELECT * FROM unnest(delayed_deliveries) LOOP
+            UPDATE deliveries SET tries = item.tries, due_at = item.due_at
+            WHERE (application_id, transport, id) = (item.application_id, item.transport, item.id);
+        END LOOP;
     END IF;
     IF done_deliveries IS NOT NULL THEN
-        DELETE FROM deliveries d USING unnest(done_deliveries) c
-        WHERE (d.application_id, d.transport, d.id) = (c.application_id, c.transport, c.id);
+        DELETE FROM deliveries WHERE ctid = ANY (ARRAY(
+            SELECT (SELECT ctid FROM deliveries WHERE (application_id, transport, id) = (c.application_id, c.transport, c.id))
+            FROM unnest(done_deliveries) c
+        ));
     END IF;
 
     IF new_strays IS NOT NULL THEN INSERT INTO stray_receipts SELECT * FROM unnest(new_strays); END IF;
     IF delayed_strays IS NOT NULL THEN
-        UPDATE stray_receipts s SET due_at = c.due_at FROM unnest(delayed_strays) c WHERE s.id = c.id;
+        FOR item IN SELECT * FROM unnest(delayed_strays) LOOP
+            UPDATE stray_receipts SET due_at = item.due_at WHERE id = item.id;
+        END LOOP;
     END IF;
     IF done_strays IS NOT NULL THEN DELETE FROM stray_receipts WHERE id = ANY (done_strays); END IF;
     IF doubted_addresses IS NOT NULL THEN
