@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Annotated, Final, Literal, NamedTuple
 
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 from smsengine.access import audit
 from smsengine.access.audit import Actor, Change
@@ -69,6 +70,7 @@ class Rule(Struct, frozen=True, kw_only=True):
     work_until: str
     longest: int
     every_door: bool
+    only_tightens: bool
 
 
 RULES = Table("risk_rules", "risk rule", RuleInput, Q.read_rules)
@@ -85,7 +87,11 @@ def holding(rules: Iterable[Rule], scope: Scope) -> dict[Kind, Rule]:
     chain = scope.chain()
     covering = [rule for rule in rules if (rule.tenant_id, rule.application_id) in chain]
     covering.sort(key=lambda rule: (-rule.priority, chain.index(Scope(rule.tenant_id, rule.application_id))))
-    return {rule.kind: rule for rule in covering}
+    holds = {rule.kind: rule for rule in covering if not rule.only_tightens}
+    for own in (rule for rule in covering if rule.only_tightens):
+        wider = holds.get(own.kind, own)
+        holds[own.kind] = replace(wider, threshold=min(wider.threshold, own.threshold))
+    return holds
 
 
 async def rules_for(db: Db, application_id: int) -> dict[Kind, Rule]:
@@ -122,7 +128,7 @@ async def save_rule(
     entry = tidied(entry)
     if row := await RULES.for_change(db, rule_id):
         require(entry.kind == row["kind"], "kind", "cannot change; add another rule instead")
-        return (await RULES.save(db, actor, None, entry, row, row["label"])).id
+        return (await RULES.save(db, actor, None, entry, row, row["label"], only_tightens=False)).id
     scope, label = await find_scope(db, *scope)
     require(not await row_of(db, entry.kind, scope), "kind", "there is such a rule here already; edit that one")
     return (await RULES.save(db, actor, None, entry, None, f"{label}/{entry.kind}", **scope._asdict())).id

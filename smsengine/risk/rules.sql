@@ -66,3 +66,6 @@ WHERE at >= moment(:since) GROUP BY 1, 2;
 
 -- name: applications_with_templates()
 SELECT ARRAY(SELECT DISTINCT application_id FROM templates WHERE status = 'approved');
+
+-- name: mark_rule(id, only_tightens)
+UPDATE risk_rules SET only_tightens = :only_tightens WHERE id = :id;

@@ -116,4 +116,8 @@ async def _set_threshold(db: Connection, actor: Actor, application_id: int, kind
         else {}
     )
     entry = RuleInput(**{**like, "kind": kind, "threshold": threshold})
-    await rulebook.save_rule(db, actor, entry, scope, own and own["id"])
+    operators = [rule for rule in await rulebook.active_rules(db, scope) if not rule.only_tightens]
+    wider = rulebook.holding(operators, scope).get(kind)
+    only_tightens = wider is None or (wider.application_id is None and threshold <= wider.threshold)
+    rule_id = await rulebook.save_rule(db, actor, entry, scope, own and own["id"])
+    await db.execute(rulebook.Q.mark_rule, id=rule_id, only_tightens=only_tightens)

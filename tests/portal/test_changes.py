@@ -57,6 +57,15 @@ async def test_tightening_holds_at_once_and_loosening_only_once_approved(site):
     assert await settings(site, *keys) == [2, 50, 50_000, "priority", ["127.0.0.1/32"]]
 
 
+async def test_a_tenants_own_tightening_never_shields_it_from_a_stricter_platform(site):
+    await edit(site, invalid_share=8)
+    for platform, holds in (3, 3), (20, 8):
+        await site.database.execute(
+            "UPDATE risk_rules SET threshold = $1 WHERE kind = 'invalid_share' AND tenant_id IS NULL", platform
+        )
+        assert await settings(site, "invalid_share") == [holds]
+
+
 async def test_a_tenant_sets_no_price_group_or_extension_and_bad_values_name_their_field(site):
     for key, value in [
         ("price", "0"),

@@ -61,7 +61,8 @@ CREATE TABLE risk_rules (
     work_from time_of_day NOT NULL DEFAULT '08:00', -- of off_hours_marketing
     work_until time_of_day NOT NULL DEFAULT '21:00',
     longest integer NOT NULL DEFAULT 60,            -- of odd_variables
-    every_door boolean NOT NULL DEFAULT false
+    every_door boolean NOT NULL DEFAULT false,
+    only_tightens boolean NOT NULL DEFAULT false    -- a tenant's own: it lowers the threshold of the rule that holds
 );
 CREATE UNIQUE INDEX risk_rules_kind_key ON risk_rules (kind, coalesce(tenant_id, 0), coalesce(application_id, 0));
 INSERT INTO risk_rules (kind, threshold, action) VALUES
