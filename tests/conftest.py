@@ -1,6 +1,8 @@
 import contextlib
+import fcntl
 import inspect
 import os
+import shutil
 import subprocess
 import tempfile
 from pathlib import Path
@@ -10,6 +12,7 @@ import pytest
 from smsengine import bridge
 from smsengine.config import load
 from smsengine.storage.database import open_database
+from smsengine.storage.files import FileLock
 from tests.support.machine import free_port, needs
 from tests.support.postgres import SharedServer
 
@@ -28,8 +31,11 @@ def pytest_collection_modifyitems(items):
 
 @pytest.fixture(scope="session")
 def postgres():
+    """In memory where there is room, since each test makes and drops a database of a thousand files."""
+    memory = Path("/dev/shm")
+    has_room = memory.is_dir() and shutil.disk_usage(memory).free > 4 << 30
     with (
-        tempfile.TemporaryDirectory(prefix="smsengine-") as folder,
+        tempfile.TemporaryDirectory(prefix="smsengine-", dir=memory if has_room else None) as folder,
         contextlib.closing(SharedServer(Path(folder))) as server,
     ):
         yield server
@@ -64,3 +70,11 @@ def certificate(tmp_path):
     command = [needs("openssl"), *options.split(), "-addext", "subjectAltName=IP:127.0.0.1"]
     subprocess.run([*command, "-out", paths[0], "-keyout", paths[1]], check=True, capture_output=True)
     return paths
+
+
+@pytest.fixture
+def sole_demo(tmp_path_factory):
+    """Two demos that start at once would both find the usual ports free."""
+    with FileLock(tmp_path_factory.getbasetemp().parent / "demo.lock") as lock:
+        fcntl.flock(lock.fd, fcntl.LOCK_EX)
+        yield

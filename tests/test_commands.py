@@ -80,7 +80,7 @@ def test_a_wrong_config_names_file_key_and_cause(tmp_path):
     assert "Traceback" not in result.stderr
 
 
-def test_the_demo_loops_messages_and_its_printed_commands_work(tmp_path):
+def test_the_demo_loops_messages_and_its_printed_commands_work(sole_demo, tmp_path):
     with started("demo", "--seconds", "100", cwd=tmp_path) as demo:
         commands = []
         for line in demo.stdout:

@@ -26,6 +26,10 @@ WAIT = 12  # seconds, for a receipt and for the rest of a long message
 TAKEOVER_SECONDS = 10
 MOST_AHEAD = 600
 PATIENCE = 60
+_STILL_OPEN = """
+SELECT ARRAY(SELECT o::text FROM outbox o LIMIT 5) || ARRAY(SELECT d::text FROM deliveries d LIMIT 5)
+    || ARRAY(SELECT p::text FROM customer_parts p LIMIT 5)
+"""
 
 
 class StrictCarrier(WatchedCarrier):
@@ -92,7 +96,11 @@ class Trial:
             await script(self)
             for client in self.clients:
                 client.is_sending = False
-            await _until(self._is_settled, "all to settle")
+            try:
+                await _until(self._is_settled, "all to settle")
+            except click.ClickException:
+                print("Still open:", await run_sync(first.sql, _STILL_OPEN))
+                raise
             peers.cancel_scope.cancel()
 
     async def _is_settled(self) -> bool:

@@ -7,7 +7,7 @@ from typing import Final
 from smsengine import clock
 from smsengine.demo import traffic
 from smsengine.demo.replay import Conduct, Replay
-from smsengine.monitor.windows import compute_windows
+from smsengine.monitor.windows import compute_windows, replay_alerts
 from smsengine.reports import building, statements
 from smsengine.sending.message import Message
 from smsengine.sending.snapshot import Channel
@@ -57,6 +57,7 @@ async def make(database: Database, vault: Vault) -> None:
     await replay.run(now, clock.DAY)
     await Projector(database).catch_up()
     await compute_windows(database, now - clock.DAY - clock.HOUR, now)
+    await replay_alerts(database)
     await building.build(database, *await building.due(database, now))
     await statements.issue_due(database, now)
 

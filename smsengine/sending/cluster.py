@@ -89,7 +89,11 @@ class Cluster:
             self.tell("everything")
 
     def _hear(self, payload: str) -> bool:
-        sender, hints = _read_hints(payload or '[0, [["everything", [], 0]]]')  # empty on a new connection
+        if not payload:  # a new connection: we may have missed hints, and some were ours to pass on
+            self.epoch += 1
+            self.tell("everything")
+            return True
+        sender, hints = _read_hints(payload)
         concerns_us = False
         for topic, key, lowest in hints if sender != self.number else ():
             if topic == "everything":

@@ -17,6 +17,7 @@ from smsengine.sending.outlets import GONE_AFTER_SECONDS, Outlets
 from smsengine.storage.database import Connection, Row
 
 SETTLING_SECONDS = 3.0  # after an outage, for the others to come back and claim their own
+SWEEP_SECONDS = 120.0  # queues are read from their heads this often anyway, so that a lost hint only delays
 LEAVING_SECONDS = 15.0  # that a channel may take to finish what is in flight
 
 
@@ -44,7 +45,7 @@ class Ownership(Keeper):
         self._locked: set[int] = set()  # the owned, and those that have stopped but are not yet given up
         self._locked_on: Connection | None = None
         self._leaving_since: dict[int, float] = {}
-        self._settled_at = 0.0
+        self._settled_at = self._sweep_at = 0.0
         self._roll: set[tuple[int, str]] = set()
         if self._cluster.is_shared:
             outbox.channels = self._locked
@@ -108,8 +109,8 @@ class Ownership(Keeper):
         roll = {(row["number"], row["token"]) for row in nodes}
         if (cluster.number, cluster.token) not in roll:
             raise UserError("Another node has taken this one's number while it was away. Start it again.")
-        if roll != self._roll or cluster.is_cut_off:
-            cluster.epoch += 1
+        if roll != self._roll or cluster.is_cut_off or began >= self._sweep_at:
+            cluster.epoch, self._sweep_at = cluster.epoch + 1, began + SWEEP_SECONDS
         self._roll, cluster.live, cluster.renewed_at = roll, frozenset(number for number, _ in roll), began
         return [row["number"] for row in nodes if row["state"] == "serving"]
 

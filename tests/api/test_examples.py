@@ -98,13 +98,13 @@ async def test_a_receiver_takes_our_events_through_a_rotation_and_refuses_forged
         assert (await stack.api.send()).json["messageId"] == (await printed())["messageId"]
 
 
-async def test_what_the_demo_prints_leads_to_a_verified_callback(tmp_path):
+async def test_what_the_demo_prints_leads_to_a_verified_callback(tmp_path, sole_demo):
     port, welcome = free_port(), ""
     options = ["demo", "--seconds", "100", "--webhook", f"http://127.0.0.1:{port}/"]
     with running([sys.executable, "-m", "smsengine", *options], cwd=tmp_path) as demo:
         for line in demo.stdout:
             welcome += line
-            if "sample customers" in line:
+            if " trace " in line:
                 break
         url, key, secret = re.search(r"HTTP API +(\S+)/api/openapi/v1/docs +key (\S+), secret (\w+)", welcome).groups()
         async with receiving("receive.py", port, re.search(r"webhooks +secret (\w+)", welcome)[1]) as printed:

@@ -62,7 +62,7 @@ def as_a_stranger(folder, *arguments):
     return ["unshare", "--mount", "sh", "-c", hide, "sh", *command] if can_hide else command
 
 
-def test_the_executable_runs_the_demo_with_no_python_or_postgresql():
+def test_the_executable_runs_the_demo_with_no_python_or_postgresql(sole_demo):
     if not BINARY.exists():
         assert os.environ.get("CI") != "true", "run `make binary` first"
         pytest.skip("dist/smsengine has not been built: run `make binary`")

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import os
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -34,7 +35,7 @@ async def browse(site, script, *, locale="en-US", logged_in=True, refusals=False
     Any console error fails the test, except with `refusals` those for a 4xx answer.
     """
     users = site.logged_in_users() if logged_in is True else [logged_in] if logged_in else []
-    chromium, errors = needs("chromium"), []
+    chromium, errors = shutil.which("chromium-headless-shell") or needs("chromium"), []  # the first is much lighter
 
     def note(message):
         if message.type == "error" and not (refusals and "responded with a status of 4" in message.text):

@@ -6,7 +6,7 @@ from typing import get_args
 
 import pytest
 
-from smsengine.access.roles import PERMISSIONS, Grant, permissions_of
+from smsengine.access.roles import Grant, permissions_of
 from tests.portal import isolation
 from tests.portal.pages import look_at_pages
 from tests.portal.site import AREAS, CLIENT, MARKUP, PORTAL
@@ -36,7 +36,9 @@ def test_changing_users_settings_or_money_needs_a_recent_password():
 
 def test_each_portal_asks_only_for_its_own_permissions_and_names_its_areas_so():
     for portal, role in (PORTAL, "platform_admin"), (CLIENT, "tenant_admin"):
-        assert [route.name for route in portal.routes if route.permission not in {None, *PERMISSIONS[role]}] == []
+        assert [
+            route.name for route in portal.routes if route.permission not in {None, *permissions_of(role, [])}
+        ] == []
     assert {area.name for area in CLIENT.areas if not area.name.startswith("client_")} == {"auth", "shell"}
 
 

@@ -4,11 +4,12 @@ import contextlib
 import itertools
 import threading
 from concurrent.futures import Future, ThreadPoolExecutor
+from unittest import mock
 
 import trio
 
 from smsengine import bridge
-from smsengine.storage import private
+from smsengine.storage import cluster, private
 from smsengine.storage.connection import connect
 from smsengine.storage.migrate import migrate
 
@@ -26,7 +27,10 @@ class SharedServer:
     async def _run(self, data_dir):
         self._token, self._done = trio.lowlevel.current_trio_token(), trio.Event()
         try:
-            async with private.running(data_dir) as self._url:
+            async with contextlib.AsyncExitStack() as stack:
+                # Dropping a database goes through the whole cache, and several of these servers run side by side.
+                with mock.patch.dict(cluster.SETTINGS, shared_buffers="64MB", wal_buffers="4MB", max_wal_size="2GB"):
+                    self._url = await stack.enter_async_context(private.running(data_dir))
                 with contextlib.closing(await connect(self._url)) as self._admin:
                     await self._admin.execute("CREATE DATABASE migrated")
                     with contextlib.closing(await connect(self.url("migrated"))) as template:
