@@ -181,6 +181,8 @@ class Portal:
         else:
             template = "auth/locked.html" if problem.code == "SESSION_LOCKED" else "problem.html"
             response = Response(await render(template, {"problem": problem}), problem.status)
+        if request.content_length:  # its body may be unread, and then the server closes the connection
+            response.headers["Connection"] = "close"
         if problem.status in (429, 503):
             response.headers["Retry-After"] = "60" if problem.status == 429 else "5"
         return response

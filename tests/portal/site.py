@@ -69,6 +69,7 @@ class Site:
 
     async def client(self, **options):
         options = {"base_url": self.address, "verify": False, "trust_env": False, "timeout": 30} | options
+        options["limits"] = httpx.Limits(keepalive_expiry=2)  # well before the server closes an idle connection
         return await self._exits.enter_async_context(httpx.AsyncClient(**options))
 
     async def add_user(self, name, role="platform_admin", *, grants=(), tenant_id=None):

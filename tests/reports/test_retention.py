@@ -206,6 +206,7 @@ async def test_a_purge_that_waits_for_a_reader_holds_up_no_message_and_survives_
 
 async def test_nothing_is_purged_by_itself_until_the_operator_says_so(stack, monkeypatch):
     monkeypatch.setattr(feature, "PAUSE_SECONDS", 0.05)
+    monkeypatch.setattr(feature.Retention, "_last_upkeep", float("inf"))  # the test does the hourly round itself
     await with_history(stack, 10)
     await stack.start()
     retention = stack.node.feature(feature.Retention)
