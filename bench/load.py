@@ -3,6 +3,7 @@
 import atexit
 import functools
 import hashlib
+import itertools
 import json
 import shutil
 import struct
@@ -27,6 +28,8 @@ WEBHOOK_SECRET = "secret-for-webhooks"
 SIGNATURE = "【示例科技】"
 TEMPLATE = SIGNATURE + "您的验证码是${code}，5分钟内有效。"  # as driver/message.c writes it, to numbers under 139
 BEIJING = timezone(timedelta(hours=8))
+# Each run has numbers of its own, or the caps per number would refuse the sixth run in a minute.
+_FIRSTS = itertools.cycle(range(0, 10**8, 10**7))
 
 
 @dataclass(frozen=True)
@@ -121,6 +124,7 @@ class Driver:
             "carrier_port": ports.carrier,
             "callback_port": ports.callback,
             "links": links,
+            "first": next(_FIRSTS),
             "bridge": int(bridge),
             "client_ids": int(load.client_ids),
             "api_key": API_KEY,

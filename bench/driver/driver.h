@@ -12,6 +12,7 @@
 struct options {
     const char *protocol, *login, *account, *password, *sender, *report_time, *api_key, *api_secret, *webhook_secret;
     int port, second_port, third_port; /* the others are further nodes, or 0 */
+    int first; /* the place, among all the numbers, of the one that gets message 0 */
     int carrier_port, callback_port, connections, window, links, count, bridge, batch, client_ids, outstanding;
     double seconds, rate, receipt_delay, idle, linger, timeout;
 };

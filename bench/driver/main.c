@@ -50,7 +50,7 @@ static void read_options(char **arguments) {
         TEXT(protocol), TEXT(login), TEXT(account), TEXT(password), TEXT(sender), TEXT(report_time),
         TEXT(api_key), TEXT(api_secret), TEXT(webhook_secret), NUMBER(batch), NUMBER(client_ids), NUMBER(outstanding),
         NUMBER(port), NUMBER(second_port), NUMBER(third_port),
-        NUMBER(carrier_port), NUMBER(callback_port), NUMBER(bridge),
+        NUMBER(carrier_port), NUMBER(callback_port), NUMBER(bridge), NUMBER(first),
         NUMBER(connections), NUMBER(window), NUMBER(links), NUMBER(count), NUMBER(seconds), NUMBER(rate),
         NUMBER(receipt_delay), NUMBER(idle), NUMBER(linger), NUMBER(timeout),
     };

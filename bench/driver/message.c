@@ -16,7 +16,7 @@ static void set_digits(char *digits, uint64_t value, int size) {
 }
 
 void number_of(int n, char number[NUMBER_SIZE + 1]) {
-    set_digits(number, 139 * NUMBERS + n * SCATTER % NUMBERS, NUMBER_SIZE);
+    set_digits(number, 139 * NUMBERS + (options.first + n) * SCATTER % NUMBERS, NUMBER_SIZE);
     number[NUMBER_SIZE] = 0;
 }
 
@@ -51,6 +51,6 @@ int message_to(const uint8_t *number) {
         if (number[i] < '0' || number[i] > '9') return -1;
         value = 10 * value + number[i] - '0';
     }
-    int n = value % NUMBERS * GATHER % NUMBERS;
+    int n = (value % NUMBERS * GATHER + NUMBERS - options.first) % NUMBERS;
     return !number[NUMBER_SIZE] && value / NUMBERS == 139 && n < tally.sent ? n : -1;
 }
