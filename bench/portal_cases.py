@@ -1,4 +1,4 @@
-"""The addresses that bench/portal.py times. They come from the route table, so no list or filter escapes."""
+"""The addresses that bench/portal.py times. They come from the route table, so a new list or filter is timed too."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -30,6 +30,13 @@ _IDS = {
     "uplink_id": "uplinks",
     "user_id": "users",
 }
+# The history has no such rows, so they have no detail to time, and a filter by one reads as far as it may.
+_ABSENT = {
+    "alert_id", "batch_id", "import_id", "link_id", "notification_id", "recipient_id", "review_id", "statement_id",
+    "task_id",
+}  # fmt: skip
+# The first two need a window, and bench/monitor.py times them. The history has no template for the others.
+_LEFT_OUT = {"monitor.history", "monitor.sample_list", "notifications.template", "notifications.template_form"}
 _SPREAD = """
 SELECT m.* FROM (SELECT min(id) AS low, max(id) AS high FROM messages) ends, generate_series(1, 50) n,
     LATERAL (SELECT id, msg_id, address FROM messages WHERE id >= low + (high - low) / 51 * n ORDER BY id LIMIT 1) m"""
@@ -44,7 +51,8 @@ class Case:
 
 
 async def find_cases(db: Database) -> list[Case]:
-    values: Values = {"entry_id": [1], "subject_id": [1], "province": ["浙江"]}
+    values: Values = {"entry_id": [1], "subject_id": [1], "province": ["浙江"], "kind": ["smtp"]}
+    values |= {name: [1] for name in _ABSENT} | {"month": [f"{today():%Y-%m}"]}
     for name, rows in _IDS.items():
         values[name] = list(await db.fetchrow(f"SELECT min(id), max(id) FROM {rows}"))
     messages = await db.fetch(_SPREAD)
@@ -54,7 +62,7 @@ async def find_cases(db: Database) -> list[Case]:
     routes = [
         route
         for route in operator_portal().routes
-        if route.method == "GET" and route.kind not in ("export", "download")
+        if route.method == "GET" and route.kind not in ("export", "download") and route.name not in _LEFT_OUT
     ]
     pages = {route.name for route in routes if route.is_html}
     wanted = [route for route in routes if route.is_html or route.name not in pages]
@@ -63,7 +71,9 @@ async def find_cases(db: Database) -> list[Case]:
 
 def _cases(route: Route, values: Values) -> Iterator[Case]:
     portal, is_list = operator_portal(), bool(route.input and issubclass(route.input, Filters))
-    variable = route.path.partition(":")[2].partition(">")[0]
+    variable = route.path.partition("<")[2].partition(">")[0].rpartition(":")[2]
+    if variable in _ABSENT:
+        return
     paths = [{variable: value} for value in _known(route, variable, values)] if variable else [{}]
     for query in [{}, *_filters(route, values), *_combinations(values).get(route.name, ())] if is_list else [{}]:
         yield Case(
@@ -82,6 +92,8 @@ def _filters(route: Route, values: Values) -> Iterator[dict[str, Any]]:
         name, kind = field.encode_name, field.type
         kind = kind.types[0] if isinstance(kind, types.UnionType) else kind
         if name in Filters.__struct_fields__ or (route.name, name) == ("messages.index", "text"):  # it needs a range
+            continue
+        if route.name.startswith("reports.") and name == "channel_id":  # it needs `by`
             continue
         match kind:
             case types.LiteralType():
@@ -119,6 +131,8 @@ def _combinations(values: Values) -> dict[str, list[dict[str, Any]]]:
         ],
         "billing.ledger": [{"kind": "charge", "application_id": big_app}, {"kind": "refund", "tenant_id": rare}],
         "deliveries.tries": [{"application_id": rare_app, "state": "unanswered"}],
+        "reports.profit": [{"by": "channel", "channel_id": busy}],
+        "reports.quality": [{"by": "channel", "channel_id": busy}],
         "statistics.index": [{"tenant_id": big, "channel_id": busy, "by": "signature"}],
     }
 
