@@ -3,13 +3,12 @@
 import os
 import re
 from collections import Counter
-from pathlib import Path
-from types import ModuleType
 
 import pytest
 
 from smsengine.sending import lifecycle
 from tests.sending.life import Life
+from tests.sending.mutants import with_mistake
 
 LIVES = int(os.environ.get("LIFECYCLE_LIVES", "20000"))
 
@@ -77,10 +76,7 @@ MUTATIONS = {
 @pytest.mark.parametrize("name", MUTATIONS)
 def test_a_planted_mistake_is_caught_and_its_seed_shown(name):
     right, wrong, complaint = MUTATIONS[name]
-    source = Path(lifecycle.__file__).read_text(encoding="utf-8")
-    assert source.count(right) == 1, "the rule has been reworded: plant the mistake anew"
-    mutant = ModuleType("mutant")
-    exec(source.replace(right, wrong), vars(mutant))
+    mutant = with_mistake(right, wrong)
     with pytest.raises(AssertionError) as caught:
         for _ in live(mutant, range(20_000)):
             pass

@@ -3,9 +3,7 @@
 import re
 from collections import Counter
 from itertools import takewhile
-from pathlib import Path
 from random import Random
-from types import ModuleType
 
 import pytest
 from msgspec.structs import replace
@@ -14,6 +12,7 @@ from smsengine.clock import HOUR, SECOND
 from smsengine.sending import lifecycle
 from smsengine.sending.message import NEW
 from tests.sending.life import START, random_channel, random_message
+from tests.sending.mutants import with_mistake
 
 PAUSES = (30, 60, 120, 300)
 FATES = ["taken", "refused", "dead", "unsent", "lost", "lost", *["passing"] * 8]
@@ -182,10 +181,7 @@ MUTATIONS = {
 @pytest.mark.parametrize("name", MUTATIONS)
 def test_a_planted_mistake_is_caught(name):
     right, wrong, complaint = MUTATIONS[name]
-    source = Path(lifecycle.__file__).read_text(encoding="utf-8")
-    assert source.count(right) == 1, "the rule has been reworded: plant the mistake anew"
-    mutant = ModuleType("mutant")
-    exec(source.replace(right, wrong), vars(mutant))
+    mutant = with_mistake(right, wrong)
     with pytest.raises(AssertionError) as caught:
         list(live(mutant, 6000))
     assert re.search(complaint, str(caught.value))
