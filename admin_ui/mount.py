@@ -10,9 +10,9 @@ import trio
 from quart import Response
 from quart_trio import QuartTrio
 
-from admin_ui.fairness import Shares
-from admin_ui.uploading import MAX_BODY, PacedConnection, PacedRequest
-from admin_ui.visit import Platform
+from admin_ui.framework.fairness import Shares
+from admin_ui.framework.uploading import MAX_BODY, PacedConnection, PacedRequest
+from admin_ui.framework.visit import Platform
 from smsengine.config import Config
 from smsengine.storage.database import Connection, Database
 from smsengine.storage.secrets import Vault

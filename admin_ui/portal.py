@@ -13,13 +13,14 @@ from quart import Response, request
 from werkzeug.exceptions import NotFound, RequestEntityTooLarge
 from werkzeug.routing import IntegerConverter, Map, Rule
 
-from admin_ui import auth, decoding, shell
-from admin_ui.area import Area
-from admin_ui.language import LANGUAGES, catalogues
-from admin_ui.problems import Problem, explain, too_large
-from admin_ui.rendering import assets, render
-from admin_ui.routes import Route, Section, call, json_response
-from admin_ui.visit import Platform, Visit, current, peer_of
+from admin_ui.framework import decoding
+from admin_ui.framework.area import Area
+from admin_ui.framework.language import LANGUAGES, catalogues
+from admin_ui.framework.problems import Problem, explain, too_large
+from admin_ui.framework.rendering import assets, render
+from admin_ui.framework.routes import Route, Section, call, json_response
+from admin_ui.framework.visit import Platform, Visit, current, peer_of
+from admin_ui.shared import auth, shell
 from smsengine.access import sessions
 from smsengine.errors import say
 
@@ -67,11 +68,11 @@ class _Id(IntegerConverter):
 
 class Portal:
     def __init__(self, name: str, package: str) -> None:
-        """Its areas are the modules of `package`, and those that all portals share."""
-        modules = pkgutil.iter_modules(importlib.import_module(package).__path__)
-        found = (getattr(importlib.import_module(f"{package}.{module.name}"), "area", None) for module in modules)
+        """Its areas are those of the modules below `package`, and those that all portals share."""
+        modules = pkgutil.walk_packages(importlib.import_module(package).__path__, f"{package}.")
+        found = {getattr(importlib.import_module(module.name), "area", None) for module in modules}
         self.name = name
-        self.areas: list[Area] = [auth.area, shell.area, *dict.fromkeys(filter(None, found))]
+        self.areas: list[Area] = [auth.area, shell.area, *sorted(filter(None, found), key=lambda area: area.name)]
         self.routes = [route for area in self.areas for route in area.routes]
         self._named: dict[tuple[str, str | None], Route] = {(route.name, route.kind): route for route in self.routes}
         for route in sorted(self.routes, key=lambda route: _PREFERRED.get(route.kind, 2)):

@@ -12,12 +12,12 @@ from dataclasses import dataclass
 import click
 
 from bench.backlog_targets import Cost, Measured, Neighbour, disagreements, judge
-from bench.engine import CARRIER_LINKS, Engine, setup_text
-from bench.load import Driver, Load
-from bench.peers import MOST_MESSAGES, Carrier, Customer, Peers
-from bench.processes import BenchError
-from bench.setups import account_of, channel_text, customer_text, first_number_of
-from bench.verdict import Sections, conclude
+from bench.harness.engine import CARRIER_LINKS, Engine, setup_text
+from bench.harness.load import Driver, Load
+from bench.harness.peers import MOST_MESSAGES, Carrier, Customer, Peers
+from bench.harness.processes import BenchError
+from bench.harness.setups import account_of, channel_text, customer_text, first_number_of
+from bench.harness.verdict import Sections, conclude
 
 SLOW_RATE, FAST_RATE = 200, 100_000
 LINKS, WINDOW = 4, 64

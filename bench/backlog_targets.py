@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any, NamedTuple
 
-from bench.engine import OPENING_BALANCE, PRICE
-from bench.report import STEADY_P99_MS
-from bench.verdict import Figure, Sections
+from bench.harness.engine import OPENING_BALANCE, PRICE
+from bench.harness.report import STEADY_P99_MS
+from bench.harness.verdict import Figure, Sections
 
 PRIORITY_P99_MS = 100
 PEAK_RSS_MB = 400

@@ -17,12 +17,12 @@ import structlog
 import trio
 from trio.to_thread import run_sync
 
-from bench.engine import Engine
-from bench.processes import LOOPBACK, BenchError
-from bench.tables import toml_tables
+from bench.harness.engine import Engine
+from bench.harness.processes import LOOPBACK, BenchError
+from bench.harness.tables import toml_tables
 from smsengine import bridge
-from smsengine.channels.callbacks import path_of
 from smsengine.channels.kinds import KINDS
+from smsengine.channels.vendors.callbacks import path_of
 from smsengine.config import load
 from smsengine.demo.calling import Caller
 from smsengine.simulator import Behaviour, Carrier, vendors

@@ -21,11 +21,11 @@ import openpyxl
 from openpyxl.drawing.image import Image as Floating
 from PIL import Image, ImageDraw
 
-from bench.engine import CARRIER_LINKS, Engine, setup_text
-from bench.load import Driver, Load, Result
+from bench.harness.engine import CARRIER_LINKS, Engine, setup_text
+from bench.harness.load import Driver, Load, Result
+from bench.harness.processes import LOOPBACK, BenchError
+from bench.harness.verdict import Figure, Sections, conclude
 from bench.portal import SUBMIT_MS
-from bench.processes import LOOPBACK, BenchError
-from bench.verdict import Figure, Sections, conclude
 from smsengine import bridge
 from smsengine.access import sessions, users
 from smsengine.config import Config

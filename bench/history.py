@@ -3,8 +3,8 @@
 import tomli_w
 import trio
 
-from bench.engine import Engine
-from bench.processes import LOOPBACK
+from bench.harness.engine import Engine
+from bench.harness.processes import LOOPBACK
 from smsengine import bridge, clock
 from smsengine.config import Config
 from smsengine.statistics.projector import Projector

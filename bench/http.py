@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 
-from bench import kannel
-from bench.load import Load
-from bench.report import Judge, Runs, Target
-from bench.rounds import DRIVER_FOR_KANNEL, KANNEL, Scenario, command
+from bench.harness import kannel
+from bench.harness.load import Load
+from bench.harness.report import Judge, Runs, Target
+from bench.harness.rounds import DRIVER_FOR_KANNEL, KANNEL, Scenario, command
 
 SINGLES_TIMES_KANNEL = 1.5
 BATCHES_TIMES_KANNEL = 2

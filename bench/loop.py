@@ -1,8 +1,8 @@
 """Measure the whole loop: submit, check, bill, store, send, and the receipt back at the customer, beside Kannel."""
 
-from bench.load import Load
-from bench.report import STEADY_P99_MS, Judge, Runs, Target
-from bench.rounds import DRIVER_FOR_KANNEL, KANNEL, Scenario, command
+from bench.harness.load import Load
+from bench.harness.report import STEADY_P99_MS, Judge, Runs, Target
+from bench.harness.rounds import DRIVER_FOR_KANNEL, KANNEL, Scenario, command
 
 TIMES_KANNEL = 1.5
 STEADY_CORE_SHARE = 1 / 3

@@ -13,12 +13,12 @@ from time import perf_counter
 
 import click
 
-from bench.engine import CARRIER_LINKS, Engine, setup_text
-from bench.load import Driver, Load
+from bench.harness.engine import CARRIER_LINKS, Engine, setup_text
+from bench.harness.load import Driver, Load
+from bench.harness.processes import LOOPBACK, Service, fetch
+from bench.harness.verdict import Figure, Sections, conclude
 from bench.portal import LIST_MS, Operator, p95
 from bench.portal_cases import Case
-from bench.processes import LOOPBACK, Service, fetch
-from bench.verdict import Figure, Sections, conclude
 from smsengine import bridge, clock
 from smsengine.access import sessions, users
 from smsengine.access.audit import Actor

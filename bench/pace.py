@@ -12,12 +12,12 @@ from dataclasses import dataclass
 
 import click
 
-from bench.engine import CARRIER_LINKS, Engine, setup_text
-from bench.load import Driver, Load
-from bench.peers import Carrier, Customer, Peers
-from bench.processes import BenchError
-from bench.setups import account_of, channel_text, customer_text, first_number_of
-from bench.verdict import Figure, Sections, conclude
+from bench.harness.engine import CARRIER_LINKS, Engine, setup_text
+from bench.harness.load import Driver, Load
+from bench.harness.peers import Carrier, Customer, Peers
+from bench.harness.processes import BenchError
+from bench.harness.setups import account_of, channel_text, customer_text, first_number_of
+from bench.harness.verdict import Figure, Sections, conclude
 
 LEAST_PERCENT = 98
 SETTLE_SECONDS = 0.5  # between the last message's acceptance and the steady part

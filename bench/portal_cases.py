@@ -8,10 +8,10 @@ from urllib.parse import urlencode
 
 from msgspec import inspect as types
 
-from admin_ui.listing import Filters
+from admin_ui.framework.listing import Filters
+from admin_ui.framework.routes import Route
 from admin_ui.portal import operator_portal
-from admin_ui.routes import Route
-from bench.processes import BenchError
+from bench.harness.processes import BenchError
 from smsengine.cmpp.stamps import unsigned
 from smsengine.statistics.figures import today
 from smsengine.storage.database import Database

@@ -14,10 +14,10 @@ import click
 import trio
 
 from bench import history
-from bench.engine import Engine, setup_text
+from bench.harness.engine import Engine, setup_text
+from bench.harness.processes import BenchError
+from bench.harness.verdict import Figure, Sections, conclude
 from bench.portal import LOAD, SUBMIT_MS, under_load
-from bench.processes import BenchError
-from bench.verdict import Figure, Sections, conclude
 from smsengine import bridge, clock
 from smsengine.access.audit import Actor
 from smsengine.config import Config

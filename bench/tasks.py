@@ -23,12 +23,12 @@ import httpx
 import openpyxl
 import psutil
 
-from bench.engine import CARRIER_LINKS, CARRIER_WINDOW, Engine, setup_text
-from bench.load import Driver, Load, Result, compiled_driver
-from bench.ports import free_ports
-from bench.processes import LOOPBACK, BenchError
-from bench.setups import account_of, channel_text, customer_text
-from bench.verdict import Figure, Sections, conclude
+from bench.harness.engine import CARRIER_LINKS, CARRIER_WINDOW, Engine, setup_text
+from bench.harness.load import Driver, Load, Result, compiled_driver
+from bench.harness.ports import free_ports
+from bench.harness.processes import LOOPBACK, BenchError
+from bench.harness.setups import account_of, channel_text, customer_text
+from bench.harness.verdict import Figure, Sections, conclude
 from smsengine import bridge
 from smsengine.access import sessions
 from smsengine.config import Config

@@ -13,8 +13,8 @@ from admin_ui.mount import portals
 from smsengine import web
 from smsengine.alerts.feature import Alerts
 from smsengine.billing.feature import Balances
-from smsengine.channels.callbacks import Callbacks
 from smsengine.channels.pool import Channels
+from smsengine.channels.vendors.callbacks import Callbacks
 from smsengine.cmpp.stamps import MsgIds
 from smsengine.config import Config
 from smsengine.delivery.queue import Deliveries

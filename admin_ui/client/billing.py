@@ -5,15 +5,15 @@ from datetime import datetime
 from msgspec import Struct
 from msgspec.structs import asdict
 
-from admin_ui.actions import Id
-from admin_ui.area import Area
 from admin_ui.client.shared import applications
-from admin_ui.listing import Export, Filters, Select
-from admin_ui.operator.billing import Direction, LowBalance, note_of
-from admin_ui.routes import Menu
-from admin_ui.values import BigId, shaped
-from admin_ui.visit import Banner, Visit
-from admin_ui.walking import Timed, Walk
+from admin_ui.framework.actions import Id
+from admin_ui.framework.area import Area
+from admin_ui.framework.listing import Export, Filters, Select
+from admin_ui.framework.routes import Menu
+from admin_ui.framework.values import BigId, shaped
+from admin_ui.framework.visit import Banner, Visit
+from admin_ui.framework.walking import Timed, Walk
+from admin_ui.operator.money.billing import Direction, LowBalance, note_of
 from smsengine import clock
 from smsengine.access.inputs import Missing
 from smsengine.billing import accounts

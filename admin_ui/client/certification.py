@@ -2,14 +2,14 @@
 
 from msgspec import Struct
 
-from admin_ui.actions import Id
-from admin_ui.area import Area
-from admin_ui.downloads import receive_scan
-from admin_ui.papers import Papers, papers_of
-from admin_ui.review_history import PastReview, past_reviews
-from admin_ui.routes import Menu
-from admin_ui.values import BigId, Upload
-from admin_ui.visit import Visit
+from admin_ui.framework.actions import Id
+from admin_ui.framework.area import Area
+from admin_ui.framework.routes import Menu
+from admin_ui.framework.values import BigId, Upload
+from admin_ui.framework.visit import Visit
+from admin_ui.shared.downloads import receive_scan
+from admin_ui.shared.papers import Papers, papers_of
+from admin_ui.shared.review_history import PastReview, past_reviews
 from smsengine.errors import say
 from smsengine.reviews import certification
 from smsengine.reviews.certification import PAPERS, Company

@@ -4,11 +4,11 @@ from typing import Literal
 
 from msgspec import Struct
 
-from admin_ui.area import Area
-from admin_ui.downloads import Attachment, Manner, hand_over
-from admin_ui.problems import Problem
-from admin_ui.values import Download, Upload, shaped
-from admin_ui.visit import Visit
+from admin_ui.framework.area import Area
+from admin_ui.framework.problems import Problem
+from admin_ui.framework.values import Download, Upload, shaped
+from admin_ui.framework.visit import Visit
+from admin_ui.shared.downloads import Attachment, Manner, hand_over
 from smsengine.access import audit
 from smsengine.access.audit import Change
 from smsengine.access.inputs import Missing

@@ -4,13 +4,13 @@ from datetime import datetime, timedelta
 
 from msgspec import Struct, structs
 
-from admin_ui.area import Area
 from admin_ui.client import billing
-from admin_ui.operator.statistics import line
+from admin_ui.framework.area import Area
+from admin_ui.framework.routes import Menu
+from admin_ui.framework.values import BigId, shaped
+from admin_ui.framework.visit import Banner, Visit
+from admin_ui.operator.overview.statistics import line
 from admin_ui.portal import SUSPENDED
-from admin_ui.routes import Menu
-from admin_ui.values import BigId, shaped
-from admin_ui.visit import Banner, Visit
 from smsengine.errors import say
 from smsengine.statistics import figures
 from smsengine.statistics.figures import Scope

@@ -5,13 +5,13 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from admin_ui.area import Area
-from admin_ui.language import originals
-from admin_ui.listing import Dated, Export, Search, Select
-from admin_ui.operator.logs import MOST_EXPORTED
-from admin_ui.routes import Menu
-from admin_ui.values import shaped
-from admin_ui.visit import Visit
+from admin_ui.framework.area import Area
+from admin_ui.framework.language import originals
+from admin_ui.framework.listing import Dated, Export, Search, Select
+from admin_ui.framework.routes import Menu
+from admin_ui.framework.values import shaped
+from admin_ui.framework.visit import Visit
+from admin_ui.operator.system.logs import MOST_EXPORTED
 from smsengine.access.audit import Q
 from smsengine.errors import say
 from smsengine.storage.connection import Row

@@ -5,15 +5,15 @@ from typing import get_args
 
 from msgspec import Struct, structs
 
-from admin_ui.actions import Id
-from admin_ui.area import Area
 from admin_ui.client.shared import applications
-from admin_ui.listing import Export, Search, Select
-from admin_ui.operator.messages.shared import msg_id
-from admin_ui.routes import Menu
-from admin_ui.values import BigId, shaped
-from admin_ui.visit import Visit
-from admin_ui.walking import Timed, Walk
+from admin_ui.framework.actions import Id
+from admin_ui.framework.area import Area
+from admin_ui.framework.listing import Export, Search, Select
+from admin_ui.framework.routes import Menu
+from admin_ui.framework.values import BigId, shaped
+from admin_ui.framework.visit import Visit
+from admin_ui.framework.walking import Timed, Walk
+from admin_ui.operator.traffic.messages.shared import msg_id
 from smsengine import clock
 from smsengine.access.inputs import Missing
 from smsengine.billing.money import Yuan

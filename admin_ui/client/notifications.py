@@ -2,12 +2,12 @@
 
 from msgspec import Struct
 
-from admin_ui.area import Area
-from admin_ui.centre import figures, notifications, recipients, shared, templates
-from admin_ui.centre.recipients import Added, NewRecipient
-from admin_ui.centre.shared import Side
-from admin_ui.routes import Menu
-from admin_ui.visit import Visit
+from admin_ui.framework.area import Area
+from admin_ui.framework.routes import Menu
+from admin_ui.framework.visit import Visit
+from admin_ui.shared.centre import figures, notifications, recipients, shared, templates
+from admin_ui.shared.centre.recipients import Added, NewRecipient
+from admin_ui.shared.centre.shared import Side
 from smsengine.billing.money import Yuan
 from smsengine.errors import say
 from smsengine.notifications.catalogue import Catalogue

@@ -4,12 +4,12 @@ from datetime import datetime
 
 from msgspec import Struct
 
-from admin_ui import long_lists
-from admin_ui.area import Area
-from admin_ui.listing import Export, Filters, Search, Select
-from admin_ui.routes import Menu
-from admin_ui.values import shaped
-from admin_ui.visit import Visit
+from admin_ui.framework.area import Area
+from admin_ui.framework.listing import Export, Filters, Search, Select
+from admin_ui.framework.routes import Menu
+from admin_ui.framework.values import shaped
+from admin_ui.framework.visit import Visit
+from admin_ui.shared import long_lists
 from smsengine.errors import say
 from smsengine.protection import opt_outs, settings
 from smsengine.protection.scopes import Scope

@@ -1,6 +1,6 @@
 """What several client areas need."""
 
-from admin_ui.visit import Visit
+from admin_ui.framework.visit import Visit
 from smsengine.tenants.applications import Q
 
 

@@ -4,14 +4,14 @@ from datetime import datetime
 
 from msgspec import Struct
 
-from admin_ui import subjects
-from admin_ui.actions import Created, Id, Reason
-from admin_ui.area import Area
-from admin_ui.listing import Filters, Search, Select
-from admin_ui.routes import Menu
-from admin_ui.subjects import Form, FormQuery, LinkForm, LinkLine
-from admin_ui.values import shaped
-from admin_ui.visit import Visit
+from admin_ui.framework.actions import Created, Id, Reason
+from admin_ui.framework.area import Area
+from admin_ui.framework.listing import Filters, Search, Select
+from admin_ui.framework.routes import Menu
+from admin_ui.framework.values import shaped
+from admin_ui.framework.visit import Visit
+from admin_ui.shared import subjects
+from admin_ui.shared.subjects import Form, FormQuery, LinkForm, LinkLine
 from smsengine.content.signatures import Verdict
 from smsengine.errors import say
 from smsengine.filing import links, materials, signatures, statuses

@@ -1,11 +1,11 @@
 """A tenant's monthly statements."""
 
-from admin_ui.area import Area
-from admin_ui.listing import Filters, Select
-from admin_ui.operator.statements import Detail, Statement, as_file, detail, select
-from admin_ui.routes import Menu
-from admin_ui.values import Download
-from admin_ui.visit import Visit
+from admin_ui.framework.area import Area
+from admin_ui.framework.listing import Filters, Select
+from admin_ui.framework.routes import Menu
+from admin_ui.framework.values import Download
+from admin_ui.framework.visit import Visit
+from admin_ui.operator.money.statements import Detail, Statement, as_file, detail, select
 from smsengine.errors import say
 
 area = Area("client_statements")

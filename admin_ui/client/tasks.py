@@ -8,16 +8,16 @@ from typing import Any, Literal, TypeVar
 
 from msgspec import Struct
 
-from admin_ui import task_views as views
-from admin_ui.actions import Id
-from admin_ui.area import Area
 from admin_ui.client.shared import applications
-from admin_ui.listing import Export, Filters, Select
-from admin_ui.problems import Problem
-from admin_ui.routes import Menu
-from admin_ui.task_views import Task, TaskFilters, TaskRow
-from admin_ui.values import BigId, Download, Upload, jsonable, shaped
-from admin_ui.visit import Visit
+from admin_ui.framework.actions import Id
+from admin_ui.framework.area import Area
+from admin_ui.framework.listing import Export, Filters, Select
+from admin_ui.framework.problems import Problem
+from admin_ui.framework.routes import Menu
+from admin_ui.framework.values import BigId, Download, Upload, jsonable, shaped
+from admin_ui.framework.visit import Visit
+from admin_ui.shared import task_views as views
+from admin_ui.shared.task_views import Task, TaskFilters, TaskRow
 from smsengine.access.inputs import Missing, require
 from smsengine.billing.money import Yuan
 from smsengine.errors import say

@@ -2,13 +2,14 @@
 
 from msgspec import Struct
 
-from admin_ui.actions import Created, Id, Preflight, Reason
-from admin_ui.area import Area
-from admin_ui.downloads import Attachment, attachment, receive_scan
-from admin_ui.listing import Select
-from admin_ui.review_history import PastReview, past_reviews
-from admin_ui.routes import Menu
-from admin_ui.template_editor import (
+from admin_ui.framework.actions import Created, Id, Preflight, Reason
+from admin_ui.framework.area import Area
+from admin_ui.framework.listing import Select
+from admin_ui.framework.routes import Menu
+from admin_ui.framework.visit import Visit
+from admin_ui.shared.downloads import Attachment, attachment, receive_scan
+from admin_ui.shared.review_history import PastReview, past_reviews
+from admin_ui.shared.template_editor import (
     Editor,
     Preset,
     TemplateFilters,
@@ -19,7 +20,6 @@ from admin_ui.template_editor import (
     select_templates,
     template_row,
 )
-from admin_ui.visit import Visit
 from smsengine.content import drafts, removal, templates
 from smsengine.content.signatures import LISTS
 from smsengine.content.templates import CONSENT, TEMPLATES

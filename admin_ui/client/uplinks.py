@@ -4,15 +4,15 @@ from datetime import datetime
 
 from msgspec import Struct
 
-from admin_ui.actions import Id
-from admin_ui.area import Area
 from admin_ui.client.shared import application_names, applications
-from admin_ui.listing import Export, Search, Select
-from admin_ui.operator.messages.shared import big
-from admin_ui.routes import Menu
-from admin_ui.values import BigId
-from admin_ui.visit import Visit
-from admin_ui.walking import Timed, Walk
+from admin_ui.framework.actions import Id
+from admin_ui.framework.area import Area
+from admin_ui.framework.listing import Export, Search, Select
+from admin_ui.framework.routes import Menu
+from admin_ui.framework.values import BigId
+from admin_ui.framework.visit import Visit
+from admin_ui.framework.walking import Timed, Walk
+from admin_ui.operator.traffic.messages.shared import big
 from smsengine import clock
 from smsengine.errors import say
 from smsengine.records.uplinks import UplinkFilter, uplinks

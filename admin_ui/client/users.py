@@ -5,14 +5,14 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, structs
 
-from admin_ui.actions import Created
-from admin_ui.area import Area
-from admin_ui.listing import Select
-from admin_ui.operator import users as shared
-from admin_ui.operator.users import Password, UserFilters, UserPage, UserRow
-from admin_ui.routes import Menu
-from admin_ui.values import shaped
-from admin_ui.visit import Visit
+from admin_ui.framework.actions import Created
+from admin_ui.framework.area import Area
+from admin_ui.framework.listing import Select
+from admin_ui.framework.routes import Menu
+from admin_ui.framework.values import shaped
+from admin_ui.framework.visit import Visit
+from admin_ui.operator.system import users as shared
+from admin_ui.operator.system.users import Password, UserFilters, UserPage, UserRow
 from smsengine.access import users
 from smsengine.access.inputs import Name, Switch, require
 from smsengine.access.records import lock_configuration

@@ -1,1 +1,1 @@
-"""The operator portal. Each module here that has an `area` is part of it."""
+"""The operator portal. Every `area` in the packages below is part of it."""

@@ -1,5 +1,5 @@
 /* The load driver: a customer and a carrier in one process, on 127.0.0.1 only, with the gateway between them.
- * It is written in C so that it leaves the cores to the gateway. bench/load.py compiles and runs it. */
+ * It is written in C so that it leaves the cores to the gateway. bench/harness/load.py compiles and runs it. */
 #pragma once
 #define _GNU_SOURCE
 #include <stdbool.h>
@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* main.c: the options, which bench/load.py explains, and the course of a run. */
+/* main.c: the options, which bench/harness/load.py explains, and the course of a run. */
 struct options {
     const char *protocol, *login, *account, *password, *sender, *report_time, *api_key, *api_secret, *webhook_secret;
     int port, second_port, third_port; /* the others are further nodes, or 0 */

@@ -35,7 +35,7 @@ void fail(const char *format, ...) {
     exit(2);
 }
 
-/* Arguments are name=value, and all are required: the defaults live in bench/load.py. */
+/* Arguments are name=value, and all are required: the defaults live in bench/harness/load.py. */
 static const char *argument(char **arguments, const char *name) {
     size_t size = strlen(name);
     for (; *arguments; arguments++)
@@ -136,7 +136,7 @@ static void run(double started) {
 }
 
 int main(int count, char **arguments) {
-    if (count < 2) fail("run the driver through bench/load.py");
+    if (count < 2) fail("run the driver through bench/harness/load.py");
     setvbuf(stdout, NULL, _IOLBF, 0);
     read_options(arguments);
     deadline = now() + options.timeout;

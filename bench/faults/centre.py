@@ -15,8 +15,8 @@ from aiohttp import web
 
 from bench.faults import scene
 from bench.faults.record import Notice, Record
-from bench.processes import LOOPBACK
-from bench.tables import toml_tables
+from bench.harness.processes import LOOPBACK
+from bench.harness.tables import toml_tables
 from smsengine.bridge import aio
 from smsengine.cmpp.packets import Submit
 from smsengine.demo.calling import Caller

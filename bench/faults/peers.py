@@ -9,7 +9,7 @@ import trio
 
 from bench.faults import scene
 from bench.faults.record import FIRST_NUMBER, Line, Record, Sighting, Story
-from bench.processes import LOOPBACK
+from bench.harness.processes import LOOPBACK
 from smsengine.cmpp.packets import V20, V30, Packet, Result, Submit, SubmitResp
 from smsengine.simulator import Behaviour, Carrier, Customer, LinkLost, LoginRefused
 from smsengine.simulator.records import Owed, Receipt

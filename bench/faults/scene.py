@@ -3,7 +3,7 @@
 from decimal import Decimal
 from typing import NamedTuple
 
-from bench.processes import LOOPBACK
+from bench.harness.processes import LOOPBACK
 
 CHANNELS = ("north", "south")
 LINKS, WINDOW = 2, 32  # of each channel

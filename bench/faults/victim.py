@@ -5,9 +5,9 @@ import sys
 
 import psutil
 
-from bench.engine import COMMAND, Engine
 from bench.faults.disk import Disk
-from bench.processes import BenchError, Service, fetch
+from bench.harness.engine import COMMAND, Engine
+from bench.harness.processes import BenchError, Service, fetch
 
 OPEN_WORK = """
 SELECT (SELECT count(*) FROM outbox) + (SELECT count(*) FROM customer_parts) + (SELECT count(*) FROM deliveries)

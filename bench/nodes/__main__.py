@@ -6,11 +6,11 @@ from statistics import median
 
 import click
 
-from bench.engine import CARRIER_LINKS, setup_text
-from bench.load import Driver, Load, Ports, Result
+from bench.harness.engine import CARRIER_LINKS, setup_text
+from bench.harness.load import Driver, Load, Ports, Result
+from bench.harness.processes import BenchError
+from bench.harness.rounds import audit
 from bench.nodes.platform import Platform
-from bench.processes import BenchError
-from bench.rounds import audit
 
 CHANNELS = 6  # so that one, two and three nodes all have equal shares
 AIM = 1.3

@@ -10,12 +10,12 @@ import click
 import trio
 from trio.to_thread import run_sync
 
-from bench.engine import Engine
 from bench.faults import scene
 from bench.faults.judge import Verdict
 from bench.faults.peers import Client, WatchedCarrier
 from bench.faults.record import Record
 from bench.faults.victim import OPEN_WORK
+from bench.harness.engine import Engine
 from bench.nodes.platform import Platform
 from smsengine import bridge
 from smsengine.cmpp.packets import Submit

@@ -7,9 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Self
 
-from bench.engine import Engine
+from bench.harness.engine import Engine
+from bench.harness.processes import BenchError, tree_cpu_seconds
 from bench.nodes.services import PROGRAMS, Redis, start_minio, start_postgres
-from bench.processes import BenchError, tree_cpu_seconds
 from smsengine.storage.private import database_url
 
 _SHARED = """\

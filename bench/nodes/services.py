@@ -9,8 +9,8 @@ from pathlib import Path
 import trio
 from minio import Minio
 
-from bench.ports import free_port
-from bench.processes import LOOPBACK, Service, fetch
+from bench.harness.ports import free_port
+from bench.harness.processes import LOOPBACK, Service, fetch
 from smsengine import bridge
 from smsengine.config import Config, RedisConfig, S3Config
 from smsengine.storage import private

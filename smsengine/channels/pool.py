@@ -8,12 +8,12 @@ import trio
 
 from smsengine import clock
 from smsengine.bridge import in_trio
-from smsengine.channels import responses
 from smsengine.channels.cmpp import CmppChannel
 from smsengine.channels.cmpp_link import keep_connected
 from smsengine.channels.cmpp_reports import Reports
-from smsengine.channels.outlet import VendorChannel
-from smsengine.channels.vendor import Surroundings
+from smsengine.channels.vendors import responses
+from smsengine.channels.vendors.outlet import VendorChannel
+from smsengine.channels.vendors.vendor import Surroundings
 from smsengine.config import Config
 from smsengine.sending.batch import Batch
 from smsengine.sending.engine import Engine

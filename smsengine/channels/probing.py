@@ -5,8 +5,8 @@ import trio
 from smsengine.bridge import aio
 from smsengine.channels.cmpp_link import CarrierLink, connect_and_stay
 from smsengine.channels.kinds import KINDS
-from smsengine.channels.outlet import FAULTS, words_for
-from smsengine.channels.vendor import Surroundings, VendorError
+from smsengine.channels.vendors.outlet import FAULTS, words_for
+from smsengine.channels.vendors.vendor import Surroundings, VendorError
 from smsengine.cmpp.packets import Packet
 from smsengine.sending.snapshot import Channel
 

@@ -9,8 +9,8 @@ from smsengine import clock
 from smsengine.access.inputs import Conflict, Invalid, require
 from smsengine.channels import payloads
 from smsengine.channels.admitting import compose
-from smsengine.channels.cloud import values_in
 from smsengine.channels.kinds import KINDS
+from smsengine.channels.vendors.cloud import values_in
 from smsengine.cmpp.text import UCS2, billing_units
 from smsengine.errors import say
 from smsengine.routing import numberlists

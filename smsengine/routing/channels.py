@@ -26,7 +26,7 @@ from smsengine.access.records import Table
 from smsengine.billing.money import Yuan
 from smsengine.channels import kinds
 from smsengine.channels.tls import Pem, check_authority
-from smsengine.channels.vendor import require_host
+from smsengine.channels.vendors.vendor import require_host
 from smsengine.errors import say
 from smsengine.routing import senders
 from smsengine.routing.groups import check_members

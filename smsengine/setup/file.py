@@ -9,7 +9,7 @@ from smsengine.access.inputs import Name, decode_custom
 from smsengine.access.users import UserInput
 from smsengine.alerts.applying import AlertsSetup
 from smsengine.billing.money import Yuan
-from smsengine.channels.applying import VendorsSetup
+from smsengine.channels.vendors.applying import VendorsSetup
 from smsengine.content.signatures import SignatureInput
 from smsengine.content.templates import TemplateInput
 from smsengine.filing.applying import FilingSetup

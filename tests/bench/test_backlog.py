@@ -8,9 +8,9 @@ from dataclasses import replace
 import pytest
 
 from bench.backlog_targets import Cost, Measured, Neighbour, disagreements, judge
-from bench.peers import Customer, Peers
-from bench.processes import LOOPBACK
-from bench.verdict import missed
+from bench.harness.peers import Customer, Peers
+from bench.harness.processes import LOOPBACK
+from bench.harness.verdict import missed
 from smsengine.cmpp.codec import codec_for
 from smsengine.cmpp.packets import V20, ConnectResp, Deliver, Report, SubmitResp
 

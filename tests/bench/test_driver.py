@@ -11,9 +11,9 @@ from dataclasses import replace
 
 import pytest
 
-from bench import kannel
-from bench.load import Driver, Load, Ports, run_alone, why_no_driver
-from bench.processes import LOOPBACK, BenchError
+from bench.harness import kannel
+from bench.harness.load import Driver, Load, Ports, run_alone, why_no_driver
+from bench.harness.processes import LOOPBACK, BenchError
 
 SUBMIT, DELIVER, ACTIVE_TEST, RESPONSE = 4, 5, 8, 0x80000000
 SMALL = Load(connections=1, window=4, count=20, idle=0.5, linger=0.1)

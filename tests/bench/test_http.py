@@ -11,16 +11,15 @@ import threading
 import time
 from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from pathlib import Path
 
 import pytest
 
-from bench import kannel, load
+from bench.harness import kannel, load
+from bench.harness.load import API_KEY, API_SECRET, WEBHOOK_SECRET, Driver, Ports, run_alone, why_no_driver
+from bench.harness.processes import LOOPBACK
+from bench.harness.report import Run
+from bench.harness.rounds import measure_engine
 from bench.http import BATCHES, BATCHES_WITH_IDS, SINGLES, judge
-from bench.load import API_KEY, API_SECRET, WEBHOOK_SECRET, Driver, Ports, run_alone, why_no_driver
-from bench.processes import LOOPBACK
-from bench.report import Run
-from bench.rounds import measure_engine
 from tests.bench.test_driver import require
 
 SMALL = replace(BATCHES_WITH_IDS, connections=1, batch=4, count=10, idle=0.5, linger=0.1)
@@ -36,7 +35,7 @@ def sign(secret, text):
 
 
 def test_the_hash_and_the_hmac_agree_with_pythons_at_every_length(tmp_path):
-    source = Path(load.__file__).with_name("driver") / "sha256.c"
+    source = load.DRIVER / "sha256.c"
     subprocess.run(["cc", "-O2", "-shared", "-fPIC", source, "-lm", "-o", tmp_path / "sha256.so"], check=True)
     ours, chance, result = ctypes.CDLL(tmp_path / "sha256.so"), random.Random(1), ctypes.create_string_buffer(65)
     for size in [*range(300), 1_000_003]:

@@ -8,10 +8,10 @@ import time
 
 import pytest
 
+from bench.harness.peers import Carrier, Peers
+from bench.harness.processes import LOOPBACK, BenchError
+from bench.harness.verdict import Figure, conclude, missed
 from bench.pace import Case, Seen, judge, most_in_a_second
-from bench.peers import Carrier, Peers
-from bench.processes import LOOPBACK, BenchError
-from bench.verdict import Figure, conclude, missed
 from smsengine.cmpp import login
 from smsengine.cmpp.codec import codec_for
 from smsengine.cmpp.packets import V20, Submit

@@ -1,6 +1,6 @@
 """A new page or filter must not break the portal's benchmark."""
 
-from bench.engine import Engine, setup_text
+from bench.harness.engine import Engine, setup_text
 from bench.portal import Operator, give_history, prepare
 from smsengine import bridge
 

@@ -2,9 +2,9 @@
 
 import pytest
 
+from bench.harness.report import Run
+from bench.harness.rounds import audit
 from bench.loop import judge
-from bench.report import Run
-from bench.rounds import audit
 
 
 def runs(**changes):

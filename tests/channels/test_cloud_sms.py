@@ -2,9 +2,9 @@ import random
 
 import pytest
 
-from smsengine.channels import cloud as cloud_sms
 from smsengine.channels import testing
-from smsengine.channels.cloud import values_in
+from smsengine.channels.vendors import cloud as cloud_sms
+from smsengine.channels.vendors.cloud import values_in
 from smsengine.errors import UserError
 from smsengine.sending.snapshot import VendorTemplate
 from smsengine.simulator.vendors import Aliyun, Tencent

@@ -8,8 +8,8 @@ import pytest
 from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
 from smsengine import clock
-from smsengine.channels import mail
 from smsengine.channels.payloads import Email
+from smsengine.channels.vendors import mail
 from smsengine.simulator.vendors.mail import PASSWORD, SENDER, USER, Mailbox, MailServer, bounce
 from smsengine.simulator.vendors.push import private_key, private_key_pem
 from tests.channels.world import AMOUNT, ca_pem, open_world, post, server_tls

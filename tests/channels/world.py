@@ -11,8 +11,8 @@ import trustme
 from smsengine import clock
 from smsengine.bridge import aio
 from smsengine.channels import admitting, payloads
-from smsengine.channels.callbacks import path_of
 from smsengine.channels.kinds import KINDS
+from smsengine.channels.vendors.callbacks import path_of
 from smsengine.config import Networks
 from smsengine.sending.batch import Call
 from tests.support.machine import eventually

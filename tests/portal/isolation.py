@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from msgspec import inspect as types
 
-from admin_ui.values import BigId
+from admin_ui.framework.values import BigId
 from tests.portal.site import MARKUP, OTHER, OTHER_NUMBER
 from tests.support.stack import NUMBER
 

@@ -11,12 +11,12 @@ import pytest
 import trio
 from msgspec import Struct
 
-from admin_ui import fairness
-from admin_ui.actions import Id
 from admin_ui.client import users
-from admin_ui.problems import Problem
-from admin_ui.uploading import MAX_BODY, PacedBody
-from admin_ui.values import BigId
+from admin_ui.framework import fairness
+from admin_ui.framework.actions import Id
+from admin_ui.framework.problems import Problem
+from admin_ui.framework.uploading import MAX_BODY, PacedBody
+from admin_ui.framework.values import BigId
 from smsengine.billing.feature import Balances
 from smsengine.records import calls
 from smsengine.records.cells import as_cell

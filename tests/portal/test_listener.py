@@ -14,9 +14,9 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from werkzeug.datastructures import Headers
 
-from admin_ui import auth
-from admin_ui.decoding import MAX_FILE
-from admin_ui.visit import peer_of
+from admin_ui.framework.decoding import MAX_FILE
+from admin_ui.framework.visit import peer_of
+from admin_ui.shared import auth
 from smsengine import web
 from smsengine.config import Networks, WebConfig
 from tests.portal.site import PASSWORD, PORTAL, open_site

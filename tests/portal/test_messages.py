@@ -1,6 +1,6 @@
 import re
 
-from admin_ui.language import translate
+from admin_ui.framework.language import translate
 from smsengine.messages.reasons import retold
 from smsengine.messages.wording import without_number
 from smsengine.records import paging

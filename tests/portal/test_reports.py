@@ -3,7 +3,7 @@
 import csv
 import io
 
-from admin_ui import listing
+from admin_ui.framework import listing
 from smsengine import clock
 from smsengine.billing.money import Yuan
 from tests.portal.samples.reports import give_history

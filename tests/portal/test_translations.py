@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 from jinja2.ext import extract_from_ast
 
-from admin_ui.language import catalogues, translate
-from admin_ui.rendering import environment
+from admin_ui.framework.language import catalogues, translate
+from admin_ui.framework.rendering import environment
 from smsengine.errors import say
 from tests.portal.site import AREAS, samples_of
 
@@ -38,7 +38,7 @@ def sentences(path):
 
 
 def files_of(area):
-    module = area.replace("client_", "client/") if area.startswith("client_") else f"operator/{area}"
+    module = area.replace("client_", "client/") if area.startswith("client_") else f"operator/*/{area}"
     patterns = [f"admin_ui/{module}.py", f"admin_ui/{module}/**/*.py", f"admin_ui/templates/{area}/**/*.html"]
     return {path for pattern in patterns + getattr(samples_of(area), "SOURCES", []) for path in ROOT.glob(pattern)}
 

@@ -7,7 +7,7 @@ import shutil
 import pytest
 import trio
 
-from bench.ports import free_port
+from bench.harness.ports import free_port
 
 __all__ = ["eventually", "free_port", "needs"]
 

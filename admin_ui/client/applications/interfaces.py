@@ -3,16 +3,16 @@
 import functools
 
 from admin_ui.client.applications.settings import LIST, action, area, own_applications
-from admin_ui.listing import Select
-from admin_ui.operator.applications import cmpp as over_cmpp
-from admin_ui.operator.applications import http as over_http
-from admin_ui.operator.applications import webhooks
-from admin_ui.operator.applications.cmpp import CmppParameters
-from admin_ui.operator.applications.common import PATH, Summary, heading
-from admin_ui.operator.applications.http import HttpPage
-from admin_ui.problems import Problem
-from admin_ui.routes import Menu
-from admin_ui.visit import Visit
+from admin_ui.framework.listing import Select
+from admin_ui.framework.problems import Problem
+from admin_ui.framework.routes import Menu
+from admin_ui.framework.visit import Visit
+from admin_ui.operator.customers.applications import cmpp as over_cmpp
+from admin_ui.operator.customers.applications import http as over_http
+from admin_ui.operator.customers.applications import webhooks
+from admin_ui.operator.customers.applications.cmpp import CmppParameters
+from admin_ui.operator.customers.applications.common import PATH, Summary, heading
+from admin_ui.operator.customers.applications.http import HttpPage
 from smsengine.errors import say
 
 HTTP = f"{PATH}/http"

@@ -5,16 +5,16 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from admin_ui import decoding
-from admin_ui.actions import Id
-from admin_ui.area import Area
-from admin_ui.listing import Filters, Select
-from admin_ui.operator.applications.common import PATH, Summary, summarise, summary
-from admin_ui.operator.applications.settings import ApplicationStatus
-from admin_ui.operator.changes import Request, wishes
-from admin_ui.routes import Menu
-from admin_ui.values import shaped
-from admin_ui.visit import Visit
+from admin_ui.framework import decoding
+from admin_ui.framework.actions import Id
+from admin_ui.framework.area import Area
+from admin_ui.framework.listing import Filters, Select
+from admin_ui.framework.routes import Menu
+from admin_ui.framework.values import shaped
+from admin_ui.framework.visit import Visit
+from admin_ui.operator.customers.applications.common import PATH, Summary, summarise, summary
+from admin_ui.operator.customers.applications.settings import ApplicationStatus
+from admin_ui.operator.customers.changes import Request, wishes
 from smsengine import clock
 from smsengine.errors import say
 from smsengine.reviews.certification import is_certified

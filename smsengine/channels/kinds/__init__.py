@@ -14,7 +14,7 @@ from smsengine.channels.kinds.smtp import Smtp
 from smsengine.channels.kinds.tencent import Tencent
 from smsengine.channels.kinds.webhook import Webhook
 from smsengine.channels.kinds.wecom import Wecom
-from smsengine.channels.vendor import Settings, Vendor
+from smsengine.channels.vendors.vendor import Settings, Vendor
 from smsengine.sending.snapshot import VendorTemplate
 from smsengine.storage.connection import Row
 from smsengine.storage.secrets import Vault

@@ -13,9 +13,9 @@ from yarl import URL
 from smsengine import clock
 from smsengine.access.inputs import Invalid, require_form
 from smsengine.channels import payloads
-from smsengine.channels.http import JSON, Endpoint, HttpVendor, Token, require_endpoint
 from smsengine.channels.tls import rsa_key
-from smsengine.channels.vendor import Job, Secret, Settings, VendorError, Verdict
+from smsengine.channels.vendors.http import JSON, Endpoint, HttpVendor, Token, require_endpoint
+from smsengine.channels.vendors.vendor import Job, Secret, Settings, VendorError, Verdict
 
 SCOPE = "https://www.googleapis.com/auth/firebase.messaging"
 AUDIENCE = "https://oauth2.googleapis.com/token"

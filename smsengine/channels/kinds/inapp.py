@@ -1,7 +1,7 @@
 """The in-app inbox: a row of `inapp_messages`, which the tenant's own application reads."""
 
 from smsengine.channels import payloads
-from smsengine.channels.vendor import Job, Settings, Vendor, Verdict
+from smsengine.channels.vendors.vendor import Job, Settings, Vendor, Verdict
 from smsengine.sending.batch import Batch
 from smsengine.sending.message import Message
 from smsengine.storage.queries import load_queries

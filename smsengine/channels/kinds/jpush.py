@@ -12,8 +12,8 @@ from yarl import URL
 from smsengine import clock
 from smsengine.access.inputs import require, require_form
 from smsengine.channels import payloads
-from smsengine.channels.http import JSON, Endpoint, HttpVendor, require_endpoint
-from smsengine.channels.vendor import Job, Secret, Settings, Surroundings, VendorError, Verdict, Word
+from smsengine.channels.vendors.http import JSON, Endpoint, HttpVendor, require_endpoint
+from smsengine.channels.vendors.vendor import Job, Secret, Settings, Surroundings, VendorError, Verdict, Word
 from smsengine.sending.snapshot import Channel
 
 _CIDS_AT_ONCE = 1000

@@ -17,10 +17,11 @@ from msgspec import Meta
 
 from smsengine import clock
 from smsengine.access.inputs import require, require_form
-from smsengine.channels import mail, payloads
-from smsengine.channels.http import is_loopback
+from smsengine.channels import payloads
 from smsengine.channels.tls import Pem, check_authority, client_context, rsa_key
-from smsengine.channels.vendor import (
+from smsengine.channels.vendors import mail
+from smsengine.channels.vendors.http import is_loopback
+from smsengine.channels.vendors.vendor import (
     Job,
     News,
     Report,

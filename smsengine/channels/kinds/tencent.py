@@ -12,9 +12,20 @@ from yarl import URL
 
 from smsengine import clock
 from smsengine.access.inputs import require, require_form
-from smsengine.channels.cloud import CloudOptions, CloudSms, Review, stat_of
-from smsengine.channels.http import JSON, Endpoint, require_endpoint
-from smsengine.channels.vendor import Job, News, Reply, Report, Secret, Settings, VendorError, Verdict, Word, carrier_id
+from smsengine.channels.vendors.cloud import CloudOptions, CloudSms, Review, stat_of
+from smsengine.channels.vendors.http import JSON, Endpoint, require_endpoint
+from smsengine.channels.vendors.vendor import (
+    Job,
+    News,
+    Reply,
+    Report,
+    Secret,
+    Settings,
+    VendorError,
+    Verdict,
+    Word,
+    carrier_id,
+)
 from smsengine.numbers import normalise
 from smsengine.storage.connection import Row
 

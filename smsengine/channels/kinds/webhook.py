@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from smsengine.access.inputs import require
 from smsengine.channels import payloads
-from smsengine.channels.vendor import Job, Secret, Settings, Vendor, Verdict
+from smsengine.channels.vendors.vendor import Job, Secret, Settings, Vendor, Verdict
 from smsengine.delivery.addresses import OBJECTIONS
 from smsengine.delivery.posting import Poster, may_pass
 

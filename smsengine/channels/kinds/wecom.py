@@ -10,8 +10,8 @@ from yarl import URL
 from smsengine import clock
 from smsengine.access.inputs import require
 from smsengine.channels import payloads
-from smsengine.channels.http import JSON, Endpoint, HttpVendor, Token, require_endpoint
-from smsengine.channels.vendor import Job, Secret, Settings, VendorError, Verdict, Word
+from smsengine.channels.vendors.http import JSON, Endpoint, HttpVendor, Token, require_endpoint
+from smsengine.channels.vendors.vendor import Job, Secret, Settings, VendorError, Verdict, Word
 from smsengine.sending.admission import FURTHEST_SCHEDULE, LONGEST_VALIDITY
 from smsengine.sending.ids import first_id
 from smsengine.sending.message import Message

@@ -19,7 +19,7 @@ from aiohttp.http import HttpProcessingError
 
 from smsengine import clock
 from smsengine.bridge import aio, in_trio
-from smsengine.channels.callbacks import Callbacks
+from smsengine.channels.vendors.callbacks import Callbacks
 from smsengine.config import ApiConfig
 from smsengine.intake.api import documentation, notifying, sending, shapes, signing
 from smsengine.intake.api.calls import Calls, Work

@@ -1,6 +1,6 @@
 from typing import get_args
 
-from admin_ui.operator.deliveries import Link
+from admin_ui.operator.traffic.deliveries import Link
 from smsengine.records.deliveries import Fate, Kind
 from smsengine.sending.snapshot import Transport
 from tests.portal.site import Sample

@@ -1,7 +1,7 @@
 from smsengine.files import service as files
 from tests.portal.site import Sample
 
-SOURCES = ["smsengine/files/*.py", "admin_ui/downloads.py"]
+SOURCES = ["smsengine/files/*.py", "admin_ui/shared/downloads.py"]
 
 
 async def samples(site):

@@ -5,7 +5,7 @@ SOURCES = [
     "smsengine/content/signatures.py",
     "smsengine/content/removal.py",
     "smsengine/filing/**/*.py",
-    "admin_ui/subjects.py",
+    "admin_ui/shared/subjects.py",
 ]
 WORDS = ["link", "filing"]
 

@@ -1,7 +1,7 @@
 from tests.portal.site import MARKUP, Sample
 from tests.support.stack import SIGNATURE
 
-SOURCES = ["smsengine/content/templates.py", "admin_ui/template_editor.py"]
+SOURCES = ["smsengine/content/templates.py", "admin_ui/shared/template_editor.py"]
 
 
 def draft(name, text, signature_id=1, signature=SIGNATURE):

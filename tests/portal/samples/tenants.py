@@ -1,6 +1,6 @@
 from typing import get_args
 
-from admin_ui.operator.tenants import Status
+from admin_ui.operator.customers.tenants import Status
 from tests.portal.site import MARKUP, Sample
 
 SOURCES = ["smsengine/tenants/tenants.py"]

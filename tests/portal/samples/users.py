@@ -1,6 +1,6 @@
 from typing import get_args
 
-from admin_ui.operator.users import Status
+from admin_ui.operator.system.users import Status
 from tests.portal.site import MARKUP, PASSWORD, Sample
 
 WORDS = get_args(Status)

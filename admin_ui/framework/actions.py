@@ -1,0 +1,145 @@
+"""Carrying out an action: its transaction, its audit row, and for a guarded one the preflight, version and key."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta, Struct, field
+from quart import Response
+
+from admin_ui.framework import decoding
+from admin_ui.framework.problems import Problem
+from admin_ui.framework.rendering import render
+from admin_ui.framework.routes import Handler, call, json_response
+from admin_ui.framework.values import BigId, Upload, jsonable
+from admin_ui.framework.visit import Visit
+from smsengine.access import audit
+from smsengine.access.audit import Change
+from smsengine.access.records import Q, lock_configuration
+from smsengine.errors import Sentence, say
+
+Id = Annotated[int, Meta(ge=1, le=2**31 - 1)]
+
+
+class Reason(Struct):
+    """The input of a deletion."""
+
+    reason: Annotated[str, Meta(min_length=4, max_length=200)]
+
+
+class Ticked(Struct):
+    """The input of a bulk action: the rows that were ticked, and never "all that match"."""
+
+    ids: Annotated[list[BigId], Meta(min_length=1, max_length=100)]
+
+
+class Created(Struct):
+    id: int
+
+
+class Preflight(Struct, kw_only=True):
+    """What a person confirms. Its labels and sentences are made with `say`."""
+
+    facts: dict[str, object]
+    state: object  # whatever must not change between the look and the deed
+    effects: Sequence[str] = ()
+    blocked: Sequence[str] = ()
+
+
+class Verdict(Struct):
+    """A preflight, as JSON."""
+
+    version: str
+    allowed: bool
+    facts: dict[str, Any] = field(default_factory=dict)
+    effects: list[str] = field(default_factory=list)
+    blocked_reasons: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Action:
+    handler: Handler
+    area: str
+    title: str
+    input: type[Struct] | None
+    status: int
+    preflight: Handler | None
+    before: Handler | None
+    result: str | None
+    largest_file: int
+
+    async def look(self, visit: Visit, **path: Any) -> Response:
+        entry = self.input and await decoding.read_body(self.input, self.largest_file)
+        async with visit.database.transaction() as visit.db:
+            verdict = await self._judge(visit, entry, path)
+        return await _answer(visit, jsonable(verdict), 200, "preflight.html", verdict)
+
+    async def perform(self, visit: Visit, **path: Any) -> Response:
+        entry = self.input and await decoding.read_body(self.input, self.largest_file)
+        if visit.session:
+            visit.act_as(visit.user.name, visit.user.user_id, self.status)
+        prepared = self.before and await call(self.before, visit, entry=entry, **path)
+        async with visit.database.transaction() as visit.db:
+            if self.preflight:
+                key, fingerprint = _idempotency_key(visit), _digest([visit.request.method, visit.request.path, entry])
+                await lock_configuration(visit.db)  # a double click waits here, and then finds the first one's row
+                if first := await visit.db.fetchrow(Q.find_operation, user_id=visit.user.user_id, key=key):
+                    return _replay(visit, first, fingerprint, self.status)
+                _hold_to(visit, await self._judge(visit, entry, path))
+            result = await call(self.handler, visit, entry=entry, prepared=prepared, **path)
+            if not visit.actor.changes:
+                subject_id = next((value for value in path.values() if isinstance(value, int) and value < 2**31), None)
+                await audit.record(visit.db, visit.actor, Change("requested", self.area, subject_id, self.title, {}))
+            answer = {**jsonable(result or {}), "operation_id": str(visit.actor.last_row), "replayed": False}
+            if self.preflight:
+                sealed = visit.vault.seal(msgspec.json.encode(answer).decode())
+                await visit.db.execute(
+                    Q.add_operation, user_id=visit.user.user_id, key=key, fingerprint=fingerprint, answer=sealed
+                )
+        return await _answer(visit, answer, self.status, self.result, result)
+
+    async def _judge(self, visit: Visit, entry: object, path: dict[str, Any]) -> Verdict:
+        assert self.preflight
+        found: Preflight = await call(self.preflight, visit, entry=entry, **path)
+        facts = {key: visit.translate(v) if isinstance(v, Sentence) else v for key, v in found.facts.items()}
+        return Verdict(
+            version=_digest([path, found.state]).hex(),
+            allowed=not found.blocked,
+            facts={visit.translate(label): value for label, value in facts.items()},
+            effects=[visit.translate(each) for each in found.effects],
+            blocked_reasons=[visit.translate(each) for each in found.blocked],
+        )
+
+
+def _digest(value: object) -> bytes:
+    encoded = msgspec.json.encode(value, enc_hook=lambda odd: odd.content if isinstance(odd, Upload) else repr(odd))
+    return hashlib.sha256(encoded).digest()[:16]
+
+
+def _idempotency_key(visit: Visit) -> str:
+    key = visit.request.headers.get("Idempotency-Key", "")
+    if not (8 <= len(key) <= 128 and key.isprintable() and "If-Match" in visit.request.headers):
+        needs = say("Send the preflight's version as If-Match, and an Idempotency-Key of 8 to 128 characters.")
+        raise Problem(428, "PREFLIGHT_REQUIRED", needs)
+    return key
+
+
+def _replay(visit: Visit, first: Any, fingerprint: bytes, status: int) -> Response:
+    if first["fingerprint"] != fingerprint:
+        raise Problem(409, "IDEMPOTENCY_KEY_REUSED", say("This idempotency key was used for a different request."))
+    return json_response({**msgspec.json.decode(visit.vault.open(first["answer"])), "replayed": True}, status)
+
+
+def _hold_to(visit: Visit, verdict: Verdict) -> None:
+    if visit.request.headers["If-Match"].strip('"') != verdict.version:
+        raise Problem(409, "VERSION_CONFLICT", say("This changed after you checked it. Check it again."))
+    if not verdict.allowed:
+        raise Problem(409, "BLOCKED", "; ".join(verdict.blocked_reasons))
+
+
+async def _answer(visit: Visit, answer: dict[str, Any], status: int, template: str | None, result: object) -> Response:
+    if template and "X-Portal-Form" in visit.request.headers:
+        answer["html"] = await render(template, {"result": result})
+    return json_response(answer, status)

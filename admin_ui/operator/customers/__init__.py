@@ -1,0 +1,1 @@
+"""Tenants, their applications, what they may send, and the reviews of all that."""

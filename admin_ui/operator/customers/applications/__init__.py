@@ -1,0 +1,1 @@
+"""Applications, with their CMPP and HTTP interfaces."""

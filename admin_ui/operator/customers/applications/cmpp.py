@@ -1,0 +1,174 @@
+"""An application's CMPP interface: what its customer needs to connect, and who is connected."""
+
+from datetime import datetime, timedelta
+from time import monotonic
+
+from msgspec import Struct
+
+from admin_ui.framework.values import shaped
+from admin_ui.framework.visit import Visit
+from admin_ui.operator.customers.applications.common import API, LIST, PATH, area, guess_host, heading, sessions_of
+from smsengine import clock
+from smsengine.access import audit
+from smsengine.access.audit import Change
+from smsengine.access.inputs import Missing, plain
+from smsengine.cmpp.packets import VERSIONS
+from smsengine.errors import say
+from smsengine.intake.session import Session
+from smsengine.storage.connection import Db
+from smsengine.tenants import applications
+from smsengine.tenants.applications import APPLICATIONS, Q
+
+
+class LiveConnection(Struct):
+    id: int
+    peer: str
+    version: str
+    is_closing: bool
+    connected_at: datetime
+    window: int
+    node: int | None = None  # for operators, where there are several
+    # Only the node that has the connection knows these.
+    heard_at: datetime | None = None  # its last packet, which on an idle connection is a heartbeat
+    submitted_at: datetime | None = None
+    submits_unanswered: int | None = None
+    deliveries_unanswered: int | None = None
+
+
+class LiveConnections(Struct):
+    items: list[LiveConnection]
+
+
+def _ago(moment: float) -> datetime:
+    return datetime.now(clock.BEIJING) - timedelta(seconds=monotonic() - moment)
+
+
+def _version(number: int | None) -> str:
+    return "{}.{}".format(*divmod(number or 0, 16))
+
+
+def _describe(session: Session) -> LiveConnection:
+    return LiveConnection(
+        id=session.number,
+        peer=session.peer,
+        version=_version(session.link.version),
+        is_closing=session.is_leaving,
+        connected_at=_ago(session.since),
+        heard_at=_ago(session.heard_at),
+        submitted_at=clock.in_beijing(session.submitted_at) if session.submitted_at else None,
+        window=session.application.window,
+        submits_unanswered=len(session.pending),
+        deliveries_unanswered=len(session.courier.unanswered),
+    )
+
+
+async def _connections(visit: Visit, db: Db, application_id: int) -> list[LiveConnection]:
+    window = (await APPLICATIONS.row(db, application_id))["window"]
+    found = {session.number: _describe(session) for session in sessions_of(visit, application_id)}
+    for number, node, _, peer, version, since in await db.fetch(Q.connections_of, application_id=application_id):
+        elsewhere = LiveConnection(number, peer, _version(version), False, clock.in_beijing(since), window)
+        found.setdefault(number, elsewhere).node = None if visit.at_client else node
+    return list(found.values())
+
+
+@area.page(None, None, api=f"{API}/connections", title=say("Live connections"), permission="view")
+async def connections(visit: Visit, application_id: int) -> LiveConnections:
+    return LiveConnections(await _connections(visit, visit.database, application_id))
+
+
+async def with_connections(visit: Visit, application_id: int) -> dict[str, object]:
+    return {"connections": (await connections(visit, application_id)).items, **await heading(visit, application_id)}
+
+
+class CmppParameters(Struct):
+    cmpp_enabled: bool
+    host: str
+    port: int
+    versions: list[str]
+    account: str
+    msg_src: str
+    src_id: str  # empty if any will do
+    max_connections: int
+    window: int
+    heartbeat_seconds: float
+    allowed_networks: list[str]
+
+
+async def parameters(visit: Visit, application_id: int) -> CmppParameters:
+    row, config = await APPLICATIONS.row(visit.database, application_id), visit.config.cmpp
+    return shaped(
+        CmppParameters,
+        row,
+        host=config.public_host or guess_host(visit, config.listen),
+        port=config.public_port or config.listen.port,
+        versions=list(VERSIONS),
+        msg_src=row["account"],
+        src_id=row["padding"] + row["extension"],
+        heartbeat_seconds=config.heartbeat_seconds,
+        allowed_networks=plain(row["allowed_networks"]),
+    )
+
+
+class CmppPage(Struct):
+    parameters: CmppParameters
+
+
+@area.page(
+    f"{PATH}/cmpp",
+    "applications/cmpp.html",
+    api=f"{API}/cmpp-params",
+    title=say("CMPP interface"),
+    permission="view",
+    under=LIST,
+    extras=with_connections,
+)
+async def cmpp(visit: Visit, application_id: int) -> CmppPage:
+    return CmppPage(await parameters(visit, application_id))
+
+
+class CmppLogin(Struct):
+    parameters: CmppParameters
+    password: str
+
+
+@area.action(
+    "POST",
+    f"{API}/password/reveal",
+    title=say("Show the CMPP password"),
+    permission="configure",
+    recent_password=True,
+    result="applications/password.html",
+    shows_secret=True,
+    before=parameters,
+)
+async def reveal_password(visit: Visit, application_id: int, prepared: CmppParameters) -> CmppLogin:
+    return CmppLogin(prepared, await applications.reveal_password(visit.db, visit.actor, visit.vault, application_id))
+
+
+@area.action(
+    "POST",
+    f"{API}/password/reset",
+    title=say("Reset the CMPP password"),
+    permission="configure",
+    recent_password=True,
+    result="applications/password.html",
+    shows_secret=True,
+    before=parameters,
+)
+async def reset_password(visit: Visit, application_id: int, prepared: CmppParameters) -> CmppLogin:
+    password = applications.new_password()
+    await applications.change_application(visit.db, visit.actor, visit.vault, application_id, password=password)
+    return CmppLogin(prepared, password)
+
+
+@area.action("DELETE", f"{API}/connections/<id:connection_id>", title=say("Disconnect"), permission="operate")
+async def disconnect(visit: Visit, application_id: int, connection_id: int) -> None:
+    label = (await APPLICATIONS.row(visit.db, application_id))["label"]
+    session = next(
+        (each for each in await _connections(visit, visit.db, application_id) if each.id == connection_id), None
+    )
+    if session is None:
+        raise Missing("", "This connection has already closed.")
+    detail = {"connection": connection_id, "peer": session.peer}
+    await audit.record(visit.db, visit.actor, Change("removed", "connection", application_id, label, detail))
+    visit.finishers.append(lambda _: visit.node.server.close_anywhere(connection_id))

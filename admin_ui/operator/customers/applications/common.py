@@ -1,0 +1,75 @@
+"""What the pages of one application share."""
+
+from urllib.parse import urlsplit
+
+from msgspec import Struct
+
+from admin_ui.framework.area import Area
+from admin_ui.framework.values import shaped
+from admin_ui.framework.visit import Visit
+from smsengine import clock
+from smsengine.access.inputs import Switch
+from smsengine.billing.money import Yuan
+from smsengine.config import Address
+from smsengine.intake.session import Session
+from smsengine.sending.message import MessageClass
+from smsengine.storage.connection import Row
+from smsengine.tenants.applications import APPLICATIONS, Q
+
+area = Area("applications")
+PATH = "/applications/<id:application_id>"
+API = "/enterprise-applications/<id:application_id>"
+LIST = "applications.index"
+
+
+class Summary(Struct):
+    id: int
+    name: str
+    tenant_id: int
+    tenant: str
+    tenant_active: bool
+    status: Switch
+    account: str
+    message_class: MessageClass
+    queue: str
+    price: Yuan
+    charge_on: str
+    paused_by_tenant: bool
+    daily_limit: int
+    today: int
+    delivered_today: int
+    spent_today: Yuan
+    cmpp_enabled: bool
+    connections: int
+    max_connections: int
+    http_enabled: bool
+
+
+def sessions_of(visit: Visit, application_id: int) -> list[Session]:
+    """Those of this node."""
+    return visit.node.server.sessions.get(application_id, [])
+
+
+def summarise(visit: Visit, row: Row) -> Summary:
+    return shaped(Summary, row, connections=max(row["connections"], len(sessions_of(visit, row["id"]))))
+
+
+async def summary(visit: Visit, application_id: int) -> Summary:
+    row = await visit.database.fetchrow(
+        Q.list_applications, day=clock.day_of(clock.now()), id=application_id, tenant_id=None, status=None, search="",
+        after=None, limit=1,
+    )  # fmt: skip
+    if row is None:
+        raise APPLICATIONS.missing(application_id)
+    return summarise(visit, row)
+
+
+async def heading(visit: Visit, application_id: int) -> dict[str, object]:
+    return {"application": await summary(visit, application_id)}
+
+
+def guess_host(visit: Visit, listen: Address) -> str:
+    """With no public address configured: the listener's, or if it is on every address, the portal's own."""
+    if listen.host not in ("0.0.0.0", "::"):
+        return listen.host
+    return urlsplit(f"//{visit.request.host}").hostname or listen.host

@@ -1,0 +1,210 @@
+"""An application's HTTP interface: its settings and its keys."""
+
+from datetime import datetime
+from typing import Literal
+from urllib.parse import urlsplit
+
+from msgspec import Struct, structs
+
+from admin_ui.framework.listing import Filters, Select
+from admin_ui.framework.values import BigId, shaped
+from admin_ui.framework.visit import Visit
+from admin_ui.operator.customers.applications.common import API, LIST, PATH, area, guess_host, heading
+from smsengine import clock
+from smsengine.access.inputs import Name, Switch, plain
+from smsengine.config import Address
+from smsengine.errors import say
+from smsengine.intake.api.routes import PREFIX
+from smsengine.records import paging
+from smsengine.storage.connection import Row
+from smsengine.tenants import http as service
+from smsengine.tenants.applications import APPLICATIONS, Q
+from smsengine.tenants.http import HttpSettings
+
+
+class Key(Struct):
+    id: int
+    name: str
+    status: Switch
+    test: bool
+    key: str
+    secret_ends: str
+    created_at: datetime
+
+
+class Webhooks(Struct):
+    receipt_url: str | None
+    uplink_url: str | None
+    secret_ends: str | None
+    old_secret_ends: str | None
+
+
+class HttpPage(Struct):
+    base_url: str
+    docs_url: str
+    settings: HttpSettings | None  # None until it is first turned on
+    webhooks: Webhooks | None
+    keys: list[Key]
+
+
+def api_url(visit: Visit) -> str:
+    api = visit.config.api
+    guess = f"{'https' if api.tls_key else 'http'}://{Address(guess_host(visit, api.listen), api.listen.port)}"
+    return (api.public_url or guess).rstrip("/") + PREFIX
+
+
+def _last_four(visit: Visit, sealed: bytes | None) -> str | None:
+    return visit.vault.open(sealed)[-4:] if sealed else None
+
+
+def _url(visit: Visit, url: str | None) -> str | None:
+    """A URL often carries a token, so only those who may change it see more than its host."""
+    if url is None or visit.may("configure") or visit.may("integrate"):
+        return url
+    return "{0.scheme}://{0.netloc}/…".format(urlsplit(url))
+
+
+def _settings(row: Row) -> HttpSettings:
+    return shaped(HttpSettings, row, allowed_networks=plain(row["allowed_networks"]))
+
+
+@area.page(
+    f"{PATH}/http",
+    "applications/http.html",
+    api=f"{API}/http",
+    title=say("HTTP interface"),
+    permission="view",
+    under=LIST,
+    extras=heading,
+)
+async def http(visit: Visit, application_id: int) -> HttpPage:
+    await APPLICATIONS.row(visit.database, application_id)
+    row, base_url = await service.settings_of(visit.database, application_id), api_url(visit)
+    keys = await visit.database.fetch(Q.credentials_of, application_id=application_id)
+    return HttpPage(
+        base_url=base_url,
+        docs_url=f"{base_url}docs",
+        settings=row and _settings(row),
+        webhooks=row
+        and Webhooks(
+            _url(visit, row["receipt_url"]),
+            _url(visit, row["uplink_url"]),
+            _last_four(visit, row["webhook_secret"]),
+            _last_four(visit, row["old_webhook_secret"]),
+        ),
+        keys=[shaped(Key, key, secret_ends=_last_four(visit, key["secret"])) for key in keys],
+    )
+
+
+class HttpForm(Struct):
+    settings: HttpSettings
+
+
+@area.page(
+    f"{PATH}/http/edit",
+    "applications/http_form.html",
+    title=say("HTTP settings"),
+    permission="configure",
+    under=LIST,
+    extras=heading,
+)
+async def http_form(visit: Visit, application_id: int) -> HttpForm:
+    row = await service.settings_of(visit.database, application_id)
+    return HttpForm(_settings(row) if row else HttpSettings())
+
+
+async def _change(visit: Visit, application_id: int, **changes: object) -> None:
+    await service.change_http(visit.db, visit.actor, visit.vault, application_id, **changes)
+
+
+@area.action("PUT", f"{API}/http", title=say("HTTP settings"), permission="configure", recent_password=True)
+async def edit_http(visit: Visit, entry: HttpSettings, application_id: int) -> None:
+    await _change(visit, application_id, **structs.asdict(entry))
+
+
+class HttpStatus(Struct):
+    status: Switch
+
+
+@area.action(
+    "POST", f"{API}/http/status", title=say("Turn HTTP on or off"), permission="configure", recent_password=True
+)
+async def set_http_status(visit: Visit, entry: HttpStatus, application_id: int) -> None:
+    await _change(visit, application_id, status=entry.status)
+
+
+class NewKey(Struct):
+    name: Name
+    test: bool = False
+
+
+class IssuedKey(Struct):
+    id: int
+    base_url: str
+    key: str
+    secret: str
+
+
+@area.action(
+    "POST",
+    f"{API}/http/credentials",
+    title=say("New credential"),
+    permission="configure",
+    recent_password=True,
+    status=201,
+    result="applications/key.html",
+    shows_secret=True,
+)
+async def issue_key(visit: Visit, entry: NewKey, application_id: int) -> IssuedKey:
+    id_, made = await service.issue_credential(
+        visit.db, visit.actor, visit.vault, application_id, entry.name, test=entry.test
+    )
+    return IssuedKey(id_, api_url(visit), made.key, made.secret)
+
+
+@area.action(
+    "DELETE",
+    f"{API}/http/credentials/<id:credential_id>",
+    title=say("Revoke a credential"),
+    permission="configure",
+    recent_password=True,
+)
+async def revoke_key(visit: Visit, application_id: int, credential_id: int) -> None:
+    await service.revoke_credential(visit.db, visit.actor, visit.vault, application_id, credential_id)
+
+
+class CallFilters(Filters):
+    outcome: Literal["failed"] | None = None
+
+
+class Call(Struct):
+    at: datetime
+    credential: str
+    is_test: bool
+    method: str
+    path: str
+    peer: str
+    status: int
+    millis: int
+    code: str | None
+    detail: str | None
+    message_id: BigId | None
+
+
+@area.listing(
+    f"{PATH}/calls",
+    "applications/calls.html",
+    api=f"{API}/http/calls",
+    title=say("API calls"),
+    permission="view",
+    under=LIST,
+    extras=heading,
+)
+async def calls(visit: Visit, query: CallFilters, application_id: int) -> Select[Call]:
+    await APPLICATIONS.row(visit.database, application_id)
+    return Select(
+        paging.Q.list_calls,
+        lambda row: shaped(Call, row, at=clock.in_beijing(row["at"])),
+        application_id=application_id,
+        failed=query.outcome == "failed",
+    )

@@ -1,0 +1,139 @@
+"""The list of applications, and each one's overview and settings."""
+
+from msgspec import Struct
+
+from admin_ui.framework.actions import Created, Id
+from admin_ui.framework.listing import Filters, Search, Select
+from admin_ui.framework.routes import Menu
+from admin_ui.framework.values import shaped
+from admin_ui.framework.visit import Visit
+from admin_ui.operator.customers.applications.common import API, LIST, PATH, Summary, area, heading, summarise, summary
+from smsengine import clock
+from smsengine.access.inputs import Switch, plain
+from smsengine.billing.money import Yuan
+from smsengine.errors import say
+from smsengine.tenants import applications
+from smsengine.tenants.applications import APPLICATIONS, ApplicationInput, Q
+from smsengine.tenants.tenants import tenant_choices
+
+
+async def _tenants(visit: Visit) -> dict[str, object]:
+    return {"tenants": await tenant_choices(visit.database)}
+
+
+async def _groups(visit: Visit) -> dict[str, object]:
+    return {"groups": await visit.database.fetch(Q.group_choices)}
+
+
+class ApplicationFilters(Filters):
+    search: Search = ""
+    tenant_id: Id | None = None
+    status: Switch | None = None
+
+
+@area.listing(
+    "/applications",
+    "applications/list.html",
+    api="/enterprise-applications",
+    title=say("Applications"),
+    permission="view",
+    menu=Menu("customers", "app-window", 20),
+    extras=_tenants,
+)
+async def index(visit: Visit, query: ApplicationFilters) -> Select[Summary]:
+    return Select(
+        Q.list_applications,
+        lambda row: summarise(visit, row),
+        key="place",
+        day=clock.day_of(clock.now()),
+        id=None,
+        tenant_id=query.tenant_id,
+        status=query.status,
+        search=query.search.strip(),
+    )
+
+
+async def _settings(visit: Visit, application_id: int) -> ApplicationInput:
+    row = await APPLICATIONS.row(visit.database, application_id)
+    return shaped(ApplicationInput, row, password=None, allowed_networks=plain(row["allowed_networks"]))
+
+
+class ApplicationPage(Struct):
+    application: Summary
+    settings: ApplicationInput  # without the password
+
+
+@area.page(
+    PATH, "applications/show.html", api=API, title=say("Application"), permission="view", under=LIST, extras=_groups
+)
+async def show(visit: Visit, application_id: int) -> ApplicationPage:
+    return ApplicationPage(await summary(visit, application_id), await _settings(visit, application_id))
+
+
+class Form(Struct):
+    settings: ApplicationInput
+
+
+async def _for_new(visit: Visit) -> dict[str, object]:
+    return {"application": None, **await _tenants(visit), **await _groups(visit)}
+
+
+async def _for_editing(visit: Visit, application_id: int) -> dict[str, object]:
+    return await heading(visit, application_id) | await _groups(visit)
+
+
+@area.page(
+    "/applications/new",
+    "applications/form.html",
+    title=say("New application"),
+    permission="configure",
+    under=LIST,
+    extras=_for_new,
+)
+async def new(visit: Visit) -> Form:
+    return Form(ApplicationInput(name="", message_class="notice", price=Yuan(0), groups=[]))
+
+
+@area.page(
+    f"{PATH}/edit",
+    "applications/form.html",
+    title=say("Edit application"),
+    permission="configure",
+    under=LIST,
+    extras=_for_editing,
+)
+async def form(visit: Visit, application_id: int) -> Form:
+    return Form(await _settings(visit, application_id))
+
+
+class NewApplication(ApplicationInput, kw_only=True):
+    tenant_id: Id
+
+
+@area.action(
+    "POST",
+    "/enterprise-applications",
+    title=say("Create application"),
+    permission="configure",
+    recent_password=True,
+    status=201,
+)
+async def create(visit: Visit, entry: NewApplication) -> Created:
+    return Created(await applications.save_application(visit.db, visit.actor, visit.vault, entry, entry.tenant_id))
+
+
+@area.action("PUT", API, title=say("Edit application"), permission="configure", recent_password=True)
+async def edit(visit: Visit, entry: ApplicationInput, application_id: int) -> None:
+    tenant_id = (await APPLICATIONS.row(visit.db, application_id))["tenant_id"]
+    await applications.save_application(visit.db, visit.actor, visit.vault, entry, tenant_id, application_id)
+
+
+class ApplicationStatus(Struct):
+    status: Switch
+
+
+@area.action(
+    "POST", f"{API}/status", title=say("Enable or disable an application"), permission="configure", recent_password=True
+)
+async def set_status(visit: Visit, entry: ApplicationStatus, application_id: int) -> None:
+    await applications.change_application(visit.db, visit.actor, visit.vault, application_id, status=entry.status)

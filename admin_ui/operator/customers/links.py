@@ -1,0 +1,209 @@
+"""Signatures' links: keeping them, and reviewing those that tenants submit."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+from admin_ui.framework.actions import Created, Id, Preflight, Reason
+from admin_ui.framework.area import Area
+from admin_ui.framework.listing import Filters, Search, Select
+from admin_ui.framework.routes import Handler, Menu
+from admin_ui.framework.values import shaped
+from admin_ui.framework.visit import Visit
+from admin_ui.operator.customers.signatures import Filing
+from admin_ui.operator.customers.tenants import owner_choices
+from admin_ui.shared.subjects import LinkForm, before_deleting_link, link_form
+from smsengine.access.records import lock_configuration
+from smsengine.content.signatures import Verdict
+from smsengine.errors import say
+from smsengine.filing import links, materials, statuses
+from smsengine.filing.links import LinkInput
+from smsengine.filing.materials import Shown
+from smsengine.filing.statuses import LISTS, Coverage, subject
+from smsengine.reviews import records
+from smsengine.sending.message import Carrier
+
+area = Area("links")
+
+
+class LinkFilters(Filters):
+    tenant_id: Id | None = None
+    application_id: Id | None = None
+    search: Search = ""
+    status: Verdict | Literal["all"] = "pending"
+
+
+class LinkRow(Struct):
+    id: int
+    site: str
+    url: str
+    note: str
+    status: Verdict
+    review_note: str
+    signature_id: int
+    signature: str
+    tenant_id: int
+    tenant: str
+    application: str
+
+
+@area.listing(
+    "/links",
+    "links/review.html",
+    api="/links",
+    title=say("Link review"),
+    permission="review",
+    menu=Menu("review", "link", 2),
+    extras=owner_choices,
+)
+async def review(visit: Visit, query: LinkFilters) -> Select[LinkRow]:
+    return Select(
+        LISTS.list_links,
+        lambda row: shaped(LinkRow, row),
+        tenant_id=query.tenant_id,
+        application_id=query.application_id,
+        search=query.search.strip(),
+        status=None if query.status == "all" else query.status,
+    )
+
+
+@area.pending(say("Link review"), "links.review")
+async def waiting(visit: Visit) -> int:
+    return int(await visit.database.fetchval(LISTS.pending_links))
+
+
+class LinkPage(Struct):
+    link: LinkRow
+    version: int
+    material: list[Shown]
+    faults: list[str]  # these stand in the way of an approval
+    filings: list[Filing]
+    coverage: dict[Carrier, Coverage]
+
+
+async def _history(visit: Visit, link_id: int) -> dict[str, object]:
+    return {"reviews": await records.history(visit.database, "link", link_id)}
+
+
+@area.page(
+    "/links/<id:link_id>",
+    "links/show.html",
+    api="/links/<id:link_id>",
+    title=say("Link"),
+    permission="view",
+    under="links.review",
+    extras=_history,
+)
+async def show(visit: Visit, link_id: int) -> LinkPage:
+    database = visit.database
+    row = await subject(database, link_id, "link")
+    faults = await links.obstacles(database, row, approving=True) if row["status"] == "pending" else []
+    filings = (await statuses.standings(database, [link_id]))[link_id]
+    return LinkPage(
+        shaped(LinkRow, row),
+        row["version"],
+        await materials.shown(database, link_id),
+        [visit.translate(each) for each in faults],
+        [shaped(Filing, each) for each in filings],
+        statuses.coverage(filings),
+    )
+
+
+@area.page(
+    "/signatures/<id:signature_id>/links/new",
+    "links/form.html",
+    title=say("New link"),
+    permission="configure",
+    under="signatures.index",
+)
+async def new(visit: Visit, signature_id: int) -> LinkForm:
+    return await link_form(visit, signature_id, "signature")
+
+
+@area.page(
+    "/links/<id:link_id>/edit",
+    "links/form.html",
+    title=say("Edit link"),
+    permission="configure",
+    under="signatures.index",
+)
+async def form(visit: Visit, link_id: int) -> LinkForm:
+    return await link_form(visit, link_id, "link")
+
+
+@area.action(
+    "POST",
+    "/enterprise-signatures/<id:signature_id>/links",
+    title=say("New link"),
+    permission="configure",
+    recent_password=True,
+    status=201,
+)
+async def create(visit: Visit, entry: LinkInput, signature_id: int) -> Created:
+    return Created(await links.save_link(visit.db, visit.actor, entry, signature_id))
+
+
+@area.action("PUT", "/links/<id:link_id>", title=say("Edit link"), permission="configure", recent_password=True)
+async def edit(visit: Visit, entry: LinkInput, link_id: int) -> None:
+    row = await subject(visit.db, link_id, "link")
+    await links.save_link(visit.db, visit.actor, entry, row["signature_id"], link_id)
+
+
+class Approval(Struct):
+    note: records.Note = ""
+    version: int | None = None  # the one that the reviewer read
+
+
+class Rejection(Struct):
+    reason: Annotated[str, Meta(min_length=1, max_length=500)]
+
+
+def _before_deciding(approving: bool) -> Handler:
+    async def look(visit: Visit, entry: object, link_id: int) -> Preflight:
+        await lock_configuration(visit.db)
+        row = await subject(visit.db, link_id, "link")
+        blocked = await links.obstacles(visit.db, row, approving)
+        if isinstance(entry, Approval) and entry.version not in (None, row["version"]):
+            blocked.append(say("The tenant has changed it since you opened this page. Read it again."))
+        owner: dict[str, object] = {
+            say("Tenant"): row["tenant"],
+            say("Application"): row["application"],
+            say("Signature"): row["signature"],
+        }
+        approved = say("It enters the pool, to be filed with carriers.")
+        return Preflight(
+            facts={say("ID"): link_id, **owner, say("Site name"): row["site"], say("Link address"): row["url"]},
+            state=(row["status"], row["version"]),
+            effects=[
+                approved if approving else say("The tenant sees your reason, and can change it and submit it again.")
+            ],
+            blocked=blocked,
+        )
+
+    return look
+
+
+@area.action(
+    "POST", "/links/<id:link_id>/approve", title=say("Approve"), permission="review", preflight=_before_deciding(True)
+)
+async def approve(visit: Visit, entry: Approval, link_id: int) -> None:
+    await links.decide(visit.db, visit.actor, link_id, True, entry.note)
+
+
+@area.action(
+    "POST", "/links/<id:link_id>/reject", title=say("Reject"), permission="review", preflight=_before_deciding(False)
+)
+async def reject(visit: Visit, entry: Rejection, link_id: int) -> None:
+    await links.decide(visit.db, visit.actor, link_id, False, entry.reason)
+
+
+@area.action(
+    "DELETE",
+    "/links/<id:link_id>",
+    title=say("Delete link"),
+    permission="configure",
+    recent_password=True,
+    preflight=before_deleting_link,
+)
+async def delete(visit: Visit, entry: Reason, link_id: int) -> None:
+    await links.delete(visit.db, visit.actor, link_id, entry.reason)

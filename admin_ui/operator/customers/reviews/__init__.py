@@ -1,0 +1,1 @@
+"""The review centre: certifications, signatures, templates and held messages, and the record of all reviews."""

@@ -1,0 +1,131 @@
+"""Applications' templates."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from admin_ui.framework.actions import Created, Id, Preflight, Reason
+from admin_ui.framework.area import Area
+from admin_ui.framework.listing import Select
+from admin_ui.framework.routes import Menu
+from admin_ui.framework.visit import Visit
+from admin_ui.operator.customers.tenants import owner_choices
+from admin_ui.shared.downloads import receive_scan
+from admin_ui.shared.template_editor import (
+    Editor,
+    Preset,
+    TemplateFilters,
+    TemplateForm,
+    TemplateRow,
+    before_deleting,
+    editor,
+    select_templates,
+)
+from smsengine.content import removal, templates
+from smsengine.content.signatures import SIGNATURES
+from smsengine.content.templates import CONSENT, TEMPLATES
+from smsengine.errors import say
+from smsengine.tenants.applications import APPLICATIONS
+
+area = Area("templates")
+
+
+class OwnedFilters(TemplateFilters):
+    tenant_id: Id | None = None
+
+
+@area.listing(
+    "/templates",
+    "templates/list.html",
+    api="/enterprise-templates",
+    title=say("Templates"),
+    permission="view",
+    menu=Menu("customers", "file-text", 40),
+    extras=owner_choices,
+)
+async def index(visit: Visit, query: OwnedFilters) -> Select[TemplateRow]:
+    return select_templates(query, query.tenant_id)
+
+
+@area.page(
+    "/templates/new", "templates/form.html", title=say("New template"), permission="configure", under="templates.index"
+)
+async def new(visit: Visit, query: Preset) -> Editor:
+    return await editor(visit, None, query)
+
+
+@area.page(
+    "/templates/<id:template_id>",
+    "templates/form.html",
+    api="/enterprise-templates/<id:template_id>",
+    title=say("Edit template"),
+    permission="configure",
+    under="templates.index",
+)
+async def show(visit: Visit, template_id: int) -> Editor:
+    return await editor(visit, await templates.find(visit.database, template_id))
+
+
+async def _receive(visit: Visit, entry: TemplateForm) -> int | None:
+    if entry.consent_file is None:
+        return None
+    signature = await SIGNATURES.row(visit.database, entry.signature_id)
+    application = await APPLICATIONS.row(visit.database, signature["application_id"])
+    return await receive_scan(visit, entry.consent_file, CONSENT, application["tenant_id"], "consent_file")
+
+
+@area.action(
+    "POST",
+    "/enterprise-templates",
+    title=say("Create template"),
+    permission="configure",
+    recent_password=True,
+    status=201,
+    before=_receive,
+)
+async def create(visit: Visit, entry: TemplateForm, prepared: int | None) -> Created:
+    return Created(await templates.save_draft(visit.db, visit.actor, entry.with_file(prepared), "approved", None))
+
+
+@area.action(
+    "PUT",
+    "/enterprise-templates/<id:template_id>",
+    title=say("Edit template"),
+    permission="configure",
+    recent_password=True,
+    before=_receive,
+)
+async def edit(visit: Visit, entry: TemplateForm, prepared: int | None, template_id: int) -> None:
+    row = await TEMPLATES.for_change(visit.db, template_id)
+    await templates.save_draft(visit.db, visit.actor, entry.with_file(prepared), row["status"], template_id)
+
+
+class TemplateStatus(Struct):
+    status: Literal["approved", "disabled"]
+
+
+@area.action(
+    "POST",
+    "/enterprise-templates/<id:template_id>/status",
+    title=say("Enable or disable a template"),
+    permission="configure",
+    recent_password=True,
+)
+async def set_status(visit: Visit, entry: TemplateStatus, template_id: int) -> None:
+    await templates.set_status(visit.db, visit.actor, template_id, entry.status)
+
+
+async def _before_deleting(visit: Visit, template_id: int) -> Preflight:
+    return await before_deleting(visit, await TEMPLATES.row(visit.db, template_id))
+
+
+@area.action(
+    "DELETE",
+    "/enterprise-templates/<id:template_id>",
+    title=say("Delete template"),
+    permission="configure",
+    recent_password=True,
+    preflight=_before_deleting,
+)
+async def delete(visit: Visit, entry: Reason, template_id: int) -> None:
+    await removal.delete_template(visit.db, visit.actor, template_id, entry.reason)

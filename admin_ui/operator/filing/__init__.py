@@ -1,0 +1,1 @@
+"""Filing signatures and links with carriers."""

@@ -1,0 +1,216 @@
+"""Each filing, its history, and a channel's view of them."""
+
+from datetime import date, datetime
+from typing import Literal
+
+from msgspec import Struct
+
+from admin_ui.framework.actions import Id, Preflight
+from admin_ui.framework.listing import Dated, Filters, Search, Select
+from admin_ui.framework.routes import Menu
+from admin_ui.framework.values import BigId, shaped
+from admin_ui.framework.visit import Visit
+from admin_ui.operator.customers.signatures import FilingResult
+from admin_ui.operator.filing.filings import pool
+from admin_ui.operator.filing.filings.shared import About, area, choices
+from smsengine.access.inputs import Missing
+from smsengine.errors import say
+from smsengine.filing import batches
+from smsengine.filing.batches import Made
+from smsengine.filing.fields import Subject
+from smsengine.filing.statuses import LISTS, Action, FilingStatus, Page, Place
+from smsengine.routing.channels import CHANNELS
+from smsengine.storage.connection import Db, Row
+from smsengine.storage.queries import Query
+
+_SHOWN_RECORDS = 200
+
+
+class RecordFilters(Dated):
+    tenant_id: Id | None = None
+    channel_id: Id | None = None
+    kind: Subject | None = None
+    search: Search = ""
+    status: FilingStatus | None = None
+
+    def values(self) -> dict[str, object]:
+        since, until = self.period(36500) if self.since or self.until else (None, None)
+        given = {name: getattr(self, name) for name in ("tenant_id", "channel_id", "kind", "status")}
+        return given | {"search": self.search.strip(), "since": since, "until": until}
+
+
+class TaskFilters(RecordFilters):
+    batch_id: Id | None = None
+    idle: bool = False  # only those that have carried nothing for five months
+
+
+class Task(About, kw_only=True):
+    id: int
+    subject_id: int
+    channel_id: int
+    channel: str
+    status: FilingStatus
+    reason: str
+    changed_at: datetime
+    batch_id: int | None
+    is_outdated: bool
+    is_present: bool  # its subject has not been deleted
+    is_open: bool  # its status may be changed
+    idle_since: datetime | None
+    last_used: date | None
+
+
+class Record(About, kw_only=True):
+    id: BigId
+    filing_id: int
+    channel: str
+    link_note: str | None
+    at: datetime
+    actor: str
+    action: Action
+    place: Place
+    before: FilingStatus | None
+    after: FilingStatus
+    note: str
+    batch_id: int | None
+    row: int | None  # of the batch's workbook
+
+
+def _unfiltered(query: Query, **given: object) -> dict[str, object]:
+    return {name: {"search": "", "idle": False}.get(name) for name in query.parameters} | given
+
+
+async def find_task(db: Db, task_id: int) -> Task:
+    if not (row := await db.fetchrow(LISTS.list_filings, **_unfiltered(LISTS.list_filings, id=task_id))):
+        raise Missing("", say("there is no {kind} with the id {id}", kind=say("filing"), id=task_id))
+    return shaped(Task, row)
+
+
+@area.listing(
+    "/filing/tasks",
+    "filings/tasks.html",
+    api="/report-tasks",
+    title=say("Filing tasks"),
+    permission="view",
+    menu=Menu("filing", "stamp", 30),
+    extras=choices,
+)
+async def index(visit: Visit, query: TaskFilters) -> Select[Task]:
+    more = {"id": None, "batch_id": query.batch_id, "idle": query.idle}
+    return Select(LISTS.list_filings, lambda row: shaped(Task, row), key="id", **query.values(), **more)
+
+
+@area.pending(say("Filings idle for five months"), "filings.index", idle="true")
+async def dormant(visit: Visit) -> int:
+    return int(await visit.database.fetchval(LISTS.count_dormant))
+
+
+class TaskPage(Struct):
+    task: Task
+    records: list[Record]
+
+
+@area.page(
+    "/filing/tasks/<id:task_id>",
+    "filings/task.html",
+    api="/report-tasks/<id:task_id>",
+    title=say("Filing task"),
+    permission="view",
+    under="filings.index",
+)
+async def show(visit: Visit, task_id: int) -> TaskPage:
+    task = await find_task(visit.database, task_id)
+    filters = _unfiltered(LISTS.list_records, filing_id=task_id, limit=_SHOWN_RECORDS)
+    return TaskPage(task, [shaped(Record, row) for row in await visit.database.fetch(LISTS.list_records, **filters)])
+
+
+class StatusChange(FilingResult, kw_only=True):
+    subject_id: Id  # a signature's or a link's
+    place: Page = "task"
+
+
+@area.action("POST", "/report-tasks/status", title=say("Change status"), permission="configure", recent_password=True)
+async def set_status(visit: Visit, entry: StatusChange) -> None:
+    await entry.record(visit, entry.subject_id, entry.place)
+
+
+async def _before_exporting(visit: Visit, task_id: int) -> Preflight:
+    task = await find_task(visit.db, task_id)
+    return await pool.preflight(visit, [task.subject_id], task.channel_id)
+
+
+@area.action(
+    "POST",
+    "/report-tasks/<id:task_id>/export",
+    title=say("Make a batch"),
+    permission="configure",
+    recent_password=True,
+    status=201,
+    preflight=_before_exporting,
+)
+async def export(visit: Visit, task_id: int) -> Made:
+    task = await find_task(visit.db, task_id)
+    return pool.told(visit, await batches.make_batch(visit.db, visit.actor, [task.subject_id], task.channel_id))
+
+
+@area.listing(
+    "/filing/records",
+    "filings/records.html",
+    api="/report-records",
+    title=say("Filing records"),
+    permission="view",
+    menu=Menu("filing", "history", 50),
+    extras=choices,
+)
+async def records(visit: Visit, query: RecordFilters) -> Select[Record]:
+    return Select(LISTS.list_records, lambda row: shaped(Record, row), key="id", filing_id=None, **query.values())
+
+
+OnChannel = FilingStatus | Literal["not_filed"]
+
+
+class ChannelFilters(Filters):
+    search: Search = ""
+    status: OnChannel | None = None
+
+
+class LinkOnChannel(Struct):
+    id: int
+    name: str
+    url: str
+    is_approved: bool
+    status: OnChannel
+
+
+class SignatureOnChannel(Struct):
+    id: int
+    signature: str
+    tenant: str
+    application: str
+    filing_id: int | None
+    status: OnChannel
+    note: str
+    changed_at: datetime | None
+    links: list[LinkOnChannel]  # the newest
+
+
+async def _channel(visit: Visit, channel_id: int) -> dict[str, object]:
+    row = await CHANNELS.row(visit.database, channel_id)
+    return {"channel": row["name"], "needs_filing": row["needs_filing"]}
+
+
+@area.listing(
+    "/channels/<id:channel_id>/filings",
+    "filings/channel.html",
+    api="/channels/<id:channel_id>/reports",
+    title=say("Filings"),
+    permission="view",
+    under="filings.index",
+    extras=_channel,
+)
+async def channel(visit: Visit, query: ChannelFilters, channel_id: int) -> Select[SignatureOnChannel]:
+    def make(row: Row) -> SignatureOnChannel:
+        return shaped(SignatureOnChannel, row, links=[LinkOnChannel(*each) for each in row["links"]])
+
+    await CHANNELS.row(visit.database, channel_id)
+    return Select(LISTS.list_on_channel, make, channel_id=channel_id, search=query.search.strip(), status=query.status)

@@ -1,0 +1,1 @@
+"""Accounts, statements and the daily reports."""

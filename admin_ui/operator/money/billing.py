@@ -1,0 +1,304 @@
+"""Tenants' money: accounts, recharges with their receipts, and the ledger."""
+
+from datetime import datetime
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+from msgspec.structs import asdict
+
+from admin_ui.framework.actions import Created, Id, Preflight
+from admin_ui.framework.area import Area
+from admin_ui.framework.listing import Dated, Export, Filters, Search, Select
+from admin_ui.framework.routes import Menu
+from admin_ui.framework.values import BigId, shaped
+from admin_ui.framework.visit import Visit
+from admin_ui.framework.walking import Timed, Walk
+from smsengine import clock
+from smsengine.access.inputs import Missing, Switch
+from smsengine.billing import accounts
+from smsengine.billing.accounts import OPENING_NOTE, Q, RechargeInput
+from smsengine.billing.money import Yuan
+from smsengine.errors import say
+from smsengine.logs import mask
+from smsengine.records import ledger as movements
+from smsengine.records.paging import Keyword
+from smsengine.storage.connection import Row
+from smsengine.tenants import tenants
+
+area = Area("billing")
+Direction = Literal["recharge", "reversal"]
+
+
+class AccountFilters(Filters):
+    search: Search = ""
+    short: Literal["true", "soon", "false"] | None = None  # has nothing left to send with, or little
+    status: Switch | None = None
+
+
+class AccountRow(Struct):
+    id: int  # the tenant's
+    name: str
+    status: Switch
+    cash: Yuan
+    frozen: Yuan
+    credit: Yuan
+    available: Yuan
+    spent_today: Yuan
+    returned_today: Yuan
+    low_balance: Yuan | None  # as it is set
+    threshold: Yuan  # as it holds
+    is_low: bool
+
+
+@area.listing(
+    "/billing/accounts",
+    "billing/accounts.html",
+    api="/billing/accounts",
+    title=say("Accounts"),
+    permission="money",
+    menu=Menu("billing", "wallet", 10),
+)
+async def account_list(visit: Visit, query: AccountFilters) -> Select[AccountRow]:
+    return Select(
+        Q.list_accounts,
+        lambda row: shaped(AccountRow, row),
+        key="place",
+        search=query.search.strip(),
+        status=query.status,
+        state=query.short,
+        day=clock.day_of(clock.now()),
+    )
+
+
+@area.pending(say("Tenants out of money"), "billing.account_list", short="true", status="active")
+async def short_accounts(visit: Visit) -> int:
+    return int(await visit.database.fetchval(Q.count_short_accounts))
+
+
+@area.pending(say("Tenants low on money"), "billing.account_list", short="soon", status="active")
+async def low_accounts(visit: Visit) -> int:
+    return int(await visit.database.fetchval(Q.count_low_accounts))
+
+
+class LowBalance(Struct):
+    low_balance: Yuan | None  # null to go by the spending
+
+
+@area.action(
+    "PUT",
+    "/billing/accounts/<id:tenant_id>/low-balance",
+    title=say("Low-balance warning"),
+    permission="money",
+    recent_password=True,
+)
+async def set_low_balance(visit: Visit, entry: LowBalance, tenant_id: int) -> None:
+    await accounts.set_low_balance(visit.db, visit.actor, entry.low_balance, tenant_id)
+
+
+class Credit(Struct):
+    credit: Yuan
+
+
+@area.action(
+    "PUT", "/billing/accounts/<id:tenant_id>/credit", title=say("Set credit"), permission="money", recent_password=True
+)
+async def set_credit(visit: Visit, entry: Credit, tenant_id: int) -> None:
+    await accounts.set_credit(visit.db, visit.actor, accounts.CreditInput(credit=entry.credit), tenant_id)
+
+
+class RechargeFilters(Dated):
+    tenant_id: Id | None = None
+    kind: Direction | None = None
+    search: Search = ""
+
+
+class RechargeRow(Struct):
+    id: int
+    at: datetime
+    tenant_id: int
+    tenant: str
+    kind: Direction
+    amount: Yuan
+    cash_before: Yuan
+    cash_after: Yuan
+    actor: str
+    note: str
+
+
+def note_of(note: str | None) -> str | None:
+    """What an operator wrote is never translated."""
+    return OPENING_NOTE if note == OPENING_NOTE else note
+
+
+def _recharge_row(row: Row) -> RechargeRow:
+    return shaped(RechargeRow, row, kind=say(row["kind"]), note=note_of(row["note"]))
+
+
+async def _choices(visit: Visit) -> dict[str, object]:
+    return {
+        "tenants": await tenants.tenant_choices(visit.database, with_archived=True),
+        "payable": await tenants.tenant_choices(visit.database),
+        "applications": await tenants.application_choices(visit.database),
+    }
+
+
+_RECHARGE_COLUMNS = {
+    "id": say("Order number"),
+    "at": say("Time"),
+    "tenant": say("Tenant"),
+    "kind": say("Kind"),
+    "amount": say("Amount"),
+    "cash_before": say("Balance before"),
+    "cash_after": say("Balance after"),
+    "actor": say("Operator"),
+    "note": say("Note"),
+}
+
+
+@area.listing(
+    "/billing/recharges",
+    "billing/recharges.html",
+    api="/billing/recharges",
+    title=say("Recharges"),
+    permission="money",
+    menu=Menu("billing", "banknote", 20),
+    extras=_choices,
+    export=Export(_RECHARGE_COLUMNS),
+)
+async def recharges(visit: Visit, query: RechargeFilters) -> Select[RechargeRow]:
+    since, until = query.period()
+    return Select(
+        Q.list_recharges,
+        _recharge_row,
+        id=None,
+        tenant_id=query.tenant_id,
+        kind=query.kind,
+        search=query.search.strip(),
+        since=query.since and since,  # they are few, so the list reaches back to the first
+        until=until,
+    )
+
+
+class Receipt(Struct):
+    recharge: RechargeRow
+
+
+@area.page(
+    "/billing/recharges/<id:recharge_id>",
+    "billing/receipt.html",
+    api="/billing/recharges/<id:recharge_id>",
+    title=say("Recharge receipt"),
+    permission="money",
+    under="billing.recharges",
+)
+async def receipt(visit: Visit, recharge_id: int) -> Receipt:
+    unfiltered = dict.fromkeys(Q.list_recharges.parameters)
+    row = await visit.database.fetchrow(Q.list_recharges, **unfiltered | {"id": recharge_id})
+    if row is None:
+        raise Missing("", "there is no such recharge")
+    return Receipt(_recharge_row(row))
+
+
+class Payment(Struct):
+    tenant_id: Id
+    amount: Yuan  # negative for a reversal
+    note: Annotated[str, Meta(max_length=200)] = ""
+
+
+async def _before_paying(visit: Visit, entry: Payment) -> Preflight:
+    account = await accounts.read_account(visit.db, entry.tenant_id)
+    cash = accounts.cash_after(account, entry.amount)
+    effects = [say("It is booked at once and cannot be edited. A mistake is put right by the opposite entry.")]
+    if cash + account["credit"] - account["frozen"] <= 0:
+        effects.append(say("The tenant will have nothing available, and so cannot send."))
+    return Preflight(
+        facts={
+            say("Tenant"): account["name"],
+            say("Tenant ID"): entry.tenant_id,
+            say("Kind"): say("recharge" if entry.amount > 0 else "reversal"),
+            say("Cash now"): Yuan(account["cash"]),
+            say("Change"): entry.amount,
+            say("Cash afterwards"): cash,
+            say("Note"): entry.note,
+        },
+        state=(entry, account["name"], account["last_recharge"]),  # not the cash, which each message moves
+        effects=effects,
+    )
+
+
+@area.action(
+    "POST",
+    "/billing/recharges",
+    title=say("Recharge or reverse"),
+    permission="money",
+    recent_password=True,
+    status=201,
+    preflight=_before_paying,
+)
+async def recharge(visit: Visit, entry: Payment) -> Created:
+    key = visit.request.headers["Idempotency-Key"]
+    wanted = RechargeInput(amount=entry.amount, note=entry.note, idempotency_key=key)
+    return Created(await accounts.recharge(visit.db, visit.actor, wanted, entry.tenant_id))
+
+
+class LedgerFilters(Timed):
+    tenant_id: Id | None = None
+    application_id: Id | None = None
+    task_id: BigId | None = None
+    kind: movements.Kind | None = None
+    number: Keyword = ""
+
+
+class LedgerRow(Struct):
+    at: datetime
+    kind: movements.Kind
+    cash: Yuan  # the change to each
+    frozen: Yuan
+    tenant_id: int
+    tenant: str
+    application_id: int | None
+    application: str | None
+    message_id: BigId | None
+    task_id: BigId | None
+    address: str | None
+    recharge_id: int | None
+    cash_after: Yuan | None
+    actor: str | None
+    note: str | None
+
+
+def _ledger_row(row: movements.Movement) -> LedgerRow:
+    address = row.address and mask(row.address)
+    at, note = clock.in_beijing(row.at), note_of(row.note)
+    return shaped(LedgerRow, asdict(row), at=at, kind=say(row.kind), address=address, note=note)
+
+
+_LEDGER_COLUMNS = {
+    "at": say("Time"),
+    "tenant": say("Tenant"),
+    "application": say("Application"),
+    "kind": say("Kind"),
+    "cash": say("Change in cash"),
+    "frozen": say("Change in frozen"),
+    "message_id": say("Message ID"),
+    "task_id": say("Task ID"),
+    "address": say("Mobile"),
+    "recharge_id": say("Order number"),
+    "cash_after": say("Balance after"),
+    "actor": say("Operator"),
+    "note": say("Note"),
+}
+
+
+@area.listing(
+    "/billing/ledger",
+    "billing/ledger.html",
+    api="/billing/transactions",
+    title=say("Ledger"),
+    permission="money",
+    menu=Menu("billing", "book-open-text", 30),
+    extras=_choices,
+    export=Export(_LEDGER_COLUMNS),
+)
+async def ledger(visit: Visit, query: LedgerFilters) -> Select[LedgerRow]:
+    return Walk(movements.ledger, movements.LedgerFilter, query, _ledger_row)

@@ -1,6 +1,0 @@
-"""What the monitor's pages have in common."""
-
-from admin_ui.area import Area
-
-area = Area("monitor")
-API = "/sending-monitor"

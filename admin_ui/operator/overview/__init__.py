@@ -1,0 +1,1 @@
+"""How the platform is doing: the dashboard, the monitor, alerts and statistics."""

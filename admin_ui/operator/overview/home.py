@@ -1,0 +1,83 @@
+"""The dashboard: today at a glance, and on a new install the steps to a first delivered message."""
+
+from datetime import timedelta
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from admin_ui.framework.area import Area
+from admin_ui.framework.routes import Menu
+from admin_ui.framework.visit import Visit
+from admin_ui.operator.overview.statistics import Line, line
+from admin_ui.shared import shell
+from smsengine import clock
+from smsengine.errors import say
+from smsengine.statistics import figures
+from smsengine.statistics.figures import Figures, Scope
+from smsengine.statistics.progress import Progress, progress
+
+area = Area("home")
+MOST_SIGNATURES = 10
+
+
+class Health(Struct):
+    id: int
+    name: str
+    state: str  # online, offline, stalled, tripped, daily_limit, throttled
+    waiting: int
+    waiting_is_capped: bool
+    today: Line
+
+
+class Dashboard(Struct, kw_only=True):
+    taking_messages: bool
+    seconds_behind: int  # of the figures
+    today: Line
+    yesterday: Line
+    hours: list[Line]
+    channels: list[Health]  # the enabled ones, those in trouble first
+    signatures: list[Line]  # the busiest, by their messages without a link
+    signatures_with_links: list[Line]
+    pending: shell.Bell
+    setup: Progress | None  # until a message has been delivered
+
+
+async def _channels(visit: Visit) -> list[Health]:
+    db = visit.database
+    queues = {queue.channel_id: queue for queue in await figures.queues(db)}
+    quality = await figures.channel_quality_today(db)
+    return [
+        Health(id_, name, state, queue.waiting, queue.is_capped, line(visit, quality.get(id_) or Figures(id_, name)))
+        for id_, name, state in await db.fetch(figures.Q.channel_health)
+        if (queue := queues.get(id_))
+    ]
+
+
+@area.page(
+    "/",
+    "home/index.html",
+    api="/dashboard",
+    title=say("Dashboard"),
+    permission="view",
+    menu=Menu("overview", "gauge", 0),
+)
+async def index(visit: Visit) -> Dashboard:
+    db, day = visit.database, figures.today()
+    scope = Scope(first_day=day, last_day=day)
+    yesterday, today = await figures.by_day(db, Scope(first_day=day - timedelta(1), last_day=day))
+    plain, linked = [
+        await figures.breakdown(db, "signature", replace(scope, linked=each), MOST_SIGNATURES) for each in (False, True)
+    ]
+    behind_since = await figures.behind_since(db)
+    return Dashboard(
+        taking_messages=visit.node.is_ready(),
+        seconds_behind=(clock.now() - behind_since) // clock.SECOND if behind_since else 0,
+        today=line(visit, today, "day"),
+        yesterday=line(visit, yesterday, "day"),
+        hours=[line(visit, each, "hour") for each in await figures.by_hour(db, scope)],
+        channels=await _channels(visit),
+        signatures=[line(visit, each, "signature") for each in plain],
+        signatures_with_links=[line(visit, each, "signature") for each in linked],
+        pending=await shell.bell(visit),
+        setup=await progress(db),
+    )

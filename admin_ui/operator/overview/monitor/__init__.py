@@ -1,0 +1,1 @@
+"""The quality monitor: its views and trends, and its rules."""

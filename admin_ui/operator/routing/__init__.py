@@ -1,0 +1,1 @@
+"""Channels, their groups, and which number goes where."""

@@ -1,0 +1,1 @@
+"""Channels of every kind."""

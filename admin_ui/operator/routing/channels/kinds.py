@@ -1,0 +1,78 @@
+"""A form, and a pair of typed actions, for each kind of channel but CMPP."""
+
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from admin_ui.framework.actions import Created
+from admin_ui.framework.visit import Visit
+from admin_ui.operator.routing.channels.pages import ONE, FormPage, Settings, area, form_page, save
+from smsengine.access.inputs import Missing
+from smsengine.channels.kinds import KINDS, Kind
+from smsengine.errors import say
+from smsengine.routing.channels import CHANNELS, ChannelInput
+
+_SHARED = (
+    "name", "status", "tenant", "rate", "daily_limit", "window", "cost", "classes", "answer_seconds", "retry_seconds",
+    "doubt_seconds", "otp_doubt_seconds", "final_codes", "breaker_sample", "breaker_failure_percent",
+    "breaker_rest_seconds",
+)  # fmt: skip
+_FOR_SMS = ("carrier", "region", "cost_on", "receipt_hours", "breaker_silence_seconds")
+
+
+@area.page(
+    "/channels/new/<kind>", "channels/form.html", title=say("New channel"), permission="configure",
+    under="channels.index",
+)  # fmt: skip
+async def new_of_kind(visit: Visit, kind: str) -> FormPage:
+    if kind not in KINDS:
+        raise Missing("", "there is no such kind of channel")
+    return await form_page(visit, Settings(name="", kind=kind))
+
+
+def _shape(name: str, kind: Kind) -> type[Struct]:
+    fields: list[Any] = [
+        (each.name, each.type, msgspec.field(default=each.default, default_factory=each.default_factory))  # type: ignore[call-overload]
+        for each in msgspec.structs.fields(ChannelInput)
+        if each.name in _SHARED or (each.name in _FOR_SMS and not kind.medium)
+    ]
+    for key, shape in ("options", kind.Options), ("secrets", kind.Secrets):
+        is_needed = any(each.required for each in msgspec.structs.fields(shape))
+        fields.append((key, shape) if is_needed else (key, shape, msgspec.field(default_factory=shape)))
+    return msgspec.defstruct(f"{name.title()}Channel", fields, kw_only=True)
+
+
+def _edit_shape(shape: type[Struct], kind: Kind) -> type[Struct]:
+    flags = [(each.name, bool, False) for each in msgspec.structs.fields(kind.Secrets)]
+    removals = msgspec.defstruct(f"{shape.__name__}Removals", flags, forbid_unknown_fields=True)
+    more = [("remove_secrets", removals, msgspec.field(default_factory=removals))]
+    return msgspec.defstruct(f"{shape.__name__}Edit", more, bases=(shape,), kw_only=True)
+
+
+def _declare(name: str, kind: Kind) -> None:
+    shape = _shape(name, kind)
+
+    def as_input(entry: Any) -> ChannelInput:
+        own = {key: msgspec.to_builtins(getattr(entry, key)) for key in ("options", "secrets")}
+        return ChannelInput(**{key: getattr(entry, key) for key in shape.__struct_fields__} | own, kind=name)
+
+    async def create(visit: Visit, entry: Any) -> Created:
+        return Created(await save(visit, as_input(entry)))
+
+    async def edit(visit: Visit, entry: Any, channel_id: int) -> None:
+        changed = as_input(entry)
+        stored = CHANNELS.decode(await CHANNELS.for_change(visit.db, channel_id), visit.vault).secrets
+        kept = {key: value for key, value in stored.items() if not getattr(entry.remove_secrets, key, False)}
+        changed.secrets = kept | changed.secrets  # an empty one is not among them
+        await save(visit, changed, channel_id)
+
+    for handler, its_shape in (create, shape), (edit, _edit_shape(shape, kind)):
+        handler.__name__, handler.__annotations__["entry"] = f"{handler.__name__}_{name}", its_shape
+    rules: dict[str, Any] = {"permission": "configure", "recent_password": True}
+    area.action("POST", f"/channels/{name}", title=say("Create channel"), status=201, **rules)(create)
+    area.action("PUT", f"{ONE}/{name}", title=say("Edit channel"), **rules)(edit)
+
+
+for _name, _kind in KINDS.items():
+    _declare(_name, _kind)

@@ -1,0 +1,104 @@
+"""What a vendor needs from us: the addresses to call back, and which of its templates stands for which of ours."""
+
+from datetime import datetime
+from typing import Literal
+
+from msgspec import Struct
+
+from admin_ui.framework.actions import Created
+from admin_ui.framework.listing import Filters, Search, Select
+from admin_ui.framework.values import shaped
+from admin_ui.framework.visit import Visit
+from admin_ui.operator.customers.applications.common import guess_host
+from admin_ui.operator.routing.channels.pages import ONE, area
+from smsengine.access.inputs import require
+from smsengine.channels.kinds import KINDS
+from smsengine.channels.vendors import mappings
+from smsengine.channels.vendors.callbacks import path_of
+from smsengine.channels.vendors.mappings import MappingInput, Q
+from smsengine.config import Address
+from smsengine.errors import say
+from smsengine.routing import channels
+from smsengine.routing.channels import CHANNELS
+
+_MOST_CHOICES = 2000
+
+
+class Renewal(Struct):
+    renew: bool = False  # the present addresses stop working
+
+
+class Addresses(Struct):
+    receipts: str
+    uplinks: str | None = None
+
+
+@area.action(
+    "POST",
+    f"{ONE}/callbacks",
+    title=say("Callback addresses"),
+    permission="configure",
+    recent_password=True,
+    result="channels/callbacks.html",
+    shows_secret=True,
+)
+async def callbacks(visit: Visit, entry: Renewal, channel_id: int) -> Addresses:
+    kind, api = KINDS.get((await CHANNELS.row(visit.db, channel_id))["kind"]), visit.config.api
+    offered = kind.callbacks if kind else ()
+    require(offered, "", "this kind of channel has no callbacks")
+    key = await channels.callback_key(visit.db, visit.actor, visit.vault, channel_id, renew=entry.renew)
+    guess = f"{'https' if api.tls_key else 'http'}://{Address(guess_host(visit, api.listen), api.listen.port)}"
+    return Addresses(*((api.public_url or guess).rstrip("/") + path_of(what, channel_id, key) for what in offered))
+
+
+class MappingFilters(Filters):
+    search: Search = ""
+
+
+class MappingRow(Struct):
+    id: int
+    template: str
+    content: str
+    code: str
+    sign_name: str
+    variables: list[str]
+    status: Literal["pending", "approved", "rejected", "differs", "outdated"]  # outdated: ours was edited since
+    reason: str  # for differs, what the vendor would send
+    changed_at: datetime
+
+
+async def _choices(visit: Visit, channel_id: int) -> dict[str, object]:
+    labels = sorted(row[0] for row in await visit.database.fetch(Q.template_labels, limit=_MOST_CHOICES))
+    row = await CHANNELS.row(visit.database, channel_id)
+    return {"name": row["name"], "kind": row["kind"], "choices": labels}
+
+
+@area.listing(
+    f"{ONE}/templates",
+    "channels/mappings.html",
+    api=f"{ONE}/templates",
+    title=say("Template mappings"),
+    permission="view",
+    under="channels.index",
+    extras=_choices,
+)
+async def templates(visit: Visit, query: MappingFilters, channel_id: int) -> Select[MappingRow]:
+    await CHANNELS.row(visit.database, channel_id)
+    search = query.search.strip()
+    return Select(Q.list_mappings, lambda row: shaped(MappingRow, row), channel_id=channel_id, search=search)
+
+
+@area.action("POST", f"{ONE}/templates", title=say("Map a template"), permission="configure", recent_password=True)
+async def map_template(visit: Visit, entry: MappingInput, channel_id: int) -> Created:
+    return Created(await mappings.save_mapping(visit.db, visit.actor, entry, channel_id))
+
+
+@area.action(
+    "DELETE",
+    f"{ONE}/templates/<id:mapping_id>",
+    title=say("Remove a template mapping"),
+    permission="configure",
+    recent_password=True,
+)
+async def unmap_template(visit: Visit, channel_id: int, mapping_id: int) -> None:
+    await mappings.delete_mapping(visit.db, visit.actor, channel_id, mapping_id)

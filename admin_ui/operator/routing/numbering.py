@@ -1,0 +1,243 @@
+"""Where a number belongs: its carrier by prefix or porting, and its province by segment."""
+
+import re
+
+from msgspec import Struct
+
+from admin_ui.framework.area import Area
+from admin_ui.framework.listing import Filters, Search, Select
+from admin_ui.framework.routes import Menu
+from admin_ui.framework.values import shaped
+from admin_ui.framework.visit import Visit
+from admin_ui.shared import long_lists
+from admin_ui.shared.long_lists import NUMBER, OUTCOME, Lines, ListFile, Outcome, Read, Revealed
+from smsengine.access.inputs import require
+from smsengine.errors import say
+from smsengine.logs import mask
+from smsengine.routing import numbering, numberlists
+from smsengine.routing.numbering import Q
+from smsengine.routing.provinces import PROVINCES
+from smsengine.sending.message import Carrier
+
+area = Area("numbering")
+
+
+def _digits(written: str) -> str:
+    digits = numberlists.bare(written)
+    require(re.fullmatch("[0-9]*", digits), "search", "expected a number, or its first digits")
+    return digits[:7]
+
+
+class SegmentFilters(Filters):
+    search: Search = ""
+    province: Search = ""
+    city: Search = ""
+
+
+class SegmentRow(Struct):
+    segment: int
+    province: str
+    city: str
+    carrier: Carrier
+
+
+async def _provinces(visit: Visit) -> dict[str, object]:
+    return {"provinces": PROVINCES}
+
+
+@area.listing(
+    "/phone-segments",
+    "numbering/segments.html",
+    api="/phone-segments",
+    title=say("Number library"),
+    permission="view",
+    menu=Menu("channels", "map-pin", 40),
+    extras=_provinces,
+)
+async def segments(visit: Visit, query: SegmentFilters) -> Select[SegmentRow]:
+    digits = _digits(query.search)
+    prefixes = dict(map(tuple, await visit.database.fetch(Q.prefixes_by_length)))
+
+    def carrier(segment: str) -> str:
+        return next((prefixes[segment[:size]] for size in range(7, 2, -1) if segment[:size] in prefixes), "mobile")
+
+    return Select(
+        Q.list_segments,
+        lambda row: shaped(SegmentRow, row, carrier=carrier(str(row["segment"]))),
+        key="segment",
+        low=int(digits.ljust(7, "0")),
+        high=int(digits.ljust(7, "9")),
+        province=numbering.province_name(query.province, "province") if query.province else None,
+        city=query.city.strip(),
+    )
+
+
+class NewSegments(Struct, kw_only=True):
+    segments: Lines
+    province: Search
+    city: Search = ""
+
+
+@area.action(
+    "POST", "/phone-segments", title=say("Add segments"), permission="configure", recent_password=True, result=OUTCOME
+)
+async def add_segments(visit: Visit, entry: NewSegments) -> Outcome:
+    listed = [numbering.segment(line, "segments") for line in entry.segments]
+    place = numbering.province_name(entry.province, "province"), numbering.city_name(entry.city.strip(), "city")
+    places = dict.fromkeys(listed, place)
+    return Outcome(len(places), await numbering.add_segments(visit.db, visit.actor, places))
+
+
+@area.action(
+    "DELETE",
+    "/phone-segments/<id:segment>",
+    title=say("Remove a segment"),
+    permission="configure",
+    recent_password=True,
+)
+async def remove_segment(visit: Visit, segment: int) -> None:
+    long_lists.present(await numbering.remove_segments(visit.db, visit.actor, [segment]) or None)
+
+
+@area.action(
+    "POST",
+    "/phone-segments/import",
+    title=say("Import segments"),
+    permission="configure",
+    recent_password=True,
+    before=long_lists.reader("segments"),
+    result=OUTCOME,
+)
+async def import_segments(visit: Visit, entry: ListFile, prepared: Read) -> Outcome:
+    return await long_lists.store(visit, prepared)
+
+
+class PrefixFilters(Filters):
+    search: Search = ""
+    carrier: Carrier | None = None
+
+
+class Prefix(Struct):
+    prefix: Search
+    carrier: Carrier
+
+
+@area.listing(
+    "/carrier-prefixes",
+    "numbering/prefixes.html",
+    api="/carrier-prefixes",
+    title=say("Carrier prefixes"),
+    permission="view",
+    under="numbering.segments",
+)
+async def prefixes(visit: Visit, query: PrefixFilters) -> Select[Prefix]:
+    search = _digits(query.search)
+    return Select(Q.list_prefixes, lambda row: shaped(Prefix, row), key="prefix", search=search, carrier=query.carrier)
+
+
+@area.action("POST", "/carrier-prefixes", title=say("Set a prefix"), permission="configure", recent_password=True)
+async def set_prefix(visit: Visit, entry: Prefix) -> None:
+    await numbering.set_prefix(visit.db, visit.actor, numberlists.bare(entry.prefix), entry.carrier, "prefix")
+
+
+@area.action(
+    "DELETE",
+    "/carrier-prefixes/<id:prefix>",
+    title=say("Remove a prefix"),
+    permission="configure",
+    recent_password=True,
+)
+async def remove_prefix(visit: Visit, prefix: int) -> None:
+    long_lists.present(await visit.db.fetchrow(Q.find_prefix, prefix=str(prefix)))
+    await numbering.set_prefix(visit.db, visit.actor, str(prefix), None)
+
+
+@area.action(
+    "POST",
+    "/carrier-prefixes/import",
+    title=say("Import prefixes"),
+    permission="configure",
+    recent_password=True,
+    before=long_lists.reader("prefixes"),
+    result=OUTCOME,
+)
+async def import_prefixes(visit: Visit, entry: ListFile, prepared: Read) -> Outcome:
+    return await long_lists.store(visit, prepared)
+
+
+class PortedFilters(Filters):
+    number: Search = ""
+
+
+class PortedRow(Struct):
+    id: int
+    number: str
+    carrier: Carrier
+
+
+@area.listing(
+    "/ported-numbers",
+    "numbering/ported.html",
+    api="/ported-numbers",
+    title=say("Ported numbers"),
+    permission="view",
+    under="numbering.segments",
+)
+async def ported(visit: Visit, query: PortedFilters) -> Select[PortedRow]:
+    number = long_lists.sought_number(query.number)
+    return Select(Q.list_ported, lambda row: shaped(PortedRow, row, number=mask(str(row["number"]))), number=number)
+
+
+class NewPorted(Struct):
+    numbers: Lines
+    carrier: Carrier
+
+
+@area.action(
+    "POST",
+    "/ported-numbers",
+    title=say("Add ported numbers"),
+    permission="configure",
+    recent_password=True,
+    result=OUTCOME,
+)
+async def add_ported(visit: Visit, entry: NewPorted) -> Outcome:
+    carriers = dict.fromkeys(long_lists.typed_numbers(entry.numbers), entry.carrier)
+    return Outcome(len(carriers), await numbering.add_ported(visit.db, visit.actor, carriers))
+
+
+@area.action(
+    "DELETE",
+    "/ported-numbers/<big:entry_id>",
+    title=say("Remove a ported number"),
+    permission="configure",
+    recent_password=True,
+)
+async def remove_ported(visit: Visit, entry_id: int) -> None:
+    row = long_lists.present(await visit.db.fetchrow(Q.ported_number, id=entry_id))
+    await numbering.remove_ported(visit.db, visit.actor, [row["number"]])
+
+
+@area.action(
+    "POST",
+    "/ported-numbers/<big:entry_id>/reveal",
+    title=say("Show the whole number"),
+    permission="reveal",
+    result=NUMBER,
+)
+async def reveal_ported(visit: Visit, entry_id: int) -> Revealed:
+    row = long_lists.present(await visit.db.fetchrow(Q.ported_number, id=entry_id))
+    return await long_lists.reveal(visit, "ported numbers", row)
+
+
+@area.action(
+    "POST",
+    "/ported-numbers/import",
+    title=say("Import ported numbers"),
+    permission="configure",
+    recent_password=True,
+    before=long_lists.reader("ported"),
+    result=OUTCOME,
+)
+async def import_ported(visit: Visit, entry: ListFile, prepared: Read) -> Outcome:
+    return await long_lists.store(visit, prepared)

@@ -1,0 +1,53 @@
+"""The route tester."""
+
+from typing import Annotated
+
+from msgspec import Meta, Struct
+from msgspec.structs import replace
+
+from admin_ui.framework.actions import Id
+from admin_ui.framework.area import Area
+from admin_ui.framework.routes import Menu
+from admin_ui.framework.visit import Visit
+from smsengine.access.inputs import Invalid, require
+from smsengine.errors import say
+from smsengine.intake.api.problems import Refused
+from smsengine.intake.api.sending import LONGEST_CONTENT, read_mobile
+from smsengine.routing.tester import Trial, try_message
+from smsengine.tenants.tenants import application_choices
+
+area = Area("tester")
+
+
+class TesterPage(Struct):
+    applications: dict[int, str]
+
+
+@area.page(
+    "/tester",
+    "tester/index.html",
+    title=say("Route tester"),
+    permission="view",
+    menu=Menu("channels", "flask-conical", 90),
+)
+async def index(visit: Visit) -> TesterPage:
+    return TesterPage(await application_choices(visit.database))
+
+
+class TrialInput(Struct):
+    application_id: Id
+    mobile: Annotated[str, Meta(min_length=1, max_length=64)]
+    content: Annotated[str, Meta(min_length=1, max_length=LONGEST_CONTENT)]
+
+
+# An action, though it changes nothing, so that the number and the text stay out of URLs.
+@area.action("POST", "/route-test", title=say("Test a route"), permission="view", result="tester/result.html")
+async def run(visit: Visit, entry: TrialInput) -> Trial:
+    engine = visit.node.engine
+    require(entry.application_id in engine.router.snapshot.applications, "application_id", "is not one of the choices")
+    try:
+        address = read_mobile(entry.mobile)
+    except Refused:
+        raise Invalid("mobile", "expected a mainland mobile number") from None
+    trial = await try_message(engine, visit.db, entry.application_id, address, entry.content)
+    return trial if visit.may("money") else replace(trial, spendable=None)

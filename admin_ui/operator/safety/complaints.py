@@ -1,0 +1,131 @@
+"""A complaint about one number: who wrote to it, the evidence as one file, and the means to stop it."""
+
+import contextlib
+import tempfile
+from collections.abc import AsyncIterator
+from datetime import datetime
+
+import trio
+from msgspec import Struct
+
+from admin_ui.framework.actions import Preflight
+from admin_ui.framework.area import Area
+from admin_ui.framework.listing import Search
+from admin_ui.framework.routes import Menu
+from admin_ui.framework.values import Download, shaped
+from admin_ui.framework.visit import Visit
+from admin_ui.shared import long_lists
+from smsengine import clock
+from smsengine.access import audit
+from smsengine.access.audit import Change
+from smsengine.access.inputs import Invalid
+from smsengine.errors import say
+from smsengine.files.store import open_store
+from smsengine.logs import mask
+from smsengine.protection import complaints
+from smsengine.protection.complaints import Measure
+from smsengine.protection.dossier import Q, write_dossier
+from smsengine.routing import numberlists
+
+area = Area("complaints")
+
+
+class About(Struct):
+    number: Search = ""
+
+
+class Sender(Struct):
+    signature_id: int
+    signature: str
+    status: str
+    tenant: str
+    application: str
+    messages: int
+    marketing: int
+    last_at: datetime
+    has_opted_out: bool
+
+
+class Case(Struct):
+    number: str
+    messages: int
+    waiting: int
+    replies: int
+    is_blocked: bool
+    senders: list[Sender]
+
+
+class Found(Struct):
+    case: Case | None = None
+
+
+@area.page(
+    "/complaints",
+    "complaints/index.html",
+    api="/complaints",
+    title=say("Complaints"),
+    permission="view",
+    menu=Menu("safety", "life-buoy", 50),
+)
+async def index(visit: Visit, query: About) -> Found:
+    try:
+        number = long_lists.sought_number(query.number)
+    except Invalid as error:
+        if not (visit.route and visit.route.is_html):
+            raise
+        visit.errors = {error.key: error.cause}  # the page stays, with the fault beside the box
+        return Found()
+    if number is None:
+        return Found()
+    senders = [shaped(Sender, row) for row in await visit.database.fetch(Q.senders, address=str(number))]
+    standing = await visit.database.fetchrow(Q.standing, address=str(number))
+    return Found(shaped(Case, standing, number=mask(str(number)), senders=senders))
+
+
+@area.download("/complaints/export", title=say("Export the evidence"), permission="reveal")
+async def export(visit: Visit, query: About) -> Download:
+    number = numberlists.number(query.number, "number")
+    with contextlib.ExitStack() as closing:
+        archive = closing.enter_context(tempfile.TemporaryFile())
+        await write_dossier(visit.database, open_store(visit.config), number, archive, visit.translate)
+        async with visit.database.transaction() as db:
+            await audit.record(db, visit.actor, Change("revealed", "complaint", None, mask(str(number)), {}))
+        once_sent = closing.pop_all()
+
+    async def chunks() -> AsyncIterator[bytes]:
+        with once_sent:
+            archive.seek(0)
+            while chunk := await trio.to_thread.run_sync(archive.read, 1 << 18):
+                yield chunk
+
+    name = f"complaint-{str(number)[-4:]}-{datetime.now(clock.BEIJING):%Y%m%d-%H%M%S}.zip"
+    return Download(name, chunks(), "application/zip")
+
+
+async def _consequences(visit: Visit, entry: Measure) -> Preflight:
+    number = numberlists.number(entry.number, "number")
+    facts: dict[str, object] = {say("Mobile number"): mask(str(number))}
+    waiting = say("Messages that are still waiting are refused when their turn comes, and their money is released.")
+    if entry.measure == "block_number":
+        is_done = (await visit.db.fetchrow(Q.standing, address=str(number)))["is_blocked"]
+        effect = say("The number gets nothing more from any tenant, not even one-time codes.")
+        obstacle = say("The number is blocked already.")
+    else:
+        sender = await complaints.sender_of(visit.db, number, entry.signature_id)
+        facts |= {say("Signature"): sender["signature"], say("Application"): "{tenant}/{application}".format(**sender)}
+        is_done = sender["status"] != "approved"
+        effect = say("The application can send nothing under this signature, to any number, until it is enabled again.")
+        obstacle = say("The signature is not in use.")
+    return Preflight(facts=facts, state=is_done, effects=[effect, waiting], blocked=[obstacle] * is_done)
+
+
+@area.action(
+    "POST",
+    "/complaints/measures",
+    title=say("Act on a complaint"),
+    permission="configure",
+    recent_password=True,
+    preflight=_consequences,
+)
+async def act(visit: Visit, entry: Measure) -> None:
+    await complaints.take(visit.db, visit.actor, entry)

@@ -1,0 +1,299 @@
+"""The platform's blocklist, the applications' blocklists, and sensitive words."""
+
+from datetime import datetime
+from typing import Any
+
+from msgspec import Struct
+
+from admin_ui.framework.actions import Id
+from admin_ui.framework.area import Area
+from admin_ui.framework.listing import Filters, Search, Select
+from admin_ui.framework.routes import Menu
+from admin_ui.framework.values import shaped
+from admin_ui.framework.visit import Visit
+from admin_ui.shared import long_lists
+from admin_ui.shared.long_lists import NUMBER, OUTCOME, Lines, ListFile, Outcome, Read, Revealed
+from smsengine.access.inputs import Switch
+from smsengine.errors import say
+from smsengine.logs import mask
+from smsengine.risk import blocklists, words
+from smsengine.risk.blocklists import Q
+from smsengine.storage.connection import Row
+from smsengine.tenants import tenants
+
+area = Area("risk")
+GLOBAL = "/dictionaries/blacklists/global"
+OWN = "/dictionaries/blacklists/enterprise"
+WORDS = "/dictionaries/sensitive-words"
+
+
+class EntryStatus(Struct):
+    status: Switch
+
+
+class StatusFilters(Filters):
+    status: Switch | None = None
+
+    def active(self) -> bool | None:
+        return None if self.status is None else self.status == "active"
+
+
+def _status(row: Row) -> Switch:
+    return "active" if row["active"] else "disabled"
+
+
+class BlockedFilters(StatusFilters):
+    number: Search = ""
+    reason: Search = ""
+
+
+class BlockedRow(Struct):
+    id: int
+    number: str
+    application_id: int | None
+    application: str | None
+    reason: str
+    status: Switch
+    created_at: datetime
+
+
+class NewBlocked(Struct, kw_only=True):
+    numbers: Lines
+    reason: Search = ""
+
+
+class BlockedFile(ListFile, kw_only=True):
+    reason: Search = ""
+
+
+def _blocked(
+    query: BlockedFilters, labels: dict[int, str] | None, tenant_id: int | None, application_id: int | None
+) -> Select[BlockedRow]:
+    """`labels` names the applications, and is None for the platform's list."""
+
+    def make(row: Row) -> BlockedRow:
+        label = (labels or {}).get(row["application_id"])
+        return shaped(BlockedRow, row, number=mask(str(row["number"])), application=label, status=_status(row))
+
+    number, reason = long_lists.sought_number(query.number), query.reason.strip()
+    sought: dict[str, Any] = {"is_global": labels is None, "tenant_id": tenant_id, "application_id": application_id}
+    if reason and not number and query.status != "disabled":  # the disabled are few, and have their own index
+        return Select(Q.list_blocked_by_reason, make, reason=reason, active=query.active(), **sought)
+    return Select(Q.list_blocked, make, number=number, reason=reason, active=query.active(), **sought)
+
+
+async def _block(visit: Visit, entry: NewBlocked, application_id: int | None) -> Outcome:
+    numbers = long_lists.typed_numbers(entry.numbers)
+    count = await blocklists.block(visit.db, visit.actor, numbers, application_id, entry.reason.strip())
+    return Outcome(len(numbers), count)
+
+
+async def _entry(visit: Visit, entry_id: int, *, is_global: bool) -> Row:
+    return long_lists.present(await visit.db.fetchrow(Q.find_blocked, id=entry_id, is_global=is_global))
+
+
+@area.listing(
+    "/blocklists/global",
+    "risk/blocked.html",
+    api=GLOBAL,
+    title=say("Global blocklist"),
+    permission="view",
+    menu=Menu("safety", "shield-ban", 20),
+)
+async def global_list(visit: Visit, query: BlockedFilters) -> Select[BlockedRow]:
+    return _blocked(query, None, None, None)
+
+
+@area.action("POST", GLOBAL, title=say("Block numbers"), permission="configure", recent_password=True, result=OUTCOME)
+async def add_global(visit: Visit, entry: NewBlocked) -> Outcome:
+    return await _block(visit, entry, None)
+
+
+@area.action(
+    "POST",
+    f"{GLOBAL}/<big:entry_id>/status",
+    title=say("Enable or disable a blocked number"),
+    permission="configure",
+    recent_password=True,
+)
+async def set_global_status(visit: Visit, entry: EntryStatus, entry_id: int) -> None:
+    row = await _entry(visit, entry_id, is_global=True)
+    await blocklists.set_status(visit.db, visit.actor, row["number"], None, entry.status)
+
+
+@area.action(
+    "DELETE", f"{GLOBAL}/<big:entry_id>", title=say("Unblock a number"), permission="configure", recent_password=True
+)
+async def remove_global(visit: Visit, entry_id: int) -> None:
+    await blocklists.unblock(visit.db, visit.actor, [(await _entry(visit, entry_id, is_global=True))["number"]])
+
+
+@area.action(
+    "POST", f"{GLOBAL}/<big:entry_id>/reveal", title=say("Show the whole number"), permission="reveal", result=NUMBER
+)
+async def reveal_global(visit: Visit, entry_id: int) -> Revealed:
+    return await long_lists.reveal(visit, "blocked numbers", await _entry(visit, entry_id, is_global=True))
+
+
+@area.action(
+    "POST",
+    f"{GLOBAL}/import",
+    title=say("Import a blocklist"),
+    permission="configure",
+    recent_password=True,
+    before=long_lists.reader("blocked"),
+    result=OUTCOME,
+)
+async def import_global(visit: Visit, entry: BlockedFile, prepared: Read) -> Outcome:
+    return await long_lists.store(visit, prepared, None, entry.reason.strip())
+
+
+class OwnFilters(BlockedFilters):
+    tenant_id: Id | None = None
+    application_id: Id | None = None
+
+
+class NewOwnBlocked(NewBlocked, kw_only=True):
+    application_id: Id
+
+
+class OwnBlockedFile(BlockedFile, kw_only=True):
+    application_id: Id
+
+
+async def _applications(visit: Visit) -> dict[int, str]:
+    return dict(map(tuple, await visit.database.fetch(Q.application_labels)))
+
+
+async def _choices(visit: Visit) -> dict[str, object]:
+    return {
+        "applications": await _applications(visit),
+        "tenants": await tenants.tenant_choices(visit.database, with_archived=True),
+    }
+
+
+@area.listing(
+    "/blocklists/applications",
+    "risk/blocked.html",
+    api=OWN,
+    title=say("Application blocklists"),
+    permission="view",
+    menu=Menu("safety", "user-x", 10),
+    extras=_choices,
+)
+async def own_list(visit: Visit, query: OwnFilters) -> Select[BlockedRow]:
+    return _blocked(query, await _applications(visit), query.tenant_id, query.application_id)
+
+
+@area.action("POST", OWN, title=say("Block numbers"), permission="configure", recent_password=True, result=OUTCOME)
+async def add_own(visit: Visit, entry: NewOwnBlocked) -> Outcome:
+    return await _block(visit, entry, entry.application_id)
+
+
+@area.action(
+    "POST",
+    f"{OWN}/<big:entry_id>/status",
+    title=say("Enable or disable a blocked number"),
+    permission="configure",
+    recent_password=True,
+)
+async def set_own_status(visit: Visit, entry: EntryStatus, entry_id: int) -> None:
+    row = await _entry(visit, entry_id, is_global=False)
+    await blocklists.set_status(visit.db, visit.actor, row["number"], row["application_id"], entry.status)
+
+
+@area.action(
+    "DELETE", f"{OWN}/<big:entry_id>", title=say("Unblock a number"), permission="configure", recent_password=True
+)
+async def remove_own(visit: Visit, entry_id: int) -> None:
+    row = await _entry(visit, entry_id, is_global=False)
+    await blocklists.unblock(visit.db, visit.actor, [row["number"]], row["application_id"])
+
+
+@area.action(
+    "POST", f"{OWN}/<big:entry_id>/reveal", title=say("Show the whole number"), permission="reveal", result=NUMBER
+)
+async def reveal_own(visit: Visit, entry_id: int) -> Revealed:
+    return await long_lists.reveal(visit, "blocked numbers", await _entry(visit, entry_id, is_global=False))
+
+
+@area.action(
+    "POST",
+    f"{OWN}/import",
+    title=say("Import a blocklist"),
+    permission="configure",
+    recent_password=True,
+    before=long_lists.reader("blocked"),
+    result=OUTCOME,
+)
+async def import_own(visit: Visit, entry: OwnBlockedFile, prepared: Read) -> Outcome:
+    return await long_lists.store(visit, prepared, entry.application_id, entry.reason.strip())
+
+
+class WordFilters(StatusFilters):
+    search: Search = ""
+
+
+class WordRow(Struct):
+    id: int
+    word: str
+    status: Switch
+    created_at: datetime
+
+
+class NewWords(Struct):
+    words: Lines
+
+
+@area.listing(
+    "/sensitive-words",
+    "risk/words.html",
+    api=WORDS,
+    title=say("Sensitive words"),
+    permission="view",
+    menu=Menu("safety", "message-square-warning", 30),
+)
+async def word_list(visit: Visit, query: WordFilters) -> Select[WordRow]:
+    def make(row: Row) -> WordRow:
+        return shaped(WordRow, row, status=_status(row))
+
+    return Select(Q.list_words, make, search=words.fold(query.search), active=query.active())
+
+
+@area.action("POST", WORDS, title=say("Add words"), permission="configure", recent_password=True, result=OUTCOME)
+async def add_words(visit: Visit, entry: NewWords) -> Outcome:
+    listed = {words.word(line, "words") for line in entry.words}
+    return Outcome(len(listed), await words.add_words(visit.db, visit.actor, listed))
+
+
+@area.action(
+    "POST",
+    f"{WORDS}/<big:entry_id>/status",
+    title=say("Enable or disable a word"),
+    permission="configure",
+    recent_password=True,
+)
+async def set_word_status(visit: Visit, entry: EntryStatus, entry_id: int) -> None:
+    row = long_lists.present(await visit.db.fetchrow(Q.find_word, id=entry_id))
+    await words.set_status(visit.db, visit.actor, row["word"], entry.status)
+
+
+@area.action(
+    "DELETE", f"{WORDS}/<big:entry_id>", title=say("Remove a word"), permission="configure", recent_password=True
+)
+async def remove_word(visit: Visit, entry_id: int) -> None:
+    row = long_lists.present(await visit.db.fetchrow(Q.find_word, id=entry_id))
+    await words.remove_words(visit.db, visit.actor, [row["word"]])
+
+
+@area.action(
+    "POST",
+    f"{WORDS}/import",
+    title=say("Import words"),
+    permission="configure",
+    recent_password=True,
+    before=long_lists.reader("words"),
+    result=OUTCOME,
+)
+async def import_words(visit: Visit, entry: ListFile, prepared: Read) -> Outcome:
+    return await long_lists.store(visit, prepared)

@@ -1,0 +1,1 @@
+"""The installation itself: users, logs, nodes, stored files and retention."""

@@ -1,0 +1,95 @@
+"""The protocol log: the packets that passed between customers, the platform and carriers."""
+
+from datetime import datetime
+from typing import Literal
+
+from msgspec import Struct, structs
+
+from admin_ui.framework.area import Area
+from admin_ui.framework.listing import Export, Search, Select
+from admin_ui.framework.routes import Menu
+from admin_ui.framework.values import BigId, shaped
+from admin_ui.framework.visit import Visit
+from admin_ui.framework.walking import Timed, Walk
+from admin_ui.operator.traffic.messages.shared import msg_id
+from smsengine import clock
+from smsengine.errors import say
+from smsengine.logs import mask
+from smsengine.messages.reasons import retold
+from smsengine.messages.wording import without_number
+from smsengine.records.protocol import Direction, Line, Packet, PacketFilter, packets
+
+area = Area("protocol")
+
+
+class PacketFilters(Timed):
+    keyword: Search = ""
+    protocol: Literal["cmpp", "http"] | None = None
+    direction: Direction | None = None
+    packet: Packet | None = None
+    result: Literal["ok", "failed"] | None = None
+
+
+class PacketRow(Struct):
+    at: datetime
+    direction: str
+    packet: Packet
+    outcome: str
+    result: int | None
+    stat: str | None
+    error: str | None
+    millis: int | None
+    subject_id: BigId
+    is_uplink: bool
+    number: str
+    application: str | None
+    channel: str | None
+    msg_id: str | None
+    client_id: str | None
+    sequence: int | None
+    part: int | None
+
+
+def _row(line: Line) -> PacketRow:
+    return shaped(
+        PacketRow,
+        structs.asdict(line),
+        at=clock.in_beijing(line.at),
+        direction=say(line.direction),
+        outcome=say("ok" if line.ok else "failed"),
+        error=line.error and retold(line.error),
+        number=mask(line.address),
+        msg_id=msg_id(line.msg_id),
+        client_id=line.client_id and without_number(line.client_id, line.address),
+    )
+
+
+_COLUMNS = {
+    "at": say("Time"),
+    "direction": say("Direction"),
+    "packet": say("Packet"),
+    "outcome": say("Result"),
+    "result": say("Result code"),
+    "stat": say("Receipt code"),
+    "error": say("Reason"),
+    "millis": say("Milliseconds"),
+    "subject_id": say("Message ID"),
+    "msg_id": say("Msg_Id"),
+    "client_id": say("Customer's own ID"),
+    "number": say("Mobile"),
+    "application": say("Application"),
+    "channel": say("Channel"),
+}
+
+
+@area.listing(
+    "/protocol-logs",
+    "protocol/list.html",
+    api="/protocol-logs",
+    title=say("Protocol log"),
+    permission="logs",
+    menu=Menu("system", "arrow-left-right", 95),
+    export=Export(_COLUMNS),
+)
+async def index(visit: Visit, query: PacketFilters) -> Select[PacketRow]:
+    return Walk(packets, PacketFilter, query, _row)

@@ -1,0 +1,1 @@
+"""What was sent and received: messages, tasks, notifications, deliveries and uplinks."""

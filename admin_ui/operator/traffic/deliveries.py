@@ -1,0 +1,184 @@
+"""Receipts and uplinks on their way to customers: who is owed what, what waits, and each try."""
+
+from datetime import datetime
+from functools import partial
+from typing import Literal
+
+from msgspec import Struct, structs
+
+from admin_ui.framework.actions import Id, Ticked
+from admin_ui.framework.area import Area
+from admin_ui.framework.listing import Export, Select
+from admin_ui.framework.routes import Menu
+from admin_ui.framework.values import BigId, shaped
+from admin_ui.framework.visit import Visit
+from admin_ui.framework.walking import Timed, Walk
+from admin_ui.operator.traffic.messages.shared import Tally, choices, in_bulk, snapshot_of
+from smsengine import clock
+from smsengine.errors import say
+from smsengine.logs import mask
+from smsengine.messages.facts import application_name
+from smsengine.messages.outlook import why_owed
+from smsengine.messages.reasons import retold
+from smsengine.messages.wording import span
+from smsengine.records import deliveries
+from smsengine.records.deliveries import Debt, Fate, Kind, Way
+from smsengine.tenants import applications
+from smsengine.uplinks.service import resend_either
+
+area = Area("deliveries")
+Link = Literal["connected", "not_connected", "webhook_on", "switched_off"]
+_LONG_WAIT = 10 * clock.MINUTE
+
+
+class DebtRow(Struct, kw_only=True):
+    application_id: int
+    application: str
+    transport: str
+    link: Link
+    receipts: int
+    uplinks: int
+    retrying: int
+    is_capped: bool  # more are owed than were counted
+    since: datetime
+    waited: str
+    is_overdue: bool
+
+
+class Debts(Struct):
+    items: list[DebtRow]
+
+
+def _link(visit: Visit, debt: Debt, elsewhere: set[int]) -> Link:
+    application = snapshot_of(visit).applications.get(debt.application_id)
+    if debt.transport != "cmpp":
+        is_set = application and application.http and debt.transport in application.http.webhooks
+        return "webhook_on" if is_set else "switched_off"
+    if visit.node.server.sessions.get(debt.application_id) or debt.application_id in elsewhere:
+        return "connected"
+    may_connect = application and application.cmpp_enabled and application.active and application.tenant.active
+    return "not_connected" if may_connect else "switched_off"
+
+
+@area.page(
+    "/deliveries",
+    "deliveries/debts.html",
+    api="/deliveries",
+    title=say("Deliveries to customers"),
+    permission="view",
+    menu=Menu("messages", "send", 30),
+)
+async def index(visit: Visit) -> Debts:
+    elsewhere = {row[0] for row in await visit.database.fetch(applications.Q.connected_applications)}
+
+    def make(debt: Debt) -> DebtRow:
+        waited = clock.now() - debt.since
+        return shaped(
+            DebtRow,
+            structs.asdict(debt),
+            application=application_name(snapshot_of(visit), debt.application_id),
+            link=_link(visit, debt, elsewhere),
+            is_capped=debt.receipts + debt.uplinks == deliveries.MOST_COUNTED,
+            since=clock.in_beijing(debt.since),
+            waited=span(waited),
+            is_overdue=waited > _LONG_WAIT,
+        )
+
+    return Debts([make(debt) for debt in await deliveries.debts(visit.database)])
+
+
+class DeliveryFilters(Timed):
+    application_id: Id | None = None
+    kind: Kind | None = None
+    way: Way | None = None
+
+
+class DeliveryRow(Struct):
+    subject_id: BigId  # the message or the uplink, which is what a resend names
+    at: datetime
+    kind: str
+    transport: str
+    application_id: int
+    tenant: str
+    application: str
+    number: str
+    state: str
+    tries: int
+
+
+def _shared(found: deliveries.Delivery) -> dict[str, object]:
+    words = {name: say(getattr(found, name)) for name in ("kind", "transport", "state")}
+    return {**structs.asdict(found), **words, "at": clock.in_beijing(found.at), "number": mask(found.address)}
+
+
+class WaitingFilters(DeliveryFilters):
+    state: Literal["waiting", "retrying"] | None = None
+
+
+class WaitingRow(DeliveryRow):
+    stat: str | None
+    why: str
+
+
+@area.listing(
+    "/deliveries/waiting",
+    "deliveries/waiting.html",
+    api="/deliveries/waiting",
+    title=say("Deliveries to customers"),
+    permission="view",
+    under="deliveries.index",
+    extras=choices,
+)
+async def waiting(visit: Visit, query: WaitingFilters) -> Select[WaitingRow]:
+    def make(owed: deliveries.Owed) -> WaitingRow:
+        application = snapshot_of(visit).applications.get(owed.application_id)
+        return shaped(WaitingRow, _shared(owed), why=why_owed(application, owed.transport, owed.tries, owed.due_at))
+
+    return Walk(deliveries.owed, deliveries.OwedFilter, query, make)
+
+
+class TryFilters(DeliveryFilters):
+    state: Fate | None = None
+
+
+class TryRow(DeliveryRow):
+    result: int | None  # a webhook's is its HTTP status
+    error: str | None
+    is_last: bool
+
+
+_COLUMNS = {
+    "at": say("Time"),
+    "subject_id": say("ID"),
+    "kind": say("Kind"),
+    "transport": say("Sent by"),
+    "tenant": say("Tenant"),
+    "application": say("Application"),
+    "number": say("Mobile"),
+    "tries": say("Try"),
+    "state": say("Result"),
+    "result": say("Result code"),
+    "error": say("Reason"),
+}
+
+
+@area.listing(
+    "/deliveries/tries",
+    "deliveries/tries.html",
+    api="/deliveries/tries",
+    title=say("Deliveries to customers"),
+    permission="view",
+    under="deliveries.index",
+    extras=choices,
+    export=Export(_COLUMNS),
+)
+async def tries(visit: Visit, query: TryFilters) -> Select[TryRow]:
+    def make(tried: deliveries.Try) -> TryRow:
+        return shaped(TryRow, _shared(tried), error=tried.error and retold(tried.error))
+
+    return Walk(deliveries.tried, deliveries.TryFilter, query, make)
+
+
+@area.action("POST", "/deliveries/resend", title=say("Resend"), permission="operate", result="messages/tally.html")
+async def resend(visit: Visit, entry: Ticked) -> Tally:
+    return await in_bulk(visit, entry.ids, partial(resend_either, visit.db, snapshot_of(visit), visit.actor))

@@ -1,0 +1,99 @@
+"""What an operator can do about a message. The node that owns it acts on the request a moment later."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from admin_ui.framework.actions import Preflight, Reason, Ticked
+from admin_ui.framework.visit import Visit
+from admin_ui.operator.traffic.messages.shared import Revealed, Tally, area, in_bulk, snapshot_of, wake_node
+from smsengine.billing.money import Yuan
+from smsengine.errors import say
+from smsengine.logs import mask
+from smsengine.messages import actions, deliveries
+from smsengine.messages.deliveries import Resent
+from smsengine.messages.facts import application_name
+from smsengine.messages.wording import readable
+
+_ONE = "/sms/records/<big:message_id>"
+
+
+@area.action("POST", f"{_ONE}/reveal", title=say("Show in full"), permission="reveal", result="messages/revealed.html")
+async def reveal(visit: Visit, message_id: int) -> Revealed:
+    message = await actions.reveal(visit.db, visit.actor, message_id)
+    return Revealed(message.address, readable(message.carrier, message.content))
+
+
+@area.action("POST", f"{_ONE}/cancel", title=say("Cancel the message"), permission="operate")
+async def cancel(visit: Visit, entry: Reason, message_id: int) -> None:
+    await actions.cancel(visit.db, visit.actor, message_id, entry.reason)
+    wake_node(visit)
+
+
+class Correction(Reason, kw_only=True):
+    status: Literal["delivered", "undelivered"]
+
+
+async def _before_correcting(visit: Visit, entry: Correction, message_id: int) -> Preflight:
+    message = await actions.hold(visit.db, message_id)
+    cause = actions.obstacle(message, f"correct_to_{entry.status}")
+    cost = 0 if cause else await actions.cost_of_correcting(visit.db, message, entry.status)
+    money = say("No money moves.")
+    if cost:
+        words = say("The tenant is charged {yuan} yuan." if cost > 0 else "The tenant is refunded {yuan} yuan.")
+        money = say(words, yuan=Yuan(abs(cost)))
+    return Preflight(
+        facts={
+            say("Message ID"): str(message_id),
+            say("Application"): application_name(snapshot_of(visit), message["application_id"]),
+            say("Mobile"): mask(message["address"]),
+            say("Status now"): say(message["status"]),
+            say("Corrected to"): say(entry.status),
+        },
+        state=[message["status"], message["revision"], entry.status],
+        effects=[money, say("A customer who takes receipts is sent a new one, with the corrected status.")],
+        blocked=[cause] if cause else [],
+    )
+
+
+@area.action(
+    "POST",
+    f"{_ONE}/correct",
+    title=say("Correct the status"),
+    permission="operate",
+    recent_password=True,
+    preflight=_before_correcting,
+)
+async def correct(visit: Visit, entry: Correction, message_id: int) -> None:
+    await actions.correct(visit.db, visit.actor, message_id, entry.status, entry.reason)
+    wake_node(visit)
+
+
+@area.action(
+    "POST", f"{_ONE}/resend", title=say("Resend the receipt"), permission="operate", result="messages/resent.html"
+)
+async def resend(visit: Visit, message_id: int) -> Resent:
+    wake_node(visit)
+    return await deliveries.resend(visit.db, snapshot_of(visit), visit.actor, message_id)
+
+
+@area.action("POST", f"{_ONE}/requeue", title=say("Requeue"), permission="operate", recent_password=True)
+async def requeue(visit: Visit, entry: Reason, message_id: int) -> None:
+    await actions.requeue(visit.db, visit.actor, message_id, entry.reason)
+    wake_node(visit)
+
+
+class TickedWithReason(Ticked, kw_only=True):
+    reason: Annotated[str, Meta(min_length=4, max_length=200)]
+
+
+@area.action(
+    "POST",
+    "/sms/parked/requeue",
+    title=say("Requeue the selected"),
+    permission="operate",
+    recent_password=True,
+    result="messages/tally.html",
+)
+async def requeue_ticked(visit: Visit, entry: TickedWithReason) -> Tally:
+    return await in_bulk(visit, entry.ids, lambda id_: actions.requeue(visit.db, visit.actor, id_, entry.reason))

@@ -1,0 +1,188 @@
+"""Every tenant's tasks, and the queue of those that wait for a review."""
+
+from datetime import datetime
+
+from msgspec import Struct
+
+from admin_ui.framework.actions import Id, Preflight, Ticked
+from admin_ui.framework.area import Area
+from admin_ui.framework.listing import Filters, Select
+from admin_ui.framework.routes import Menu
+from admin_ui.framework.values import shaped
+from admin_ui.framework.visit import Visit
+from admin_ui.operator.traffic.messages.shared import choices
+from admin_ui.shared import task_views as views
+from admin_ui.shared.task_views import Sample, Task, TaskFilters, TaskRow
+from smsengine.access.inputs import require
+from smsengine.billing.money import Yuan
+from smsengine.errors import say
+from smsengine.logs import mask
+from smsengine.messages.wording import conceal
+from smsengine.reviews import records
+from smsengine.reviews.records import Note
+from smsengine.storage.connection import Row
+from smsengine.tasks import accepting, control, rows
+from smsengine.tasks.reading import Q
+
+area = Area("tasks")
+ONE = "/sms/tasks/<big:task_id>"
+
+
+class AllTasks(TaskFilters):
+    tenant_id: Id | None = None
+
+
+@area.listing(
+    "/sms/tasks",
+    "tasks/index.html",
+    api="/sms/tasks",
+    title=say("Tasks"),
+    permission="view",
+    menu=Menu("messages", "list-checks", 15),
+    extras=choices,
+)
+async def index(visit: Visit, query: AllTasks) -> Select[TaskRow]:
+    return views.listed(visit, query, query.tenant_id)
+
+
+class Hit(Struct):
+    rule_id: int
+    action: str
+    reason: str
+
+
+class Decision(Struct):
+    status: str
+    reviewer: str | None
+    decided_at: datetime | None
+    note: str
+
+
+class Share(Struct):
+    carrier: str
+    total: int
+    released: int
+    waiting: int
+    delivered: int
+    failed: int
+
+
+class TaskPage(Struct):
+    task: Task
+    origin: str | None
+    hits: list[Hit]
+    first_odd: str | None  # what is odd about the first such row's variables
+    decisions: list[Decision]
+    shares: list[Share]
+
+
+def _samples(row: Row) -> list[Sample]:
+    is_otp = row["message_class"] == "otp"
+    return [Sample(mask(each.number), conceal(each.text, is_otp)) for each in views.samples_of(row)]
+
+
+@area.page(ONE, "tasks/show.html", api=ONE, title=say("Task"), permission="view", under="tasks.index")
+async def show(visit: Visit, task_id: int) -> TaskPage:
+    db = visit.database
+    row = await control.find(db, task_id, None)
+    judgment, _ = await views.judgment_of(db, row)
+    odd = accepting.findings_of(row).first_odd
+    return TaskPage(
+        await views.detail(visit, row, _samples(row)),
+        row["origin"],
+        [Hit(hit.rule_id, hit.action, hit.reason) for hit in judgment.hits],
+        odd and rows.unpack(odd[2]),
+        [shaped(Decision, each) for each in await records.history(db, "task", task_id)],
+        [shaped(Share, each) for each in await db.fetch(Q.shares, task_id=task_id)],
+    )
+
+
+@area.action("POST", f"{ONE}/pause", title=say("Pause a task"), permission="operate")
+async def pause(visit: Visit, task_id: int) -> None:
+    await control.pause(visit.db, visit.actor, task_id, None)
+
+
+@area.action("POST", f"{ONE}/resume", title=say("Resume a task"), permission="operate")
+async def resume(visit: Visit, task_id: int) -> None:
+    await control.resume(visit.db, visit.actor, task_id, None)
+
+
+@area.action(
+    "POST", f"{ONE}/cancel", title=say("Cancel the task"), permission="operate", preflight=views.before_cancelling
+)
+async def cancel(visit: Visit, task_id: int) -> None:
+    await control.cancel(visit.db, visit.actor, task_id, None)
+
+
+class HeldFilters(Filters):
+    tenant_id: Id | None = None
+
+
+class HeldRow(TaskRow, kw_only=True):
+    sample: str
+    reasons: list[str]
+    expires_at: datetime
+
+
+class _Held(Select[HeldRow]):
+    async def rows(self, visit: Visit, after: object, limit: int) -> list[Row]:
+        found = await super().rows(visit, after, limit)
+        return [{**row, "reasons": (await views.judgment_of(visit.database, row))[1]} for row in found]
+
+
+@area.listing(
+    "/reviews/tasks",
+    "tasks/review.html",
+    api="/sms/tasks/held",
+    title=say("Task review"),
+    permission="review",
+    menu=Menu("review", "list-checks", 45),
+    extras=choices,
+)
+async def review(visit: Visit, query: HeldFilters) -> Select[HeldRow]:
+    def make(row: Row) -> HeldRow:
+        more = {"sample": _samples(row)[0].text, "expires_at": views.moment(row["expires_at"])}
+        return shaped(HeldRow, row, **views.common(visit, row), **more)
+
+    return _Held(Q.held_tasks, make, tenant_id=query.tenant_id)
+
+
+@area.pending(say("Tasks to review"), "tasks.review")
+async def held(visit: Visit) -> int:
+    return int(await visit.database.fetchval(Q.count_open, status="pending_audit", tenant_id=None))
+
+
+class Verdicts(Ticked):
+    reason: Note = ""
+
+
+async def _look(visit: Visit, entry: Verdicts, effect: str) -> Preflight:
+    tasks = [await control.find(visit.db, int(task_id), None) for task_id in sorted(set(entry.ids))]
+    facts: dict[str, object] = {
+        say("Tasks"): control.label(tasks[0]) if len(tasks) == 1 else len(tasks),
+        say("Tenant"): ", ".join(dict.fromkeys(task["tenant"] for task in tasks)),
+        say("Numbers"): f"{sum(task['total'] for task in tasks):,}",
+        say("Amount"): Yuan(sum(task["amount"] for task in tasks)),
+    }
+    gone = [task["id"] for task in tasks if task["status"] != "pending_audit"]
+    blocked = [say("Task {id} no longer waits for a review.", id=task_id) for task_id in gone]
+    return Preflight(facts=facts, state=[[task["id"] for task in tasks], gone], effects=[effect], blocked=blocked)
+
+
+async def _before_approving(visit: Visit, entry: Verdicts) -> Preflight:
+    return await _look(visit, entry, say("Sending begins at once, or at the scheduled time."))
+
+
+async def _before_rejecting(visit: Visit, entry: Verdicts) -> Preflight:
+    require(entry.reason.strip(), "reason", "is required")
+    return await _look(visit, entry, say("Nothing is sent, the money is released, and the tenant sees your reason."))
+
+
+@area.action("POST", "/sms/tasks/approve", title=say("Approve tasks"), permission="review", preflight=_before_approving)
+async def approve(visit: Visit, entry: Verdicts) -> None:
+    await control.decide(visit.db, visit.actor, [*map(int, entry.ids)], approved=True, note=entry.reason)
+
+
+@area.action("POST", "/sms/tasks/reject", title=say("Reject tasks"), permission="review", preflight=_before_rejecting)
+async def reject(visit: Visit, entry: Verdicts) -> None:
+    await control.decide(visit.db, visit.actor, [*map(int, entry.ids)], approved=False, note=entry.reason)

@@ -1,0 +1,218 @@
+"""What handsets wrote, and giving it to an application when the platform could not tell whose it is."""
+
+from datetime import datetime
+from functools import partial
+
+from msgspec import Struct
+
+from admin_ui.framework.actions import Id, Ticked
+from admin_ui.framework.area import Area
+from admin_ui.framework.listing import Export, Search, Select
+from admin_ui.framework.routes import Menu
+from admin_ui.framework.values import BigId
+from admin_ui.framework.visit import Visit
+from admin_ui.framework.walking import Timed, Walk
+from admin_ui.operator.traffic.messages.reading import Moment
+from admin_ui.operator.traffic.messages.shared import (
+    Revealed,
+    Tally,
+    big,
+    choices,
+    in_bulk,
+    name_of_channel,
+    snapshot_of,
+    wake_node,
+)
+from smsengine import clock
+from smsengine.errors import say
+from smsengine.logs import mask
+from smsengine.messages import facts
+from smsengine.messages.deliveries import Resent
+from smsengine.messages.facts import application_name
+from smsengine.messages.outlook import why_owed
+from smsengine.messages.reasons import retold
+from smsengine.messages.timeline import delivery
+from smsengine.messages.wording import conceal
+from smsengine.records.paging import DEFAULT_RANGE
+from smsengine.records.uplinks import Status, UplinkFilter, uplinks
+from smsengine.sending.ids import moment_of
+from smsengine.uplinks import service
+from smsengine.uplinks.uplink import Uplink
+
+area = Area("uplinks")
+_ONE = "/sms/uplinks/<big:uplink_id>"
+
+
+class UplinkFilters(Timed):
+    number: Search = ""
+    text: Search = ""
+    application_id: Id | None = None
+    channel_id: Id | None = None
+    status: Status | None = None
+
+
+class UplinkRow(Struct, kw_only=True):
+    id: BigId
+    at: datetime
+    number: str
+    written_to: str
+    text: str | None  # null if it is not text
+    fault: str | None
+    channel: str
+    status: str
+    application_id: int | None
+    application: str | None
+    message_id: BigId | None  # that it seems to answer
+
+
+def _row(visit: Visit, uplink: Uplink) -> UplinkRow:
+    owner = uplink.application_id
+    return UplinkRow(
+        id=BigId(uplink.id),
+        at=clock.in_beijing(moment_of(uplink.id)),
+        number=mask(uplink.address),
+        written_to=uplink.dest_id,
+        text=uplink.text and conceal(uplink.text),
+        fault=uplink.fault and retold(uplink.fault),
+        channel=name_of_channel(visit, uplink.channel_id),
+        status=say(uplink.status),
+        application_id=owner,
+        application=application_name(snapshot_of(visit), owner) if owner else None,
+        message_id=big(uplink.message_id),
+    )
+
+
+_COLUMNS = {
+    "id": say("ID"),
+    "at": say("Time"),
+    "number": say("Mobile"),
+    "written_to": say("Written to"),
+    "text": say("Text"),
+    "channel": say("Channel"),
+    "status": say("Status"),
+    "application": say("Application"),
+    "message_id": say("In reply to"),
+}
+
+
+@area.listing(
+    "/uplinks",
+    "uplinks/list.html",
+    api="/sms/uplinks",
+    title=say("Uplinks"),
+    permission="view",
+    menu=Menu("messages", "message-square-reply", 20),
+    extras=choices,
+    export=Export(_COLUMNS),
+)
+async def index(visit: Visit, query: UplinkFilters) -> Select[UplinkRow]:
+    return Walk(uplinks, UplinkFilter, query, partial(_row, visit))
+
+
+@area.pending(say("Unclaimed uplinks"), "uplinks.index", status="unclaimed")
+async def unclaimed(visit: Visit) -> int:
+    return int(await visit.database.fetchval(service.Q.count_unclaimed, since=clock.now() - DEFAULT_RANGE))
+
+
+class Candidate(Struct):
+    application_id: int
+    application: str
+
+
+class Hint(Struct):
+    """A message that the handset had lately been sent."""
+
+    id: BigId
+    at: datetime
+    application_id: int
+    application: str
+    sender: str | None
+    content: str
+
+
+class UplinkPage(Struct):
+    uplink: UplinkRow
+    candidates: list[Candidate]
+    hints: list[Hint]
+    timeline: list[Moment]
+    outlook: list[str]
+
+
+@area.page(
+    "/uplinks/<big:uplink_id>",
+    "uplinks/show.html",
+    api=_ONE,
+    title=say("Uplink details"),
+    permission="view",
+    under="uplinks.index",
+    extras=choices,
+)
+async def show(visit: Visit, uplink_id: int) -> UplinkPage:
+    snapshot = snapshot_of(visit)
+    async with visit.database.transaction("repeatable_read", readonly=True) as db:
+        uplink = await service.read(db, uplink_id)
+        hints = await db.fetch(service.Q.hints, ids=uplink.hints)
+        tries = await db.fetch(facts.Q.delivery_attempts, id=uplink_id)
+        owed = await db.fetch(facts.Q.deliveries, id=uplink_id, application_id=uplink.application_id)
+    owner = snapshot.applications.get(uplink.application_id or 0)
+    waits = dict.fromkeys(why_owed(owner, row["transport"], row["tries"], row["due_at"]) for row in owed)
+    events = [delivery(row, say("the uplink")) for row in tries]
+    return UplinkPage(
+        _row(visit, uplink),
+        [Candidate(each, application_name(snapshot, each)) for each in uplink.candidates],
+        [
+            Hint(
+                BigId(row["id"]),
+                clock.in_beijing(moment_of(row["id"])),
+                row["application_id"],
+                application_name(snapshot, row["application_id"]),
+                row["sender"],
+                conceal(row["content"], row["class"] == "otp"),
+            )
+            for row in hints
+        ],
+        [Moment(clock.in_beijing(each.at), each.kind, each.text, each.ok) for each in events],
+        [say("The customer is owed this uplink: {why}.", why=why) for why in waits],
+    )
+
+
+@area.action("POST", f"{_ONE}/reveal", title=say("Show in full"), permission="reveal", result="messages/revealed.html")
+async def reveal(visit: Visit, uplink_id: int) -> Revealed:
+    uplink = await service.read(visit.db, uplink_id)
+    await service.reveal(visit.db, visit.actor, [uplink])
+    return Revealed(uplink.address, uplink.content.hex(" ") if uplink.text is None else uplink.text)
+
+
+class Claim(Struct):
+    application_id: Id
+
+
+@area.action("POST", f"{_ONE}/claim", title=say("Claim"), permission="operate")
+async def claim(visit: Visit, entry: Claim, uplink_id: int) -> None:
+    await service.claim(visit.db, snapshot_of(visit), visit.actor, uplink_id, entry.application_id)
+    wake_node(visit)
+
+
+class TickedClaim(Ticked, kw_only=True):
+    application_id: Id
+
+
+@area.action(
+    "POST", "/sms/uplinks/claim", title=say("Claim the selected"), permission="operate", result="messages/tally.html"
+)
+async def claim_ticked(visit: Visit, entry: TickedClaim) -> Tally:
+    give = partial(service.claim, visit.db, snapshot_of(visit), visit.actor, application_id=entry.application_id)
+    return await in_bulk(visit, entry.ids, give)
+
+
+@area.action("POST", f"{_ONE}/resend", title=say("Resend"), permission="operate", result="messages/resent.html")
+async def resend(visit: Visit, uplink_id: int) -> Resent:
+    wake_node(visit)
+    return await service.resend(visit.db, snapshot_of(visit), visit.actor, uplink_id)
+
+
+@area.action(
+    "POST", "/sms/uplinks/resend", title=say("Resend the selected"), permission="operate", result="messages/tally.html"
+)
+async def resend_ticked(visit: Visit, entry: Ticked) -> Tally:
+    return await in_bulk(visit, entry.ids, partial(service.resend, visit.db, snapshot_of(visit), visit.actor))

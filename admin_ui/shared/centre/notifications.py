@@ -1,0 +1,259 @@
+"""The search for notifications, one's trace, and the dead letters."""
+
+from datetime import datetime
+from functools import partial
+
+from msgspec import Struct, structs
+
+from admin_ui.framework.actions import Id, Ticked
+from admin_ui.framework.listing import Dated, Export, Search, Select
+from admin_ui.framework.routes import Menu
+from admin_ui.framework.values import BigId, shaped
+from admin_ui.framework.visit import Visit
+from admin_ui.operator.traffic.messages.shared import Tally, in_bulk, wake_node
+from admin_ui.shared.centre import shared
+from admin_ui.shared.centre.shared import MEDIA_NAMES, Side, tenant_of
+from smsengine import clock
+from smsengine.access import audit
+from smsengine.access.audit import Change
+from smsengine.billing.money import Yuan
+from smsengine.errors import say
+from smsengine.messages.wording import readable
+from smsengine.notifications import tracing
+from smsengine.notifications.notification import Standing
+from smsengine.notifications.planning import LeftOut, Scores
+from smsengine.notifications.reading import LISTS, spellings
+from smsengine.records import telling
+from smsengine.sending.admission import FURTHEST_SCHEDULE, LONGEST_VALIDITY
+from smsengine.sending.ids import first_id, moment_of
+from smsengine.storage.connection import Db, Row
+
+_LARGEST = 2**63 - 1
+
+
+class Sought(Dated, kw_only=True):
+    tenant_id: Id | None = None  # at the operator's portal alone
+    application_id: Id | None = None
+    reference: Search = ""  # a notification's or a message's id, a trace id or a business number; found however old
+    recipient: Search = ""  # the person's id, mobile number or email address, whole
+    business_type: Search = ""
+    template: Search = ""
+
+
+class NotificationFilters(Sought, kw_only=True):
+    status: Standing | None = None
+
+
+class NotificationRow(Struct):
+    id: BigId
+    at: datetime
+    application_id: int
+    application: str
+    template_id: int
+    template: str
+    business_type: str
+    business_no: str | None
+    trace_id: str
+    recipient: str
+    status: str
+    medium: str | None  # the last that was tried
+    stat: str | None
+    tries: int
+    is_test: bool
+    can_replay: bool
+    expires_at: datetime
+    done_at: datetime | None
+
+
+def _row(visit: Visit, row: Row) -> NotificationRow:
+    now, status = clock.now(), row["status"]
+    return shaped(
+        NotificationRow,
+        row,
+        at=clock.in_beijing(moment_of(row["id"])),
+        application=shared.application_name(visit, row["application_id"]),
+        business_no=row["business_no"] and shared.reference(visit, row["business_no"]),
+        trace_id=shared.reference(visit, row["trace_id"]),
+        recipient=(shared.reference if row["is_listed"] else shared.address)(visit, row["recipient"]),
+        status=say("scheduled" if status == "sending" and row["send_at"] > now else status),
+        medium=MEDIA_NAMES.get(row["medium"]),
+        can_replay=status == "dead" and row["expires_at"] > now,
+        expires_at=clock.in_beijing(row["expires_at"]),
+        done_at=row["done_at"] and clock.in_beijing(row["done_at"]),
+    )
+
+
+def _select(visit: Visit, query: Sought, status: Standing | None) -> Select[NotificationRow]:
+    reference = query.reference.strip()
+    low, high = (min(max(first_id(round(day.timestamp()) * clock.SECOND), 0), _LARGEST) for day in query.period())
+    is_id = reference.isascii() and reference.isdigit() and int(reference) <= _LARGEST
+    return Select(
+        LISTS.notifications,
+        partial(_row, visit),
+        reference=reference,
+        id=int(reference) if is_id else None,
+        recipients=spellings(query.recipient.strip()),
+        tenant_id=tenant_of(visit, query.tenant_id),
+        application_id=query.application_id,
+        status=status,
+        business_type=query.business_type.strip(),
+        template=query.template.strip(),
+        low=0 if (reference or status == "dead") and not query.since else low,
+        high=high,
+    )
+
+
+async def index(visit: Visit, query: NotificationFilters) -> Select[NotificationRow]:
+    return _select(visit, query, query.status)
+
+
+async def dead_letters(visit: Visit, query: Sought) -> Select[NotificationRow]:
+    return _select(visit, query, "dead")
+
+
+async def _replayable(visit: Visit) -> int:
+    now = clock.now()
+    low = first_id(now - FURTHEST_SCHEDULE - LONGEST_VALIDITY)
+    return int(await visit.database.fetchval(LISTS.count_dead, tenant_id=tenant_of(visit), low=low, now=now))
+
+
+class Marks(Struct):
+    """Each from 0 to 1, where more is better."""
+
+    price: float
+    delivery: float
+    health: float
+    activity: float
+    total: float
+    silent: bool
+
+
+class Candidate(Struct):
+    medium: str
+    address: str
+    content: str
+    scores: Marks | None
+    was_tried: bool
+
+
+class Attempt(Struct):
+    message_id: BigId
+    at: datetime
+    medium: str
+    address: str
+    status: str
+    stat: str | None
+    explanation: str
+    passed_over: list[str]  # better candidates that were down
+    retries: int
+    charged: Yuan
+    done_at: datetime | None
+
+
+class NotificationPage(Struct):
+    notification: NotificationRow
+    strategy: str
+    message_class: str
+    send_at: datetime
+    candidates: list[Candidate]  # the best first
+    left_out: dict[str, LeftOut]
+    attempts: list[Attempt]
+
+
+async def traced(db: Db, notification_id: int) -> tracing.Trace:
+    if trace := await tracing.trace(db, notification_id):
+        return trace
+    raise shared.no_notification()
+
+
+def _marks(scores: Scores | None) -> Marks | None:
+    return shaped(Marks, structs.asdict(scores), price=scores.cost) if scores else None
+
+
+async def show(visit: Visit, notification_id: int) -> NotificationPage:
+    trace = await traced(visit.database, notification_id)
+    own, ways, tried = trace.notification, trace.notification.ways, {each.way for each in trace.notification.tries}
+    candidates = [
+        Candidate(
+            way.medium, shared.address(visit, way.address),
+            shared.text(visit, readable(way.medium, way.content), is_code=own.message_class == "otp"),
+            _marks(way.scores), place in tried,
+        )
+        for place, way in enumerate(ways)
+    ]  # fmt: skip
+    attempts = [
+        Attempt(
+            BigId(child.message_id), clock.in_beijing(moment_of(child.message_id)), ways[child.way].medium,
+            candidates[child.way].address, child.status, child.stat if child.done_at else None,
+            telling.explain(child.status, child.stat), [ways[way].medium for way in child.passed],
+            max(child.attempts - 1, 0), Yuan(child.charged), clock.in_beijing(child.done_at) if child.done_at else None,
+        )
+        for child in trace.children
+    ]  # fmt: skip
+    row = _row(visit, structs.asdict(own) | {"template": trace.template, "tries": len(own.tries)})
+    left_out = {str(medium): why for medium, why in own.left_out.items()}
+    return NotificationPage(
+        row, own.strategy, own.message_class, clock.in_beijing(own.send_at), candidates, left_out, attempts
+    )
+
+
+async def _replay(visit: Visit, notification_id: int) -> None:
+    await tracing.replay(visit.db, notification_id)
+    await audit.record(visit.db, visit.actor, Change("requeued", "notification", None, f"#{notification_id}", {}))
+
+
+async def _require_own(visit: Visit, notification_id: int) -> None:
+    owner = await visit.db.fetchval(LISTS.owner_of_notification, id=notification_id)
+    if owner is None or tenant_of(visit) not in (None, owner):
+        raise shared.no_notification()
+
+
+async def replay(visit: Visit, notification_id: int) -> None:
+    await _require_own(visit, notification_id)
+    await _replay(visit, notification_id)
+    wake_node(visit)
+
+
+async def replay_ticked(visit: Visit, entry: Ticked) -> Tally:
+    for each in entry.ids:
+        await _require_own(visit, int(each))
+    return await in_bulk(visit, sorted(entry.ids), partial(_replay, visit))
+
+
+_COLUMNS = {
+    "id": say("Notification ID"),
+    "at": say("Submitted"),
+    "application": say("Application"),
+    "template": say("Template"),
+    "business_type": say("Business type"),
+    "business_no": say("Business number"),
+    "trace_id": say("Trace ID"),
+    "recipient": say("Recipient"),
+    "status": say("Status"),
+    "medium": say("Last medium"),
+    "stat": say("Receipt code"),
+    "tries": say("Attempts"),
+    "done_at": say("Ended"),
+}
+
+
+def declare(side: Side) -> None:
+    area, one = side.area, "/notifications/<big:notification_id>"
+    export = Export(_COLUMNS, permission=side.export)
+    listing = partial(area.listing, permission=side.read, extras=shared.choices, export=export)
+    for path, title, icon, order, handler in (
+        ("/notifications", say("Notification records"), "bell-ring", 10, index),
+        ("/dead-letters", say("Dead letters"), "mail-x", 20, dead_letters),
+    ):
+        menu = Menu("notifications", icon, order)
+        listing(path, "notifications/list.html", api=path, title=title, menu=menu)(handler)
+    area.pending(say("Dead letters to replay"), side.route("dead_letters"))(_replayable)
+    area.page(
+        one, "notifications/show.html", api=one, title=say("Notification trace"), permission=side.read,
+        under=side.route("index"), extras=shared.media_names,
+    )(show)  # fmt: skip
+    area.action("POST", f"{one}/replay", title=say("Replay"), permission=side.replay)(replay)
+    area.action(
+        "POST", "/dead-letters/replay", title=say("Replay the selected"), permission=side.replay,
+        result="messages/tally.html",
+    )(replay_ticked)  # fmt: skip

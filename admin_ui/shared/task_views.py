@@ -1,0 +1,166 @@
+"""What the two portals' pages about tasks share."""
+
+from datetime import datetime
+from typing import Any
+
+from msgspec import Struct
+
+from admin_ui.framework.actions import Id, Preflight
+from admin_ui.framework.listing import Dated, Search, Select
+from admin_ui.framework.values import BigId, shaped
+from admin_ui.framework.visit import Visit
+from smsengine import clock
+from smsengine.billing.money import Yuan
+from smsengine.errors import say
+from smsengine.messages.wording import conceal
+from smsengine.risk import rules
+from smsengine.sending.message import MessageClass
+from smsengine.storage.connection import Db, Row
+from smsengine.tasks import accepting, control, rows
+from smsengine.tasks.control import Status
+from smsengine.tasks.reading import Q
+
+SHOWN_SAMPLES = 3
+
+
+class TaskFilters(Dated):
+    search: Search = ""  # its number, or part of its name or text
+    application_id: Id | None = None
+    status: Status | None = None
+
+
+class TaskRow(Struct, kw_only=True):
+    id: BigId
+    name: str
+    tenant_id: int
+    tenant: str
+    application_id: int
+    application: str
+    status: Status
+    content: str
+    created_by: str
+    created_at: datetime
+    send_at: datetime | None
+    total: int  # the rows to send, which the next five add up to
+    unsent: int
+    delivered: int
+    failed: int
+    unknown: int  # with a carrier, and no receipt has come
+    canceled: int  # or never sent, because the task ended
+    units: int
+    amount: Yuan
+    spent: Yuan
+
+
+class Sample(Struct):
+    number: str
+    text: str
+
+
+class Task(TaskRow, kw_only=True):
+    reason: str | None  # why it ended, or why it could not be accepted
+    template_id: int | None
+    template: str | None
+    message_class: MessageClass
+    price: Yuan
+    longest: int
+    spread_minutes: int
+    file_name: str
+    rows_read: int
+    invalid: int
+    repeated: int
+    blocked: int
+    hidden: int  # in the workbook
+    samples: list[Sample]
+    risks: list[str]  # what the risk rules find, or for a draft would find
+    risk_action: rules.Outcome
+    consent_note: str
+    consent_file_id: int | None
+    paused_by_operator: bool
+    is_changing: bool
+    resting_until: datetime | None  # the end of the quiet hours
+    expires_at: datetime | None
+    accepted_at: datetime | None
+    started_at: datetime | None
+    ended_at: datetime | None
+
+
+def moment(millis: int | None) -> datetime | None:
+    return clock.in_beijing(millis) if millis else None
+
+
+def common(visit: Visit, row: Row) -> dict[str, Any]:
+    """The fields of a TaskRow that are not plain columns."""
+    left, has_ended = row["total"] - row["released"], bool(row["ended_at"])
+    is_secret = not visit.at_client and row["message_class"] == "otp"
+    return {
+        "content": conceal(row["content"], True) if is_secret else row["content"],
+        "created_at": moment(row["created_at"]),
+        "send_at": moment(row["send_at"]),
+        "unsent": row["waiting"] + left * (not has_ended),
+        "unknown": row["awaiting"] + row["unreported"],
+        "canceled": row["canceled"] + left * has_ended,
+    }
+
+
+def listed(visit: Visit, query: TaskFilters, tenant_id: int | None) -> Select[TaskRow]:
+    since, until = query.period() if query.since or query.until else (None, None)
+    return Select(
+        Q.list_tasks,
+        lambda row: shaped(TaskRow, row, **common(visit, row)),
+        tenant_id=tenant_id,
+        application_id=query.application_id,
+        status=query.status,
+        search=query.search.strip(),
+        since=query.since and since,
+        until=query.until and until,
+    )
+
+
+async def judgment_of(db: Db, row: Row) -> tuple[rules.Judgment, list[str]]:
+    """With all the reasons in words."""
+    is_draft = row["status"] == "draft"
+    found = await (accepting.judge(db, row, for_good=False) if is_draft else rules.judgment_of(db, row["id"]))
+    return found, [*[accepting.UNMATCHED] * row["is_unmatched"], *(hit.reason for hit in found.hits)]
+
+
+async def detail(visit: Visit, row: Row, samples: list[Sample]) -> Task:
+    judgment, risks = await judgment_of(visit.database, row)
+    is_resting = row["status"] == "sending" and (row["rests_until"] or 0) > clock.now()
+    return shaped(
+        Task,
+        row,
+        **common(visit, row),
+        **{key: moment(row[key]) for key in ("expires_at", "accepted_at", "started_at", "ended_at")},
+        reason=rows.unpack(row["reason"]),
+        samples=samples,
+        risks=risks,
+        risk_action=judgment.action,
+        is_changing=bool(not row["ended_at"] or row["waiting"] or row["awaiting"]),
+        resting_until=moment(row["rests_until"]) if is_resting else None,
+    )
+
+
+def samples_of(row: Row) -> list[Sample]:
+    render = rows.renderer(row["content"])
+    return [Sample(each[0], render(*each)) for each in accepting.findings_of(row).samples[:SHOWN_SAMPLES]]
+
+
+async def before_cancelling(visit: Visit, task_id: int) -> Preflight:
+    row = await control.find(visit.db, task_id, visit.tenant_id if visit.at_client else None)
+    effects = [say("It cannot be taken up again.")]
+    if row["accepted_at"]:
+        effects += [
+            say("What has not gone to a carrier is not sent, and its money is released."),
+            say("Its share of the daily limit is not given back."),
+        ]
+    return Preflight(
+        facts={
+            say("Task"): control.label(row),
+            say("Application"): row["application"],
+            say("Not sent yet"): f"{common(visit, row)['unsent']:,}",
+        },
+        state=row["ended_at"],
+        effects=effects,
+        blocked=[say("The task has ended already.")] if row["ended_at"] else [],
+    )

@@ -1,0 +1,123 @@
+"""What both portals' pages about templates share."""
+
+from datetime import datetime
+
+from msgspec import Struct, field
+from msgspec.structs import replace
+
+from admin_ui.framework.actions import Id, Preflight
+from admin_ui.framework.listing import Filters, Search, Select
+from admin_ui.framework.values import Upload, shaped
+from admin_ui.framework.visit import Visit
+from admin_ui.shared.downloads import Attachment, attachment
+from admin_ui.shared.subjects import kept_by_operator
+from smsengine.billing.money import Yuan
+from smsengine.cmpp.text import billing_units
+from smsengine.content import removal
+from smsengine.content.signatures import LISTS, Verdict
+from smsengine.content.templates import VARIABLE, Draft, TemplateInput
+from smsengine.errors import say
+from smsengine.sending.message import MessageClass
+from smsengine.storage.connection import Row
+
+
+class TemplateFilters(Filters):
+    application_id: Id | None = None
+    signature_id: Id | None = None
+    search: Search = ""  # in the name
+    text: Search = ""  # in the content
+    status: Verdict | None = None
+
+
+class TemplateRow(Struct):
+    id: int
+    name: str
+    status: Verdict
+    review_note: str  # why it was last rejected
+    content: str
+    message_class: MessageClass | None = field(name="class")
+    application_class: MessageClass
+    variables: list[str]
+    least_units: int  # with every variable empty
+    least_price: Yuan
+    consent_note: str
+    consent_file_id: int | None
+    signature_id: int
+    signature: str
+    signature_status: Verdict
+    tenant_id: int
+    tenant: str
+    application_id: int
+    application: str
+    changed_at: datetime
+
+
+def template_row(row: Row) -> TemplateRow:
+    variables = [each[2:-1] for each in VARIABLE.findall(row["content"])]
+    units = billing_units(VARIABLE.sub("", row["content"]))
+    return shaped(TemplateRow, row, variables=variables, least_units=units, least_price=Yuan(units * row["price"]))
+
+
+def select_templates(query: TemplateFilters, tenant_id: int | None) -> Select[TemplateRow]:
+    return Select(
+        LISTS.list_templates,
+        template_row,
+        id=None,
+        tenant_id=tenant_id,
+        application_id=query.application_id,
+        signature_id=query.signature_id,
+        search=query.search.strip(),
+        text=query.text.strip(),
+        status=query.status,
+    )
+
+
+class Preset(Struct):
+    application_id: Id | None = None
+    signature_id: Id | None = None
+
+
+class Choice(Struct):
+    """A signature with which a template may begin."""
+
+    label: str
+    price: Yuan
+    message_class: MessageClass = field(name="class")  # its application's
+
+
+class Editor(Struct):
+    template: TemplateRow | None
+    consent_file: Attachment | None
+    signatures: dict[int, Choice]
+    signature_id: int | None
+
+
+async def editor(visit: Visit, row: Row, preset: Preset | None = None) -> Editor:
+    """For a template's row, or with None and a preset for a new one."""
+    preset = preset or Preset(row["application_id"], row["signature_id"])
+    tenant_id = visit.tenant_id if visit.at_client else None
+    choices = {}
+    for each in await visit.database.fetch(
+        LISTS.signature_choices, tenant_id=tenant_id, application_id=preset.application_id
+    ):
+        label = " / ".join([each["tenant"]] * (not visit.at_client) + [each["application"], each["name"]])
+        choices[each["id"]] = shaped(Choice, each, label=label)
+    chosen = next(iter(choices)) if len(choices) == 1 else preset.signature_id
+    file = await attachment(visit, row and row["consent_file_id"])
+    return Editor(row and template_row(row), file, choices, chosen if chosen in choices else None)
+
+
+class TemplateForm(Draft, kw_only=True):
+    consent_file: Upload | None = None  # takes the place of `consent_file_id`
+
+    def with_file(self, file_id: int | None) -> Draft:
+        return replace(self, consent_file_id=file_id or self.consent_file_id)
+
+
+async def before_deleting(visit: Visit, row: Row) -> Preflight:
+    return Preflight(
+        facts={say("Template"): row["label"], say("ID"): row["id"], say("Content"): row["content"]},
+        state=shaped(TemplateInput, row),
+        effects=[say("Messages no longer match it. History stays, and the audit log keeps its text.")],
+        blocked=kept_by_operator(visit, row) or await removal.reasons_to_keep_template(visit.db, row),
+    )

@@ -1,0 +1,178 @@
+"""Compiles and runs the load driver (driver/), which plays customer and carrier on loopback."""
+
+import atexit
+import functools
+import hashlib
+import itertools
+import json
+import shutil
+import struct
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field, replace
+from datetime import datetime, timedelta, timezone
+from pathlib import Path
+from typing import Literal, Self
+
+from bench.harness.ports import free_ports
+from bench.harness.processes import BenchError
+
+DRIVER = Path(__file__).parents[1] / "driver"
+ACCOUNT = "900001"
+PASSWORD = "secret"
+SENDER = "10690001"
+API_KEY = "bench-key"
+API_SECRET = "secret-for-requests"
+WEBHOOK_SECRET = "secret-for-webhooks"
+SIGNATURE = "【示例科技】"
+TEMPLATE = SIGNATURE + "您的验证码是${code}，5分钟内有效。"  # as driver/message.c writes it, to numbers under 139
+BEIJING = timezone(timedelta(hours=8))
+# Each run has numbers of its own, or the caps per number would refuse the sixth run in a minute.
+_FIRSTS = itertools.cycle(range(0, 10**8, 10**7))
+
+
+@dataclass(frozen=True)
+class Load:
+    """What to send. Sending stops at `seconds` or `count`, whichever comes first."""
+
+    # "http" is Kannel's interface, for which the carrier speaks SMPP and not CMPP. "api" is smsengine's.
+    protocol: Literal["cmpp2", "cmpp3", "http", "api"] = "cmpp2"
+    connections: int = 8
+    window: int = 64  # unanswered submits on each connection
+    seconds: float = 6
+    count: int = 10_000_000
+    rate: float = 0  # messages a second, with latency counted from the scheduled time; 0 is flat out
+    receipt_delay: float = 0  # seconds for which the carrier holds each receipt
+    idle: float = 10  # give up after this many seconds without an answer or a receipt
+    linger: float = 0.3  # seconds to watch for repeats at the end
+    outstanding: int = 0  # the most messages that may await their receipts; 0 is any number
+    batch: int = 0  # messages in each request to the API's batch route; 0 sends them singly
+    client_ids: bool = False  # whether each message to the API has a clientMessageId
+
+
+@dataclass(frozen=True)
+class Ports:
+    gateway: int
+    carrier: int
+    callback: int
+    second: int = 0  # further nodes, over which the CMPP connections are spread
+    third: int = 0
+
+    @classmethod
+    def free(cls) -> Self:
+        return cls(*free_ports(3))
+
+
+@dataclass(frozen=True)
+class Result:
+    sent: int
+    receipts: int
+    seconds: float  # from the first submit to the last receipt
+    p50_ms: float  # from a submit to its answer
+    p99_ms: float
+    faults: dict[str, int]  # empty if every message made the loop exactly once
+    cpu_seconds: dict[str, float] = field(default_factory=dict)  # of "driver" and each part of the gateway
+
+    @property
+    def rate(self) -> float:
+        return self.receipts / self.seconds
+
+    def per_message(self, total: float) -> float:
+        return total / max(self.receipts, 1)
+
+    def core_share(self, part: str) -> float:
+        return self.cpu_seconds[part] / self.seconds
+
+
+def why_no_driver() -> str | None:
+    if sys.platform != "linux":
+        return "the load driver needs Linux"
+    return None if shutil.which("cc") else "the load driver needs a C compiler (cc)"
+
+
+@functools.cache
+def compiled_driver() -> Path:
+    if reason := why_no_driver():
+        raise BenchError(reason)
+    program = Path(tempfile.mkdtemp(prefix="driver-")) / "driver"
+    atexit.register(shutil.rmtree, program.parent)
+    sources = sorted(DRIVER.glob("*.c"))
+    subprocess.run(["cc", "-std=c11", "-O2", "-Wall", "-Wextra", *sources, "-lm", "-o", program], check=True)
+    return program
+
+
+def login_packet(version: int, time: datetime) -> bytes:
+    """A CMPP CONNECT, made here to spare the driver an MD5 of its own."""
+    stamp = time.strftime("%m%d%H%M%S")
+    proof = hashlib.md5(ACCOUNT.encode() + bytes(9) + PASSWORD.encode() + stamp.encode()).digest()
+    return struct.pack(">III6s16sBI", 39, 1, 1, ACCOUNT.encode(), proof, version, int(stamp))
+
+
+class Driver:
+    """One run. The carrier listens from the start of the `with` block, so start the gateway inside it.
+
+    Nothing is sent until the gateway has made `links` logins to the carrier.
+    """
+
+    def __init__(self, load: Load, ports: Ports, links: int, bridge: bool = False) -> None:
+        time = datetime.now(BEIJING)
+        options = asdict(load) | {
+            "port": ports.gateway,
+            "second_port": ports.second,
+            "third_port": ports.third,
+            "carrier_port": ports.carrier,
+            "callback_port": ports.callback,
+            "links": links,
+            "first": next(_FIRSTS),
+            "bridge": int(bridge),
+            "client_ids": int(load.client_ids),
+            "api_key": API_KEY,
+            "api_secret": API_SECRET,
+            "webhook_secret": WEBHOOK_SECRET,
+            "account": ACCOUNT,
+            "password": PASSWORD,
+            "sender": SENDER,
+            "login": login_packet(0x30 if load.protocol == "cmpp3" else 0x20, time).hex(),
+            "report_time": time.strftime("%y%m%d%H%M"),
+            "timeout": 120 + 3 * load.seconds + load.receipt_delay,
+        }
+        self._command = [str(compiled_driver()), *(f"{name}={value}" for name, value in options.items())]
+
+    def __enter__(self) -> Self:
+        pipe = subprocess.PIPE
+        self._child = subprocess.Popen(self._command, stdin=pipe, stdout=pipe, stderr=pipe, text=True)
+        self._next_stage()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with self._child:
+            self._child.kill()
+
+    def run(self, gateway_cpu: Callable[[], dict[str, float]] = dict) -> Result:
+        """Send the load. `gateway_cpu` is read at the first submit and at the last receipt."""
+        assert self._child.stdin
+        self._child.stdin.close()
+        self._next_stage()
+        before = gateway_cpu()
+        self._next_stage()
+        cpu = {part: seconds - before[part] for part, seconds in gateway_cpu().items()}
+        figures = json.loads(self._next_stage())
+        figures["cpu_seconds"] = cpu | {"driver": figures["cpu_seconds"]}
+        return Result(**figures)
+
+    def _next_stage(self) -> str:
+        assert self._child.stdout and self._child.stderr
+        if line := self._child.stdout.readline():
+            return str(line)
+        with self._child:
+            raise BenchError(f"the load driver stopped: {self._child.stderr.read().strip()}")
+
+
+def run_alone(load: Load) -> Result:
+    """The driver with no gateway: its CMPP customer dials its own carrier, and HTTP goes through a bridge in it."""
+    ports = Ports.free()
+    bridge = load.protocol in ("http", "api")
+    with Driver(load, ports if bridge else replace(ports, gateway=ports.carrier), int(bridge), bridge) as driver:
+        return driver.run()

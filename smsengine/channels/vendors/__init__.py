@@ -1,0 +1,1 @@
+"""What every kind of channel but CMPP is built on. The kinds themselves are in `kinds/`."""

@@ -1,0 +1,60 @@
+"""What a vendor reports later, on its way into the journal."""
+
+import asyncio
+
+from msgspec.structs import astuple
+
+from smsengine import clock
+from smsengine.channels.cmpp_reports import MOST_UNSTORED
+from smsengine.channels.vendors.vendor import News, Report, carrier_id, tidy
+from smsengine.cmpp.text import UCS2
+from smsengine.sending.batch import Batch, Row
+from smsengine.sending.journal import Journal
+from smsengine.sending.strays import Stray
+
+
+class NotStoredError(Exception):
+    """The database is away, so the vendor must hand it over again."""
+
+
+class _Arrival:
+    def __init__(self, strays: list[Row], uplinks: list[Row]) -> None:
+        self.is_stored: asyncio.Future[bool] = asyncio.get_running_loop().create_future()
+        self._strays, self._uplinks = strays, uplinks
+
+    def decide(self, batch: Batch) -> None:
+        batch.strays += self._strays
+        batch.uplink_parts += self._uplinks
+        batch.then.append(lambda: self._settle(True))
+
+    def give_up(self, reason: str) -> None:
+        self._settle(False)
+
+    def turn_away(self) -> bool:
+        return False  # what was pulled from a vendor cannot be had again
+
+    def _settle(self, is_stored: bool) -> None:
+        if not self.is_stored.done():
+            self.is_stored.set_result(is_stored)
+
+
+def has_room(journal: Journal) -> bool:
+    return journal.is_taking and len(journal.events) < MOST_UNSTORED
+
+
+async def store(journal: Journal, channel_id: int, news: News) -> None:
+    """Returns once it is committed. Whoever owns the messages matches the reports, as for a carrier's."""
+    if not news:
+        return
+    now, strays, uplinks = clock.now(), [], []
+    for item in news:
+        id_, theirs, address = journal.ids.take(now), carrier_id(item.reference), tidy(item.address, 320)
+        if isinstance(item, Report):
+            stat, done_time = tidy(item.stat, 80), tidy(item.done_time, 40)
+            strays.append(astuple(Stray(id_, now, now, theirs, channel_id, address, stat, done_time)))
+        else:
+            text = item.text.encode("utf-16-be")
+            uplinks.append((id_, theirs, channel_id, UCS2, 0, address, tidy(item.extension, 21), "", text))
+    journal.add(arrival := _Arrival(strays, uplinks))
+    if not await arrival.is_stored:
+        raise NotStoredError
