@@ -17,7 +17,7 @@ from smsengine.sending.message import MEDIA
 area = Area("client_notifications", shared.is_ours)
 _SIDE = Side(
     area, read="messages", export="export", replay="send", read_templates="read_content", change_templates="content",
-    change_people="send", recent_password=False,
+    change_people="send",
 )  # fmt: skip
 
 

@@ -19,6 +19,7 @@ from smsengine.access.roles import Permission
 from smsengine.logs import scrub
 
 H = TypeVar("H", bound=Handler)
+SENSITIVE = "users", "configure", "money", "integrate"  # their actions always need a recent password
 
 
 class Pending(NamedTuple):
@@ -175,7 +176,7 @@ class Area:
                     respond=action.perform,
                     output=hints(handler)["return"],
                     status=status,
-                    recent_password=recent_password,
+                    recent_password=recent_password or permission in SENSITIVE,
                     while_locked=while_locked,
                     guarded=bool(preflight),
                     shows_secret=shows_secret,

@@ -32,7 +32,7 @@ async def _is_ours(visit: Visit, application_id: int | None = None) -> None:
 
 
 area = Area("client_applications", _is_ours)
-action = functools.partial(area.action, permission="integrate", recent_password=True)
+action = functools.partial(area.action, permission="integrate")
 
 
 def _requests(visit: Visit, application_id: int | None = None, status: str | None = None) -> Select[Request]:

@@ -143,7 +143,6 @@ class Opening(Approval, kw_only=True):
     f"{ONE}/open",
     title=say("Open the application"),
     permission="configure",
-    recent_password=True,
     status=201,
     preflight=_before_approving,
 )

@@ -132,18 +132,13 @@ async def form(visit: Visit, link_id: int) -> LinkForm:
 
 
 @area.action(
-    "POST",
-    "/enterprise-signatures/<id:signature_id>/links",
-    title=say("New link"),
-    permission="configure",
-    recent_password=True,
-    status=201,
+    "POST", "/enterprise-signatures/<id:signature_id>/links", title=say("New link"), permission="configure", status=201
 )
 async def create(visit: Visit, entry: LinkInput, signature_id: int) -> Created:
     return Created(await links.save_link(visit.db, visit.actor, entry, signature_id))
 
 
-@area.action("PUT", "/links/<id:link_id>", title=say("Edit link"), permission="configure", recent_password=True)
+@area.action("PUT", "/links/<id:link_id>", title=say("Edit link"), permission="configure")
 async def edit(visit: Visit, entry: LinkInput, link_id: int) -> None:
     row = await subject(visit.db, link_id, "link")
     await links.save_link(visit.db, visit.actor, entry, row["signature_id"], link_id)
@@ -198,12 +193,7 @@ async def reject(visit: Visit, entry: Rejection, link_id: int) -> None:
 
 
 @area.action(
-    "DELETE",
-    "/links/<id:link_id>",
-    title=say("Delete link"),
-    permission="configure",
-    recent_password=True,
-    preflight=before_deleting_link,
+    "DELETE", "/links/<id:link_id>", title=say("Delete link"), permission="configure", preflight=before_deleting_link
 )
 async def delete(visit: Visit, entry: Reason, link_id: int) -> None:
     await links.delete(visit.db, visit.actor, link_id, entry.reason)

@@ -172,7 +172,6 @@ async def _store(visit: Visit, entry: Document) -> int:
     "/enterprise-signatures/files",
     title=say("Upload material"),
     permission="configure",
-    recent_password=True,
     status=201,
     before=_store,
 )
@@ -188,14 +187,7 @@ class NewSignature(Struct):
     material: AllGiven = []
 
 
-@area.action(
-    "POST",
-    "/enterprise-signatures",
-    title=say("Create signature"),
-    permission="configure",
-    recent_password=True,
-    status=201,
-)
+@area.action("POST", "/enterprise-signatures", title=say("Create signature"), permission="configure", status=201)
 async def create(visit: Visit, entry: NewSignature) -> Created:
     signature = SignatureInput(name=entry.name, extension=entry.extension)
     return Created(
@@ -209,11 +201,7 @@ class Description(Struct):
 
 
 @area.action(
-    "PUT",
-    "/enterprise-signatures/<id:signature_id>/material",
-    title=say("Edit material"),
-    permission="configure",
-    recent_password=True,
+    "PUT", "/enterprise-signatures/<id:signature_id>/material", title=say("Edit material"), permission="configure"
 )
 async def describe(visit: Visit, entry: Description, signature_id: int) -> None:
     await described.describe(visit.db, visit.actor, signature_id, entry.purpose, entry.material)
@@ -223,13 +211,7 @@ class SignatureEdit(Struct):
     extension: str
 
 
-@area.action(
-    "PUT",
-    "/enterprise-signatures/<id:signature_id>",
-    title=say("Edit signature"),
-    permission="configure",
-    recent_password=True,
-)
+@area.action("PUT", "/enterprise-signatures/<id:signature_id>", title=say("Edit signature"), permission="configure")
 async def edit(visit: Visit, entry: SignatureEdit, signature_id: int) -> None:
     await signatures.amend_signature(visit.db, visit.actor, signature_id, extension=entry.extension)
 
@@ -243,7 +225,6 @@ class ContentStatus(Struct):
     "/enterprise-signatures/<id:signature_id>/status",
     title=say("Enable or disable a signature"),
     permission="configure",
-    recent_password=True,
 )
 async def set_status(visit: Visit, entry: ContentStatus, signature_id: int) -> None:
     await described.switch(visit.db, visit.actor, signature_id, entry.status)
@@ -261,11 +242,7 @@ class FilingResult(Struct):
 
 
 @area.action(
-    "POST",
-    "/enterprise-signatures/<id:signature_id>/filings",
-    title=say("Record filing"),
-    permission="configure",
-    recent_password=True,
+    "POST", "/enterprise-signatures/<id:signature_id>/filings", title=say("Record filing"), permission="configure"
 )
 async def record_filing(visit: Visit, entry: FilingResult, signature_id: int) -> None:
     await SIGNATURES.row(visit.db, signature_id)
@@ -277,7 +254,6 @@ async def record_filing(visit: Visit, entry: FilingResult, signature_id: int) ->
     "/enterprise-signatures/<id:signature_id>",
     title=say("Delete signature"),
     permission="configure",
-    recent_password=True,
     preflight=before_deleting_signature,
 )
 async def delete(visit: Visit, entry: Reason, signature_id: int) -> None:

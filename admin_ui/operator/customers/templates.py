@@ -75,25 +75,14 @@ async def _receive(visit: Visit, entry: TemplateForm) -> int | None:
 
 
 @area.action(
-    "POST",
-    "/enterprise-templates",
-    title=say("Create template"),
-    permission="configure",
-    recent_password=True,
-    status=201,
-    before=_receive,
+    "POST", "/enterprise-templates", title=say("Create template"), permission="configure", status=201, before=_receive
 )
 async def create(visit: Visit, entry: TemplateForm, prepared: int | None) -> Created:
     return Created(await templates.save_draft(visit.db, visit.actor, entry.with_file(prepared), "approved", None))
 
 
 @area.action(
-    "PUT",
-    "/enterprise-templates/<id:template_id>",
-    title=say("Edit template"),
-    permission="configure",
-    recent_password=True,
-    before=_receive,
+    "PUT", "/enterprise-templates/<id:template_id>", title=say("Edit template"), permission="configure", before=_receive
 )
 async def edit(visit: Visit, entry: TemplateForm, prepared: int | None, template_id: int) -> None:
     row = await TEMPLATES.for_change(visit.db, template_id)
@@ -109,7 +98,6 @@ class TemplateStatus(Struct):
     "/enterprise-templates/<id:template_id>/status",
     title=say("Enable or disable a template"),
     permission="configure",
-    recent_password=True,
 )
 async def set_status(visit: Visit, entry: TemplateStatus, template_id: int) -> None:
     await templates.set_status(visit.db, visit.actor, template_id, entry.status)
@@ -124,7 +112,6 @@ async def _before_deleting(visit: Visit, template_id: int) -> Preflight:
     "/enterprise-templates/<id:template_id>",
     title=say("Delete template"),
     permission="configure",
-    recent_password=True,
     preflight=_before_deleting,
 )
 async def delete(visit: Visit, entry: Reason, template_id: int) -> None:

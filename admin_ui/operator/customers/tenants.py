@@ -149,16 +149,12 @@ async def show(visit: Visit, tenant_id: int) -> TenantPage:
     )
 
 
-@area.action(
-    "POST", "/enterprises", title=say("Create tenant"), permission="configure", recent_password=True, status=201
-)
+@area.action("POST", "/enterprises", title=say("Create tenant"), permission="configure", status=201)
 async def create(visit: Visit, entry: TenantInput) -> Created:
     return Created(await tenants.save_tenant(visit.db, visit.actor, entry))
 
 
-@area.action(
-    "PUT", "/enterprises/<id:tenant_id>", title=say("Edit tenant"), permission="configure", recent_password=True
-)
+@area.action("PUT", "/enterprises/<id:tenant_id>", title=say("Edit tenant"), permission="configure")
 async def edit(visit: Visit, entry: TenantSettings, tenant_id: int) -> None:
     await tenants.amend_tenant(visit.db, visit.actor, tenant_id, **asdict(entry))
 
@@ -172,7 +168,6 @@ class Certified(Struct):
     "/enterprises/<id:tenant_id>/certified",
     title=say("Grant or revoke a certification"),
     permission="configure",
-    recent_password=True,
 )
 async def set_certified(visit: Visit, entry: Certified, tenant_id: int) -> None:
     await tenants.amend_tenant(visit.db, visit.actor, tenant_id, certified=entry.certified)
@@ -183,11 +178,7 @@ class TenantStatus(Struct):
 
 
 @area.action(
-    "POST",
-    "/enterprises/<id:tenant_id>/status",
-    title=say("Enable or disable a tenant"),
-    permission="configure",
-    recent_password=True,
+    "POST", "/enterprises/<id:tenant_id>/status", title=say("Enable or disable a tenant"), permission="configure"
 )
 async def set_status(visit: Visit, entry: TenantStatus, tenant_id: int) -> None:
     await tenants.set_status(visit.db, visit.actor, tenant_id, entry.status)
@@ -210,20 +201,13 @@ async def _before_archiving(visit: Visit, tenant_id: int) -> Preflight:
     "/enterprises/<id:tenant_id>",
     title=say("Archive tenant"),
     permission="configure",
-    recent_password=True,
     preflight=_before_archiving,
 )
 async def archive(visit: Visit, entry: Reason, tenant_id: int) -> None:
     await tenants.archive_tenant(visit.db, visit.actor, tenant_id, entry.reason)
 
 
-@area.action(
-    "POST",
-    "/enterprises/<id:tenant_id>/restore",
-    title=say("Restore tenant"),
-    permission="configure",
-    recent_password=True,
-)
+@area.action("POST", "/enterprises/<id:tenant_id>/restore", title=say("Restore tenant"), permission="configure")
 async def restore(visit: Visit, tenant_id: int) -> None:
     await tenants.restore_tenant(visit.db, visit.actor, tenant_id)
 

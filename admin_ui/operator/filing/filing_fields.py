@@ -42,16 +42,12 @@ async def index(visit: Visit) -> Library:
     return Library([shaped(FieldRow, row) for row in await FIELDS.rows(visit.database)])
 
 
-@area.action(
-    "POST", "/drainage-fields", title=say("New field"), permission="configure", recent_password=True, status=201
-)
+@area.action("POST", "/drainage-fields", title=say("New field"), permission="configure", status=201)
 async def create(visit: Visit, entry: FieldInput) -> Created:
     return Created(await fields.save_field(visit.db, visit.actor, entry))
 
 
-@area.action(
-    "PUT", "/drainage-fields/<id:field_id>", title=say("Edit field"), permission="configure", recent_password=True
-)
+@area.action("PUT", "/drainage-fields/<id:field_id>", title=say("Edit field"), permission="configure")
 async def edit(visit: Visit, entry: FieldInput, field_id: int) -> None:
     await fields.save_field(visit.db, visit.actor, entry, field_id)
 
@@ -71,7 +67,6 @@ async def _before_deleting(visit: Visit, field_id: int) -> Preflight:
     "/drainage-fields/<id:field_id>",
     title=say("Delete field"),
     permission="configure",
-    recent_password=True,
     preflight=_before_deleting,
 )
 async def delete(visit: Visit, entry: Reason, field_id: int) -> None:
@@ -111,12 +106,6 @@ class ColumnsEdit(Struct):
     columns: Columns = []
 
 
-@area.action(
-    "PUT",
-    "/channels/<id:channel_id>/report-fields",
-    title=say("Save columns"),
-    permission="configure",
-    recent_password=True,
-)
+@area.action("PUT", "/channels/<id:channel_id>/report-fields", title=say("Save columns"), permission="configure")
 async def save_columns(visit: Visit, entry: ColumnsEdit, channel_id: int) -> None:
     await fields.save_columns(visit.db, visit.actor, channel_id, entry.kind, entry.columns)

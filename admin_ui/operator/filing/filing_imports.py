@@ -107,7 +107,6 @@ async def _begin(visit: Visit, scope: Scope, stored: files.Stored, mapping_id: i
     "/report-imports",
     title=say("Import a workbook"),
     permission="configure",
-    recent_password=True,
     status=201,
     before=_store,
     megabytes=imports.MAX_MEGABYTES,
@@ -126,7 +125,6 @@ async def upload(visit: Visit, entry: NewImport, prepared: files.Stored) -> Crea
     "/report-tasks/<id:task_id>/receipt-import",
     title=say("Import the carrier's answer"),
     permission="configure",
-    recent_password=True,
     status=201,
     before=_store,
     megabytes=imports.MAX_MEGABYTES,
@@ -197,13 +195,7 @@ class Arrangement(Layout, kw_only=True):
     save_as: Annotated[str, Meta(max_length=100)] = ""
 
 
-@area.action(
-    "PUT",
-    "/report-imports/<id:import_id>",
-    title=say("Read a workbook again"),
-    permission="configure",
-    recent_password=True,
-)
+@area.action("PUT", "/report-imports/<id:import_id>", title=say("Read a workbook again"), permission="configure")
 async def arrange(visit: Visit, entry: Arrangement, import_id: int) -> None:
     layout = Layout(**{name: getattr(entry, name) for name in Layout.__struct_fields__})
     await imports.rearrange(visit.db, visit.actor, import_id, layout, entry.skip_unknown, entry.save_as)
@@ -229,7 +221,6 @@ async def _before_confirming(visit: Visit, import_id: int) -> Preflight:
     "/report-imports/<id:import_id>/confirm",
     title=say("Confirm the import"),
     permission="configure",
-    recent_password=True,
     status=202,
     preflight=_before_confirming,
 )
@@ -247,7 +238,6 @@ class OtherSheet(Struct):
     "/report-imports/<id:import_id>/sheets",
     title=say("Import another sheet"),
     permission="configure",
-    recent_password=True,
     status=201,
 )
 async def other_sheet(visit: Visit, entry: OtherSheet, import_id: int) -> Created:
@@ -256,12 +246,6 @@ async def other_sheet(visit: Visit, entry: OtherSheet, import_id: int) -> Create
     return Created(await imports.begin(visit.db, visit.actor, scope, row["file_id"], sheet=entry.sheet))
 
 
-@area.action(
-    "DELETE",
-    "/report-mappings/<id:mapping_id>",
-    title=say("Delete mapping"),
-    permission="configure",
-    recent_password=True,
-)
+@area.action("DELETE", "/report-mappings/<id:mapping_id>", title=say("Delete mapping"), permission="configure")
 async def delete_mapping(visit: Visit, mapping_id: int) -> None:
     await imports.delete_mapping(visit.db, visit.actor, mapping_id)

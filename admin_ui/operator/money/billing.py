@@ -85,11 +85,7 @@ class LowBalance(Struct):
 
 
 @area.action(
-    "PUT",
-    "/billing/accounts/<id:tenant_id>/low-balance",
-    title=say("Low-balance warning"),
-    permission="money",
-    recent_password=True,
+    "PUT", "/billing/accounts/<id:tenant_id>/low-balance", title=say("Low-balance warning"), permission="money"
 )
 async def set_low_balance(visit: Visit, entry: LowBalance, tenant_id: int) -> None:
     await accounts.set_low_balance(visit.db, visit.actor, entry.low_balance, tenant_id)
@@ -99,9 +95,7 @@ class Credit(Struct):
     credit: Yuan
 
 
-@area.action(
-    "PUT", "/billing/accounts/<id:tenant_id>/credit", title=say("Set credit"), permission="money", recent_password=True
-)
+@area.action("PUT", "/billing/accounts/<id:tenant_id>/credit", title=say("Set credit"), permission="money")
 async def set_credit(visit: Visit, entry: Credit, tenant_id: int) -> None:
     await accounts.set_credit(visit.db, visit.actor, accounts.CreditInput(credit=entry.credit), tenant_id)
 
@@ -231,7 +225,6 @@ async def _before_paying(visit: Visit, entry: Payment) -> Preflight:
     "/billing/recharges",
     title=say("Recharge or reverse"),
     permission="money",
-    recent_password=True,
     status=201,
     preflight=_before_paying,
 )

@@ -167,7 +167,7 @@ async def settings_form(visit: Visit) -> SettingsPage:
     return SettingsPage(replace(stored, webhook_secret=None), bool(stored.webhook_secret), owed, error)
 
 
-@area.action("PUT", "/alert-settings", title=say("Alert settings"), permission="configure", recent_password=True)
+@area.action("PUT", "/alert-settings", title=say("Alert settings"), permission="configure")
 async def save_settings(visit: Visit, entry: Settings) -> None:
     secret = entry.webhook_secret or (await settings.load(visit.db, visit.vault)).webhook_secret
     changed = replace(entry, webhook_secret=secret if entry.webhook_url else None)

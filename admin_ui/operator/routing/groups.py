@@ -142,19 +142,12 @@ def _input(form: GroupForm) -> GroupInput:
     return entry
 
 
-@area.action(
-    "POST",
-    "/channel-groups",
-    title=say("Create channel group"),
-    permission="configure",
-    recent_password=True,
-    status=201,
-)
+@area.action("POST", "/channel-groups", title=say("Create channel group"), permission="configure", status=201)
 async def create(visit: Visit, entry: GroupForm) -> Created:
     return Created(await groups.save_group(visit.db, visit.actor, _input(entry)))
 
 
-@area.action("PUT", ONE, title=say("Edit channel group"), permission="configure", recent_password=True)
+@area.action("PUT", ONE, title=say("Edit channel group"), permission="configure")
 async def edit(visit: Visit, entry: GroupForm, group_id: int) -> None:
     await groups.save_group(visit.db, visit.actor, _input(entry), group_id)
 
@@ -170,13 +163,6 @@ async def _before_deleting(visit: Visit, group_id: int) -> Preflight:
     )
 
 
-@area.action(
-    "DELETE",
-    ONE,
-    title=say("Delete channel group"),
-    permission="configure",
-    recent_password=True,
-    preflight=_before_deleting,
-)
+@area.action("DELETE", ONE, title=say("Delete channel group"), permission="configure", preflight=_before_deleting)
 async def delete(visit: Visit, entry: Reason, group_id: int) -> None:
     await groups.delete_group(visit.db, visit.actor, group_id, entry.reason)

@@ -78,9 +78,7 @@ class NewSegments(Struct, kw_only=True):
     city: Search = ""
 
 
-@area.action(
-    "POST", "/phone-segments", title=say("Add segments"), permission="configure", recent_password=True, result=OUTCOME
-)
+@area.action("POST", "/phone-segments", title=say("Add segments"), permission="configure", result=OUTCOME)
 async def add_segments(visit: Visit, entry: NewSegments) -> Outcome:
     listed = [numbering.segment(line, "segments") for line in entry.segments]
     place = numbering.province_name(entry.province, "province"), numbering.city_name(entry.city.strip(), "city")
@@ -88,13 +86,7 @@ async def add_segments(visit: Visit, entry: NewSegments) -> Outcome:
     return Outcome(len(places), await numbering.add_segments(visit.db, visit.actor, places))
 
 
-@area.action(
-    "DELETE",
-    "/phone-segments/<id:segment>",
-    title=say("Remove a segment"),
-    permission="configure",
-    recent_password=True,
-)
+@area.action("DELETE", "/phone-segments/<id:segment>", title=say("Remove a segment"), permission="configure")
 async def remove_segment(visit: Visit, segment: int) -> None:
     long_lists.present(await numbering.remove_segments(visit.db, visit.actor, [segment]) or None)
 
@@ -104,7 +96,6 @@ async def remove_segment(visit: Visit, segment: int) -> None:
     "/phone-segments/import",
     title=say("Import segments"),
     permission="configure",
-    recent_password=True,
     before=long_lists.reader("segments"),
     result=OUTCOME,
 )
@@ -135,18 +126,12 @@ async def prefixes(visit: Visit, query: PrefixFilters) -> Select[Prefix]:
     return Select(Q.list_prefixes, lambda row: shaped(Prefix, row), key="prefix", search=search, carrier=query.carrier)
 
 
-@area.action("POST", "/carrier-prefixes", title=say("Set a prefix"), permission="configure", recent_password=True)
+@area.action("POST", "/carrier-prefixes", title=say("Set a prefix"), permission="configure")
 async def set_prefix(visit: Visit, entry: Prefix) -> None:
     await numbering.set_prefix(visit.db, visit.actor, numberlists.bare(entry.prefix), entry.carrier, "prefix")
 
 
-@area.action(
-    "DELETE",
-    "/carrier-prefixes/<id:prefix>",
-    title=say("Remove a prefix"),
-    permission="configure",
-    recent_password=True,
-)
+@area.action("DELETE", "/carrier-prefixes/<id:prefix>", title=say("Remove a prefix"), permission="configure")
 async def remove_prefix(visit: Visit, prefix: int) -> None:
     long_lists.present(await visit.db.fetchrow(Q.find_prefix, prefix=str(prefix)))
     await numbering.set_prefix(visit.db, visit.actor, str(prefix), None)
@@ -157,7 +142,6 @@ async def remove_prefix(visit: Visit, prefix: int) -> None:
     "/carrier-prefixes/import",
     title=say("Import prefixes"),
     permission="configure",
-    recent_password=True,
     before=long_lists.reader("prefixes"),
     result=OUTCOME,
 )
@@ -193,26 +177,13 @@ class NewPorted(Struct):
     carrier: Carrier
 
 
-@area.action(
-    "POST",
-    "/ported-numbers",
-    title=say("Add ported numbers"),
-    permission="configure",
-    recent_password=True,
-    result=OUTCOME,
-)
+@area.action("POST", "/ported-numbers", title=say("Add ported numbers"), permission="configure", result=OUTCOME)
 async def add_ported(visit: Visit, entry: NewPorted) -> Outcome:
     carriers = dict.fromkeys(long_lists.typed_numbers(entry.numbers), entry.carrier)
     return Outcome(len(carriers), await numbering.add_ported(visit.db, visit.actor, carriers))
 
 
-@area.action(
-    "DELETE",
-    "/ported-numbers/<big:entry_id>",
-    title=say("Remove a ported number"),
-    permission="configure",
-    recent_password=True,
-)
+@area.action("DELETE", "/ported-numbers/<big:entry_id>", title=say("Remove a ported number"), permission="configure")
 async def remove_ported(visit: Visit, entry_id: int) -> None:
     row = long_lists.present(await visit.db.fetchrow(Q.ported_number, id=entry_id))
     await numbering.remove_ported(visit.db, visit.actor, [row["number"]])
@@ -235,7 +206,6 @@ async def reveal_ported(visit: Visit, entry_id: int) -> Revealed:
     "/ported-numbers/import",
     title=say("Import ported numbers"),
     permission="configure",
-    recent_password=True,
     before=long_lists.reader("ported"),
     result=OUTCOME,
 )

@@ -120,12 +120,7 @@ async def _consequences(visit: Visit, entry: Measure) -> Preflight:
 
 
 @area.action(
-    "POST",
-    "/complaints/measures",
-    title=say("Act on a complaint"),
-    permission="configure",
-    recent_password=True,
-    preflight=_consequences,
+    "POST", "/complaints/measures", title=say("Act on a complaint"), permission="configure", preflight=_consequences
 )
 async def act(visit: Visit, entry: Measure) -> None:
     await complaints.take(visit.db, visit.actor, entry)

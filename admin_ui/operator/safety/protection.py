@@ -76,12 +76,12 @@ async def index(visit: Visit) -> Overview:
     return Overview(levels.get(PLATFORM, SettingsInput()), settings.resolve(levels, PLATFORM), InForce(), overrides)
 
 
-@area.action("PUT", "/protection", title=say("Change the protection"), permission="configure", recent_password=True)
+@area.action("PUT", "/protection", title=say("Change the protection"), permission="configure")
 async def edit(visit: Visit, entry: SettingsInput) -> None:
     await settings.save_settings(visit.db, visit.actor, entry)
 
 
-@area.action("POST", OVERRIDES, title=say("Add an exception"), permission="configure", recent_password=True, status=201)
+@area.action("POST", OVERRIDES, title=say("Add an exception"), permission="configure", status=201)
 async def add_override(visit: Visit, entry: NewOverride) -> Created:
     scope, _ = await find_scope(visit.db, entry.tenant_id, entry.application_id)
     require(scope != PLATFORM, "tenant_id", "choose a tenant or an application")
@@ -89,21 +89,13 @@ async def add_override(visit: Visit, entry: NewOverride) -> Created:
     return Created(await settings.save_settings(visit.db, visit.actor, entry, *scope))
 
 
-@area.action(
-    "PUT", f"{OVERRIDES}/<id:override_id>", title=say("Edit an exception"), permission="configure", recent_password=True
-)
+@area.action("PUT", f"{OVERRIDES}/<id:override_id>", title=say("Edit an exception"), permission="configure")
 async def edit_override(visit: Visit, entry: SettingsInput, override_id: int) -> None:
     row = await SETTINGS.for_change(visit.db, override_id)
     await settings.save_settings(visit.db, visit.actor, entry, row["tenant_id"], row["application_id"])
 
 
-@area.action(
-    "DELETE",
-    f"{OVERRIDES}/<id:override_id>",
-    title=say("Remove an exception"),
-    permission="configure",
-    recent_password=True,
-)
+@area.action("DELETE", f"{OVERRIDES}/<id:override_id>", title=say("Remove an exception"), permission="configure")
 async def remove_override(visit: Visit, override_id: int) -> None:
     await settings.remove_settings(visit.db, visit.actor, override_id)
 
@@ -161,18 +153,14 @@ async def opt_out_list(visit: Visit, query: OptOutFilters) -> Select[OptOutRow]:
     return Select(Q.list_opt_outs, make, key="id", tenant_id=query.tenant_id, only_shown=False, **sought)
 
 
-@area.action(
-    "POST", "/opt-outs", title=say("Add opt-outs"), permission="configure", recent_password=True, result=OUTCOME
-)
+@area.action("POST", "/opt-outs", title=say("Add opt-outs"), permission="configure", result=OUTCOME)
 async def add_opt_outs(visit: Visit, entry: NewOptOuts) -> Outcome:
     numbers = long_lists.typed_numbers(entry.numbers)
     wake_node(visit)
     return Outcome(len(numbers), await opt_outs.add(visit.db, visit.actor, numbers, entry.signature_id))
 
 
-@area.action(
-    "DELETE", "/opt-outs/<big:entry_id>", title=say("Remove an opt-out"), permission="configure", recent_password=True
-)
+@area.action("DELETE", "/opt-outs/<big:entry_id>", title=say("Remove an opt-out"), permission="configure")
 async def remove_opt_out(visit: Visit, entry: Reason, entry_id: int) -> None:
     wake_node(visit)
     await opt_outs.remove(visit.db, visit.actor, entry_id, entry.reason)

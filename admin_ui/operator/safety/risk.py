@@ -104,26 +104,20 @@ async def global_list(visit: Visit, query: BlockedFilters) -> Select[BlockedRow]
     return _blocked(query, None, None, None)
 
 
-@area.action("POST", GLOBAL, title=say("Block numbers"), permission="configure", recent_password=True, result=OUTCOME)
+@area.action("POST", GLOBAL, title=say("Block numbers"), permission="configure", result=OUTCOME)
 async def add_global(visit: Visit, entry: NewBlocked) -> Outcome:
     return await _block(visit, entry, None)
 
 
 @area.action(
-    "POST",
-    f"{GLOBAL}/<big:entry_id>/status",
-    title=say("Enable or disable a blocked number"),
-    permission="configure",
-    recent_password=True,
+    "POST", f"{GLOBAL}/<big:entry_id>/status", title=say("Enable or disable a blocked number"), permission="configure"
 )
 async def set_global_status(visit: Visit, entry: EntryStatus, entry_id: int) -> None:
     row = await _entry(visit, entry_id, is_global=True)
     await blocklists.set_status(visit.db, visit.actor, row["number"], None, entry.status)
 
 
-@area.action(
-    "DELETE", f"{GLOBAL}/<big:entry_id>", title=say("Unblock a number"), permission="configure", recent_password=True
-)
+@area.action("DELETE", f"{GLOBAL}/<big:entry_id>", title=say("Unblock a number"), permission="configure")
 async def remove_global(visit: Visit, entry_id: int) -> None:
     await blocklists.unblock(visit.db, visit.actor, [(await _entry(visit, entry_id, is_global=True))["number"]])
 
@@ -140,7 +134,6 @@ async def reveal_global(visit: Visit, entry_id: int) -> Revealed:
     f"{GLOBAL}/import",
     title=say("Import a blocklist"),
     permission="configure",
-    recent_password=True,
     before=long_lists.reader("blocked"),
     result=OUTCOME,
 )
@@ -185,26 +178,20 @@ async def own_list(visit: Visit, query: OwnFilters) -> Select[BlockedRow]:
     return _blocked(query, await _applications(visit), query.tenant_id, query.application_id)
 
 
-@area.action("POST", OWN, title=say("Block numbers"), permission="configure", recent_password=True, result=OUTCOME)
+@area.action("POST", OWN, title=say("Block numbers"), permission="configure", result=OUTCOME)
 async def add_own(visit: Visit, entry: NewOwnBlocked) -> Outcome:
     return await _block(visit, entry, entry.application_id)
 
 
 @area.action(
-    "POST",
-    f"{OWN}/<big:entry_id>/status",
-    title=say("Enable or disable a blocked number"),
-    permission="configure",
-    recent_password=True,
+    "POST", f"{OWN}/<big:entry_id>/status", title=say("Enable or disable a blocked number"), permission="configure"
 )
 async def set_own_status(visit: Visit, entry: EntryStatus, entry_id: int) -> None:
     row = await _entry(visit, entry_id, is_global=False)
     await blocklists.set_status(visit.db, visit.actor, row["number"], row["application_id"], entry.status)
 
 
-@area.action(
-    "DELETE", f"{OWN}/<big:entry_id>", title=say("Unblock a number"), permission="configure", recent_password=True
-)
+@area.action("DELETE", f"{OWN}/<big:entry_id>", title=say("Unblock a number"), permission="configure")
 async def remove_own(visit: Visit, entry_id: int) -> None:
     row = await _entry(visit, entry_id, is_global=False)
     await blocklists.unblock(visit.db, visit.actor, [row["number"]], row["application_id"])
@@ -222,7 +209,6 @@ async def reveal_own(visit: Visit, entry_id: int) -> Revealed:
     f"{OWN}/import",
     title=say("Import a blocklist"),
     permission="configure",
-    recent_password=True,
     before=long_lists.reader("blocked"),
     result=OUTCOME,
 )
@@ -260,27 +246,19 @@ async def word_list(visit: Visit, query: WordFilters) -> Select[WordRow]:
     return Select(Q.list_words, make, search=words.fold(query.search), active=query.active())
 
 
-@area.action("POST", WORDS, title=say("Add words"), permission="configure", recent_password=True, result=OUTCOME)
+@area.action("POST", WORDS, title=say("Add words"), permission="configure", result=OUTCOME)
 async def add_words(visit: Visit, entry: NewWords) -> Outcome:
     listed = {words.word(line, "words") for line in entry.words}
     return Outcome(len(listed), await words.add_words(visit.db, visit.actor, listed))
 
 
-@area.action(
-    "POST",
-    f"{WORDS}/<big:entry_id>/status",
-    title=say("Enable or disable a word"),
-    permission="configure",
-    recent_password=True,
-)
+@area.action("POST", f"{WORDS}/<big:entry_id>/status", title=say("Enable or disable a word"), permission="configure")
 async def set_word_status(visit: Visit, entry: EntryStatus, entry_id: int) -> None:
     row = long_lists.present(await visit.db.fetchrow(Q.find_word, id=entry_id))
     await words.set_status(visit.db, visit.actor, row["word"], entry.status)
 
 
-@area.action(
-    "DELETE", f"{WORDS}/<big:entry_id>", title=say("Remove a word"), permission="configure", recent_password=True
-)
+@area.action("DELETE", f"{WORDS}/<big:entry_id>", title=say("Remove a word"), permission="configure")
 async def remove_word(visit: Visit, entry_id: int) -> None:
     row = long_lists.present(await visit.db.fetchrow(Q.find_word, id=entry_id))
     await words.remove_words(visit.db, visit.actor, [row["word"]])
@@ -291,7 +269,6 @@ async def remove_word(visit: Visit, entry_id: int) -> None:
     f"{WORDS}/import",
     title=say("Import words"),
     permission="configure",
-    recent_password=True,
     before=long_lists.reader("words"),
     result=OUTCOME,
 )

@@ -80,19 +80,17 @@ async def index(visit: Visit, query: RuleFilters) -> Select[RuleRow]:
     return Given(rows, lambda row: shaped(RuleRow, row, name=KINDS[row["kind"]].name))
 
 
-@area.action("POST", "/risk-rules", title=say("Add a rule"), permission="configure", recent_password=True, status=201)
+@area.action("POST", "/risk-rules", title=say("Add a rule"), permission="configure", status=201)
 async def create(visit: Visit, entry: NewRule) -> Created:
     return Created(await rulebook.save_rule(visit.db, visit.actor, entry, Scope(entry.tenant_id, entry.application_id)))
 
 
-@area.action("PUT", "/risk-rules/<id:rule_id>", title=say("Edit a rule"), permission="configure", recent_password=True)
+@area.action("PUT", "/risk-rules/<id:rule_id>", title=say("Edit a rule"), permission="configure")
 async def edit(visit: Visit, entry: RuleInput, rule_id: int) -> None:
     await rulebook.save_rule(visit.db, visit.actor, entry, rule_id=rule_id)
 
 
-@area.action(
-    "DELETE", "/risk-rules/<id:rule_id>", title=say("Remove a rule"), permission="configure", recent_password=True
-)
+@area.action("DELETE", "/risk-rules/<id:rule_id>", title=say("Remove a rule"), permission="configure")
 async def remove(visit: Visit, rule_id: int) -> None:
     await rulebook.remove_rule(visit.db, visit.actor, rule_id)
 

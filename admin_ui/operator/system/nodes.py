@@ -28,6 +28,6 @@ async def index(visit: Visit) -> Nodes:
     return Nodes(cluster.number, cluster.is_shared, nodes)
 
 
-@area.action("DELETE", "/nodes/<id:number>", title=say("Remove a node"), permission="configure", recent_password=True)
+@area.action("DELETE", "/nodes/<id:number>", title=say("Remove a node"), permission="configure")
 async def remove(visit: Visit, number: int) -> None:
     await remove_node(visit.db, visit.actor, number)

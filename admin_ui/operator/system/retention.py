@@ -74,14 +74,7 @@ async def _before_changing(visit: Visit, entry: Settings) -> Preflight:
     return Preflight(facts=facts, state=(entry, present), effects=effects)
 
 
-@area.action(
-    "PUT",
-    "/retention",
-    title=say("Change retention"),
-    permission="configure",
-    recent_password=True,
-    preflight=_before_changing,
-)
+@area.action("PUT", "/retention", title=say("Change retention"), permission="configure", preflight=_before_changing)
 async def change(visit: Visit, entry: Settings) -> None:
     await settings.save(visit.db, visit.actor, entry)
 
@@ -113,7 +106,6 @@ async def _before_purging(visit: Visit, entry: Purge) -> Preflight:
     "/retention/purges",
     title=say("Purge a month"),
     permission="configure",
-    recent_password=True,
     status=202,
     preflight=_before_purging,
 )

@@ -92,12 +92,12 @@ class NewUser(UserInput, kw_only=True):
     password: Password
 
 
-@area.action("POST", "/users", title=say("Create user"), permission="users", recent_password=True, status=201)
+@area.action("POST", "/users", title=say("Create user"), permission="users", status=201)
 async def create(visit: Visit, entry: NewUser) -> Created:
     return Created(await users.create_user(visit.db, visit.actor, entry, entry.password))
 
 
-@area.action("PUT", "/users/<id:user_id>", title=say("Edit user"), permission="users", recent_password=True)
+@area.action("PUT", "/users/<id:user_id>", title=say("Edit user"), permission="users")
 async def edit(visit: Visit, entry: UserInput, user_id: int) -> None:
     await users.change_user(visit.db, visit.actor, entry, user_id)
 
@@ -106,13 +106,7 @@ class UserStatus(Struct):
     status: Switch
 
 
-@area.action(
-    "POST",
-    "/users/<id:user_id>/status",
-    title=say("Enable or disable a user"),
-    permission="users",
-    recent_password=True,
-)
+@area.action("POST", "/users/<id:user_id>/status", title=say("Enable or disable a user"), permission="users")
 async def set_status(visit: Visit, entry: UserStatus, user_id: int) -> None:
     await users.set_status(visit.db, visit.actor, user_id, entry.status)
 
@@ -126,7 +120,6 @@ class PasswordReset(Struct):
     "/users/<id:user_id>/password/reset",
     title=say("Reset password"),
     permission="users",
-    recent_password=True,
     result="users/password.html",
     shows_secret=True,
 )
@@ -137,7 +130,7 @@ async def reset_password(visit: Visit, entry: PasswordReset, user_id: int) -> Pa
     return PasswordReset(None if entry.password else password)
 
 
-@area.action("POST", "/users/<id:user_id>/unlock", title=say("Unlock"), permission="users", recent_password=True)
+@area.action("POST", "/users/<id:user_id>/unlock", title=say("Unlock"), permission="users")
 async def unlock(visit: Visit, user_id: int) -> None:
     await users.unlock(visit.db, visit.actor, user_id)
 
@@ -152,14 +145,7 @@ async def before_deleting(visit: Visit, user_id: int) -> Preflight:
     )
 
 
-@area.action(
-    "DELETE",
-    "/users/<id:user_id>",
-    title=say("Delete user"),
-    permission="users",
-    recent_password=True,
-    preflight=before_deleting,
-)
+@area.action("DELETE", "/users/<id:user_id>", title=say("Delete user"), permission="users", preflight=before_deleting)
 async def delete(visit: Visit, entry: Reason, user_id: int) -> None:
     await users.delete_user(visit.db, visit.actor, user_id, entry.reason)
 
@@ -191,7 +177,7 @@ async def session_list(visit: Visit, query: SessionFilters) -> Select[SessionRow
     return Select(Q.list_sessions, lambda row: shaped(SessionRow, row), kind=query.kind, idle_seconds=idle)
 
 
-@area.action("POST", "/sessions/revoke", title=say("Revoke"), permission="users", recent_password=True)
+@area.action("POST", "/sessions/revoke", title=say("Revoke"), permission="users")
 async def revoke(visit: Visit, entry: Ticked) -> None:
     for session_id in sorted(set(entry.ids)):
         await sessions.revoke(visit.db, visit.actor, session_id)

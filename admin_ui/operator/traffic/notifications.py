@@ -28,7 +28,7 @@ from smsengine.tenants.tenants import TENANTS
 area = Area("notifications")
 _SIDE = Side(
     area, read="view", export="view", replay="operate", read_templates="view", change_templates="configure",
-    change_people="configure", recent_password=True,
+    change_people="configure",
 )  # fmt: skip
 
 
@@ -215,6 +215,6 @@ async def settings_form(visit: Visit, application_id: int) -> ApplicationSetting
     return ApplicationSettings(application_id, label, SETTINGS.decode(row, None) if row else SettingsInput())
 
 
-@area.action("PUT", _SETTINGS, title=say("Change notification settings"), permission="configure", recent_password=True)
+@area.action("PUT", _SETTINGS, title=say("Change notification settings"), permission="configure")
 async def save_settings(visit: Visit, entry: SettingsInput, application_id: int) -> None:
     await settings.save_settings(visit.db, visit.actor, entry, application_id)

@@ -173,7 +173,7 @@ def declare(side: Side, add_recipient: Handler) -> None:
         f"{ONE}/inbox", "notifications/inbox.html", api=f"{ONE}/inbox", title=say("In-app inbox"),
         permission=side.read, under=under, extras=_whose,
     )(inbox)  # fmt: skip
-    action = partial(area.action, permission=side.change_people, recent_password=side.recent_password)
+    action = partial(area.action, permission=side.change_people)
     action("POST", "/recipients", title=say("Add a recipient"), status=201)(add_recipient)
     action("PUT", ONE, title=say("Edit a recipient"))(edit_recipient)
     action("DELETE", ONE, title=say("Remove a recipient"))(remove_recipient)

@@ -34,7 +34,6 @@ class Side(NamedTuple):
     read_templates: Permission
     change_templates: Permission
     change_people: Permission
-    recent_password: bool
 
     def route(self, name: str) -> str:
         return f"{self.area.name}.{name}"

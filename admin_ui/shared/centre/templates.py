@@ -157,7 +157,7 @@ def declare(side: Side) -> None:
     form = "notifications/template_form.html"
     page(f"{every}/new", form, title=say("New template"), permission=side.change_templates)(new_template)
     page(f"{one}/edit", form, title=say("Edit template"), permission=side.change_templates)(template_form)
-    action = partial(area.action, permission=side.change_templates, recent_password=side.recent_password)
+    action = partial(area.action, permission=side.change_templates)
     action("POST", every, title=say("Create template"), status=201)(create_template)
     action("PUT", one, title=say("Edit template"))(edit_template)
     action("POST", f"{one}/submit", title=say("Submit for review"))(submit)

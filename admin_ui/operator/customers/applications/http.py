@@ -117,7 +117,7 @@ async def _change(visit: Visit, application_id: int, **changes: object) -> None:
     await service.change_http(visit.db, visit.actor, visit.vault, application_id, **changes)
 
 
-@area.action("PUT", f"{API}/http", title=say("HTTP settings"), permission="configure", recent_password=True)
+@area.action("PUT", f"{API}/http", title=say("HTTP settings"), permission="configure")
 async def edit_http(visit: Visit, entry: HttpSettings, application_id: int) -> None:
     await _change(visit, application_id, **structs.asdict(entry))
 
@@ -126,9 +126,7 @@ class HttpStatus(Struct):
     status: Switch
 
 
-@area.action(
-    "POST", f"{API}/http/status", title=say("Turn HTTP on or off"), permission="configure", recent_password=True
-)
+@area.action("POST", f"{API}/http/status", title=say("Turn HTTP on or off"), permission="configure")
 async def set_http_status(visit: Visit, entry: HttpStatus, application_id: int) -> None:
     await _change(visit, application_id, status=entry.status)
 
@@ -150,7 +148,6 @@ class IssuedKey(Struct):
     f"{API}/http/credentials",
     title=say("New credential"),
     permission="configure",
-    recent_password=True,
     status=201,
     result="applications/key.html",
     shows_secret=True,
@@ -163,11 +160,7 @@ async def issue_key(visit: Visit, entry: NewKey, application_id: int) -> IssuedK
 
 
 @area.action(
-    "DELETE",
-    f"{API}/http/credentials/<id:credential_id>",
-    title=say("Revoke a credential"),
-    permission="configure",
-    recent_password=True,
+    "DELETE", f"{API}/http/credentials/<id:credential_id>", title=say("Revoke a credential"), permission="configure"
 )
 async def revoke_key(visit: Visit, application_id: int, credential_id: int) -> None:
     await service.revoke_credential(visit.db, visit.actor, visit.vault, application_id, credential_id)

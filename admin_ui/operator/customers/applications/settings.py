@@ -110,19 +110,12 @@ class NewApplication(ApplicationInput, kw_only=True):
     tenant_id: Id
 
 
-@area.action(
-    "POST",
-    "/enterprise-applications",
-    title=say("Create application"),
-    permission="configure",
-    recent_password=True,
-    status=201,
-)
+@area.action("POST", "/enterprise-applications", title=say("Create application"), permission="configure", status=201)
 async def create(visit: Visit, entry: NewApplication) -> Created:
     return Created(await applications.save_application(visit.db, visit.actor, visit.vault, entry, entry.tenant_id))
 
 
-@area.action("PUT", API, title=say("Edit application"), permission="configure", recent_password=True)
+@area.action("PUT", API, title=say("Edit application"), permission="configure")
 async def edit(visit: Visit, entry: ApplicationInput, application_id: int) -> None:
     tenant_id = (await APPLICATIONS.row(visit.db, application_id))["tenant_id"]
     await applications.save_application(visit.db, visit.actor, visit.vault, entry, tenant_id, application_id)
@@ -132,8 +125,6 @@ class ApplicationStatus(Struct):
     status: Switch
 
 
-@area.action(
-    "POST", f"{API}/status", title=say("Enable or disable an application"), permission="configure", recent_password=True
-)
+@area.action("POST", f"{API}/status", title=say("Enable or disable an application"), permission="configure")
 async def set_status(visit: Visit, entry: ApplicationStatus, application_id: int) -> None:
     await applications.change_application(visit.db, visit.actor, visit.vault, application_id, status=entry.status)

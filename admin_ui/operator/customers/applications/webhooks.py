@@ -46,7 +46,6 @@ class WebhookSecret(Struct):
     f"{API}/http/webhooks",
     title=say("Webhook URLs"),
     permission="configure",
-    recent_password=True,
     result="applications/secret.html",
     shows_secret=True,
     before=judge_urls,
@@ -61,7 +60,6 @@ async def set_webhooks(visit: Visit, entry: WebhookUrls, application_id: int) ->
     f"{API}/http/webhooks/secret",
     title=say("New webhook secret"),
     permission="configure",
-    recent_password=True,
     result="applications/secret.html",
     shows_secret=True,
 )
@@ -70,11 +68,7 @@ async def rotate_secret(visit: Visit, application_id: int) -> WebhookSecret:
 
 
 @area.action(
-    "DELETE",
-    f"{API}/http/webhooks/old-secret",
-    title=say("Retire the previous secret"),
-    permission="configure",
-    recent_password=True,
+    "DELETE", f"{API}/http/webhooks/old-secret", title=say("Retire the previous secret"), permission="configure"
 )
 async def retire_secret(visit: Visit, application_id: int) -> None:
     await service.retire_webhook_secret(visit.db, visit.actor, visit.vault, application_id)

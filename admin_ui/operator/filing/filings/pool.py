@@ -144,7 +144,6 @@ async def _before_generating(visit: Visit, entry: Choice) -> Preflight:
     "/report-tasks/generate",
     title=say("Make a batch"),
     permission="configure",
-    recent_password=True,
     status=201,
     preflight=_before_generating,
 )

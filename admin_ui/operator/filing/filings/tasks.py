@@ -129,7 +129,7 @@ class StatusChange(FilingResult, kw_only=True):
     place: Page = "task"
 
 
-@area.action("POST", "/report-tasks/status", title=say("Change status"), permission="configure", recent_password=True)
+@area.action("POST", "/report-tasks/status", title=say("Change status"), permission="configure")
 async def set_status(visit: Visit, entry: StatusChange) -> None:
     await entry.record(visit, entry.subject_id, entry.place)
 
@@ -144,7 +144,6 @@ async def _before_exporting(visit: Visit, task_id: int) -> Preflight:
     "/report-tasks/<id:task_id>/export",
     title=say("Make a batch"),
     permission="configure",
-    recent_password=True,
     status=201,
     preflight=_before_exporting,
 )

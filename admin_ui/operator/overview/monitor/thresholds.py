@@ -86,15 +86,13 @@ class RuleEntry(Thresholds, kw_only=True):
     version: Version
 
 
-@area.action("POST", f"{API}/rules", title=say("Save a rule"), permission="configure", recent_password=True)
+@area.action("POST", f"{API}/rules", title=say("Save a rule"), permission="configure")
 async def save_rule(visit: Visit, entry: RuleEntry) -> Rule:
     scope = Scope(entry.type, entry.application_id or 0, entry.signature_id or 0)
     return await rules.save_rule(visit.db, visit.actor, scope, entry, entry.version)
 
 
-@area.action(
-    "DELETE", f"{API}/rules/<id:rule_id>", title=say("Remove a rule"), permission="configure", recent_password=True
-)
+@area.action("DELETE", f"{API}/rules/<id:rule_id>", title=say("Remove a rule"), permission="configure")
 async def remove_rule(visit: Visit, rule_id: int) -> None:
     await rules.remove_rule(visit.db, visit.actor, rule_id)
 
@@ -131,13 +129,7 @@ class TargetEntry(Struct):
     version: Version
 
 
-@area.action(
-    "PUT",
-    f"{API}/targets/<id:channel_id>",
-    title=say("Monitor a channel"),
-    permission="configure",
-    recent_password=True,
-)
+@area.action("PUT", f"{API}/targets/<id:channel_id>", title=say("Monitor a channel"), permission="configure")
 async def set_target(visit: Visit, entry: TargetEntry, channel_id: int) -> None:
     await rules.set_target(visit.db, visit.actor, channel_id, entry.enabled, entry.version)
 

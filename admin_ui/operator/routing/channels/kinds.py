@@ -69,9 +69,8 @@ def _declare(name: str, kind: Kind) -> None:
 
     for handler, its_shape in (create, shape), (edit, _edit_shape(shape, kind)):
         handler.__name__, handler.__annotations__["entry"] = f"{handler.__name__}_{name}", its_shape
-    rules: dict[str, Any] = {"permission": "configure", "recent_password": True}
-    area.action("POST", f"/channels/{name}", title=say("Create channel"), status=201, **rules)(create)
-    area.action("PUT", f"{ONE}/{name}", title=say("Edit channel"), **rules)(edit)
+    area.action("POST", f"/channels/{name}", title=say("Create channel"), permission="configure", status=201)(create)
+    area.action("PUT", f"{ONE}/{name}", title=say("Edit channel"), permission="configure")(edit)
 
 
 for _name, _kind in KINDS.items():

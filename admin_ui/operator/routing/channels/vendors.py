@@ -38,7 +38,6 @@ class Addresses(Struct):
     f"{ONE}/callbacks",
     title=say("Callback addresses"),
     permission="configure",
-    recent_password=True,
     result="channels/callbacks.html",
     shows_secret=True,
 )
@@ -88,17 +87,13 @@ async def templates(visit: Visit, query: MappingFilters, channel_id: int) -> Sel
     return Select(Q.list_mappings, lambda row: shaped(MappingRow, row), channel_id=channel_id, search=search)
 
 
-@area.action("POST", f"{ONE}/templates", title=say("Map a template"), permission="configure", recent_password=True)
+@area.action("POST", f"{ONE}/templates", title=say("Map a template"), permission="configure")
 async def map_template(visit: Visit, entry: MappingInput, channel_id: int) -> Created:
     return Created(await mappings.save_mapping(visit.db, visit.actor, entry, channel_id))
 
 
 @area.action(
-    "DELETE",
-    f"{ONE}/templates/<id:mapping_id>",
-    title=say("Remove a template mapping"),
-    permission="configure",
-    recent_password=True,
+    "DELETE", f"{ONE}/templates/<id:mapping_id>", title=say("Remove a template mapping"), permission="configure"
 )
 async def unmap_template(visit: Visit, channel_id: int, mapping_id: int) -> None:
     await mappings.delete_mapping(visit.db, visit.actor, channel_id, mapping_id)
