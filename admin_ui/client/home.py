@@ -11,6 +11,7 @@ from admin_ui.framework.values import BigId, shaped
 from admin_ui.framework.visit import Banner, Visit
 from admin_ui.operator.overview.statistics import line
 from admin_ui.portal import SUSPENDED
+from admin_ui.shared.billing import Balance
 from smsengine.errors import say
 from smsengine.statistics import figures
 from smsengine.statistics.figures import Scope
@@ -45,7 +46,7 @@ class Workbench(Struct):
 
     tenant: str | None
     standing: Standing
-    balance: billing.Balance | None
+    balance: Balance | None
     days: list[Day] | None  # today is the last
     tasks: list[RecentTask] | None
 

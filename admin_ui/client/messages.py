@@ -5,7 +5,6 @@ from typing import get_args
 
 from msgspec import Struct, structs
 
-from admin_ui.client.shared import applications
 from admin_ui.framework.actions import Id
 from admin_ui.framework.area import Area
 from admin_ui.framework.listing import Export, Search, Select
@@ -13,7 +12,8 @@ from admin_ui.framework.routes import Menu
 from admin_ui.framework.values import BigId, shaped
 from admin_ui.framework.visit import Visit
 from admin_ui.framework.walking import Timed, Walk
-from admin_ui.operator.traffic.messages.shared import msg_id
+from admin_ui.shared.choices import own_applications
+from admin_ui.shared.traffic import msg_id
 from smsengine import clock
 from smsengine.access.inputs import Missing
 from smsengine.billing.money import Yuan
@@ -65,7 +65,6 @@ def _message(found: Found) -> Message:
     return shaped(
         Message,
         structs.asdict(found),
-        at=clock.in_beijing(found.at),
         msg_id=msg_id(found.msg_id),
         number=found.address,
         carrier=carrier_name(found.carrier),
@@ -73,12 +72,11 @@ def _message(found: Found) -> Message:
         status=say(found.status),
         stat=found.stat if found.done_at else None,  # an open one's is that of an attempt which is being made good
         reason=telling.explain(found.status, found.stat) if has_failed else None,
-        done_at=found.done_at and clock.in_beijing(found.done_at),
     )
 
 
 async def _choices(visit: Visit) -> dict[str, object]:
-    return await applications(visit) | {"statuses": get_args(Status)}
+    return await own_applications(visit) | {"statuses": get_args(Status)}
 
 
 _COLUMNS = {
@@ -157,6 +155,6 @@ async def show(visit: Visit, message_id: int) -> Story:
         summary=telling.explain(found.status, found.stat),
         sender=facts.message.src_id,
         expires_at=clock.in_beijing(facts.message.expires_at),
-        timeline=[shaped(Step, step._asdict(), at=clock.in_beijing(step.at)) for step in telling.steps(facts)],
+        timeline=[shaped(Step, step._asdict()) for step in telling.steps(facts)],
         replies=[shaped(Reply, row, at=clock.in_beijing(moment_of(row["id"]))) for row in replies],
     )

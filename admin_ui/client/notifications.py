@@ -63,7 +63,7 @@ class Prices(Struct):
     extras=shared.media_names,
 )
 async def prices(visit: Visit) -> Prices:
-    snapshot, items = visit.node.engine.router.snapshot, []
+    snapshot, items = visit.snapshot, []
     for each in snapshot.applications.values():
         if each.tenant.id == visit.tenant_id:
             settings = snapshot.piece(Catalogue).settings(each.id)

@@ -11,6 +11,7 @@ from admin_ui.framework.routes import Menu
 from admin_ui.framework.values import shaped
 from admin_ui.framework.visit import Visit
 from admin_ui.shared import subjects
+from admin_ui.shared.choices import application_names
 from admin_ui.shared.subjects import Form, FormQuery, LinkForm, LinkLine
 from smsengine.content.signatures import Verdict
 from smsengine.errors import say
@@ -52,13 +53,9 @@ def _row(row: Row) -> SignatureRow:
     return shaped(SignatureRow, row, links=[LinkLine(*each) for each in row["links"]], filing=filing)
 
 
-async def _applications(visit: Visit) -> dict[int, str]:
-    return dict(await visit.database.fetch(LISTS.tenant_applications, tenant_id=visit.tenant_id))
-
-
 async def _overview(visit: Visit) -> dict[str, object]:
     return {
-        "applications": await _applications(visit),
+        "applications": await application_names(visit),
         "counts": await visit.database.fetchrow(LISTS.tenant_counts, tenant_id=visit.tenant_id),
         "certified": await is_certified(visit.database, visit.tenant_id),
     }
@@ -124,7 +121,7 @@ async def form(visit: Visit, signature_id: int) -> SignaturePage:
     under="client_signatures.index",
 )
 async def new(visit: Visit) -> dict[str, object]:
-    applications = await _applications(visit)
+    applications = await application_names(visit)
     chosen = next(iter(applications)) if len(applications) == 1 else None
     material = await materials.asked(visit.database, "signature", chosen)
     return {"signature": None, "applications": applications, "chosen": chosen, "material": material}
@@ -139,7 +136,7 @@ async def new(visit: Visit) -> dict[str, object]:
     part=True,
 )
 async def fields(visit: Visit, query: FormQuery) -> Form:
-    if query.application_id and query.application_id not in await _applications(visit):
+    if query.application_id and query.application_id not in await application_names(visit):
         raise APPLICATIONS.missing(query.application_id)
     return Form(await materials.asked(visit.database, query.kind, query.application_id))
 

@@ -8,15 +8,15 @@ from typing import Any, Literal, TypeVar
 
 from msgspec import Struct
 
-from admin_ui.client.shared import applications
 from admin_ui.framework.actions import Id
 from admin_ui.framework.area import Area
 from admin_ui.framework.listing import Export, Filters, Select
 from admin_ui.framework.problems import Problem
 from admin_ui.framework.routes import Menu
-from admin_ui.framework.values import BigId, Download, Upload, jsonable, shaped
+from admin_ui.framework.values import BigId, Download, Upload, jsonable, moment, shaped
 from admin_ui.framework.visit import Visit
 from admin_ui.shared import task_views as views
+from admin_ui.shared.choices import own_applications
 from admin_ui.shared.task_views import Task, TaskFilters, TaskRow
 from smsengine.access.inputs import Missing, require
 from smsengine.billing.money import Yuan
@@ -115,7 +115,7 @@ async def create(visit: Visit, entry: NewTask) -> Made:
     title=say("Tasks"),
     permission="messages",
     menu=Menu("sending", "list-checks", 20),
-    extras=applications,
+    extras=own_applications,
 )
 async def index(visit: Visit, query: TaskFilters) -> Select[TaskRow]:
     return views.listed(visit, query, visit.tenant_id)
@@ -167,7 +167,7 @@ async def show(visit: Visit, task_id: int) -> TaskPage:
             seen.refusal,
             seen.is_hopeless,
             seen.needs_review,
-            views.moment(seen.deferred_until),
+            moment(seen.deferred_until),
             found.titles,
             found.by_order,
             found.first_odd and _left_out("odd", found.first_odd),
@@ -251,9 +251,8 @@ async def results(visit: Visit, task_id: int) -> Select[Result]:
     task = await control.find(visit.database, task_id, visit.tenant_id)
 
     def make(row: Row) -> Result:
-        times = {key: views.moment(row[key]) for key in ("at", "done_at")}
         why = explain(row["status"], row["stat"]) if row["id"] and row["status"] != "delivered" else ""
-        return shaped(Result, row, status=say(row["status"]), explanation=why, **times)
+        return shaped(Result, row, status=say(row["status"]), explanation=why)
 
     total = task["total"] if task["ended_at"] else task["released"]
     return _Paged(lambda after, limit: reading.results(visit.database, task, after, limit), make, total)

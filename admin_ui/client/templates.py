@@ -7,6 +7,7 @@ from admin_ui.framework.area import Area
 from admin_ui.framework.listing import Select
 from admin_ui.framework.routes import Menu
 from admin_ui.framework.visit import Visit
+from admin_ui.shared.choices import application_names
 from admin_ui.shared.downloads import Attachment, attachment, receive_scan
 from admin_ui.shared.review_history import PastReview, past_reviews
 from admin_ui.shared.template_editor import (
@@ -33,7 +34,7 @@ _ONE = "/templates/<id:template_id>"
 async def _standing(visit: Visit) -> dict[str, object]:
     return {
         "certified": await is_certified(visit.database, visit.tenant_id),
-        "applications": dict(await visit.database.fetch(LISTS.applications_of, tenant_id=visit.tenant_id)),
+        "applications": await application_names(visit),
     }
 
 

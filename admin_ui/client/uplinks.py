@@ -4,15 +4,14 @@ from datetime import datetime
 
 from msgspec import Struct
 
-from admin_ui.client.shared import application_names, applications
 from admin_ui.framework.actions import Id
 from admin_ui.framework.area import Area
 from admin_ui.framework.listing import Export, Search, Select
 from admin_ui.framework.routes import Menu
-from admin_ui.framework.values import BigId
+from admin_ui.framework.values import BigId, big
 from admin_ui.framework.visit import Visit
 from admin_ui.framework.walking import Timed, Walk
-from admin_ui.operator.traffic.messages.shared import big
+from admin_ui.shared.choices import application_names, own_applications
 from smsengine import clock
 from smsengine.errors import say
 from smsengine.records.uplinks import UplinkFilter, uplinks
@@ -58,7 +57,7 @@ _COLUMNS = {
     title=say("Replies"),
     permission="messages",
     menu=Menu("messages", "reply", 20),
-    extras=applications,
+    extras=own_applications,
     export=Export(_COLUMNS, permission="export"),
 )
 async def index(visit: Visit, query: UplinkFilters) -> Select[UplinkRow]:

@@ -110,6 +110,9 @@ class Export(NamedTuple):
     most: int | None = None
     permission: Permission | None = None  # if it takes more than the list does
 
+    def without(self, *fields: str) -> "Export":
+        return self._replace(columns={name: heading for name, heading in self.columns.items() if name not in fields})
+
 
 @dataclass(frozen=True)
 class Listing:

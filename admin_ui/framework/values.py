@@ -64,7 +64,10 @@ class Download(NamedTuple):
 
 
 def shaped(shape: type[T], row: Row, **values: object) -> T:
-    """The row's columns that `shape` declares, and so no other. `values` replace or add to them."""
+    """The row's columns that `shape` declares, and so no other. `values` replace or add to them.
+
+    A column of Unix milliseconds may fill a datetime.
+    """
     for name, wrap in _columns(shape):
         if name not in values:
             value = row[name]
@@ -74,10 +77,17 @@ def shaped(shape: type[T], row: Row, **values: object) -> T:
 
 @functools.cache
 def _columns(shape: type[Struct]) -> list[tuple[str, Any]]:
+    wraps = {Yuan: Yuan, BigId: BigId, datetime: moment}
     return [
-        (field.name, next((kind for kind in (Yuan, BigId) if kind in (field.type, *get_args(field.type))), None))
+        (field.name, next((wraps[kind] for kind in wraps if kind in (field.type, *get_args(field.type))), None))
         for field in msgspec.structs.fields(shape)
     ]
+
+
+def moment(stored: datetime | int | None) -> datetime | None:
+    if isinstance(stored, int):
+        return clock.in_beijing(stored) if stored else None
+    return stored
 
 
 def jsonable(value: object) -> Any:
@@ -104,3 +114,7 @@ def beijing(moment: datetime | int, milliseconds: bool = False) -> str:
     """From a datetime, or Unix milliseconds."""
     local = moment.astimezone(clock.BEIJING) if isinstance(moment, datetime) else clock.in_beijing(moment)
     return local.replace(tzinfo=None).isoformat(" ", "milliseconds" if milliseconds else "seconds")
+
+
+def big(id_: int | None) -> BigId | None:
+    return None if id_ is None else BigId(id_)

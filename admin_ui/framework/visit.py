@@ -15,6 +15,7 @@ from smsengine.access.roles import Permission
 from smsengine.access.sessions import Session, idle_minutes
 from smsengine.config import Config, Networks, WebConfig
 from smsengine.logs import scrub
+from smsengine.sending.snapshot import Snapshot
 from smsengine.storage.connection import Connection
 from smsengine.storage.database import Database
 from smsengine.storage.secrets import Vault
@@ -93,6 +94,15 @@ class Visit:
         return self.user.tenant_id
 
     @property
+    def held_to(self) -> int | None:
+        """For a handler of both portals: the visitor's tenant, or None for an operator."""
+        return self.tenant_id if self.at_client else None
+
+    @property
+    def snapshot(self) -> Snapshot:
+        return self.node.engine.router.snapshot
+
+    @property
     def at_client(self) -> bool:
         return self.portal.name == "client"
 
@@ -111,6 +121,10 @@ class Visit:
         facts["user_agent"] = self.request.headers.get("User-Agent", "")[:300]
         request = {key: scrub(value.replace("\0", "")) for key, value in facts.items()}
         self.actor = Actor(name, user_id=user_id, request={**request, "status": status})
+
+    def wake_node(self) -> None:
+        """Once the request is committed, so that the page that follows shows its effect."""
+        self.finishers.append(lambda _: self.node.engine.journal.poll_soon())
 
     async def note_export(self, response: Response, area: str, title: str, detail: dict[str, Any]) -> None:
         async with self.database.transaction() as db:

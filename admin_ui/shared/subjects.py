@@ -96,7 +96,7 @@ def link_line(row: Row) -> LinkLine | None:
 
 
 async def before_deleting_link(visit: Visit, link_id: int) -> Preflight:
-    row = await statuses.subject(visit.db, link_id, "link", visit.tenant_id if visit.at_client else None)
+    row = await statuses.subject(visit.db, link_id, "link", visit.held_to)
     return Preflight(
         facts={say("Signature"): row["signature"], say("Site name"): row["site"], say("Link address"): row["url"]},
         state=(row["status"], row["version"]),
@@ -106,7 +106,7 @@ async def before_deleting_link(visit: Visit, link_id: int) -> Preflight:
 
 
 async def before_deleting_signature(visit: Visit, signature_id: int) -> Preflight:
-    found = await statuses.subject(visit.db, signature_id, "signature", visit.tenant_id if visit.at_client else None)
+    found = await statuses.subject(visit.db, signature_id, "signature", visit.held_to)
     row = await SIGNATURES.row(visit.db, signature_id)
     return Preflight(
         facts={say("Signature"): row["label"], say("ID"): signature_id, say("Status"): say(row["status"])},

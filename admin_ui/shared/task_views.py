@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from admin_ui.framework.actions import Id, Preflight
 from admin_ui.framework.listing import Dated, Search, Select
-from admin_ui.framework.values import BigId, shaped
+from admin_ui.framework.values import BigId, moment, shaped
 from admin_ui.framework.visit import Visit
 from smsengine import clock
 from smsengine.billing.money import Yuan
@@ -85,18 +85,12 @@ class Task(TaskRow, kw_only=True):
     ended_at: datetime | None
 
 
-def moment(millis: int | None) -> datetime | None:
-    return clock.in_beijing(millis) if millis else None
-
-
 def common(visit: Visit, row: Row) -> dict[str, Any]:
     """The fields of a TaskRow that are not plain columns."""
     left, has_ended = row["total"] - row["released"], bool(row["ended_at"])
     is_secret = not visit.at_client and row["message_class"] == "otp"
     return {
         "content": conceal(row["content"], True) if is_secret else row["content"],
-        "created_at": moment(row["created_at"]),
-        "send_at": moment(row["send_at"]),
         "unsent": row["waiting"] + left * (not has_ended),
         "unknown": row["awaiting"] + row["unreported"],
         "canceled": row["canceled"] + left * has_ended,
@@ -131,7 +125,6 @@ async def detail(visit: Visit, row: Row, samples: list[Sample]) -> Task:
         Task,
         row,
         **common(visit, row),
-        **{key: moment(row[key]) for key in ("expires_at", "accepted_at", "started_at", "ended_at")},
         reason=rows.unpack(row["reason"]),
         samples=samples,
         risks=risks,
@@ -147,7 +140,7 @@ def samples_of(row: Row) -> list[Sample]:
 
 
 async def before_cancelling(visit: Visit, task_id: int) -> Preflight:
-    row = await control.find(visit.db, task_id, visit.tenant_id if visit.at_client else None)
+    row = await control.find(visit.db, task_id, visit.held_to)
     effects = [say("It cannot be taken up again.")]
     if row["accepted_at"]:
         effects += [

@@ -95,7 +95,7 @@ class Editor(Struct):
 async def editor(visit: Visit, row: Row, preset: Preset | None = None) -> Editor:
     """For a template's row, or with None and a preset for a new one."""
     preset = preset or Preset(row["application_id"], row["signature_id"])
-    tenant_id = visit.tenant_id if visit.at_client else None
+    tenant_id = visit.held_to
     choices = {}
     for each in await visit.database.fetch(
         LISTS.signature_choices, tenant_id=tenant_id, application_id=preset.application_id

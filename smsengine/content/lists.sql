@@ -19,9 +19,6 @@ WHERE s.deleted_at IS NULL AND t.archived_at IS NULL AND (:application_id::integ
   AND (:tenant_id::integer IS NULL OR t.id = :tenant_id)
 ORDER BY t.name, a.name, s.name;
 
--- name: applications_of(tenant_id)
-SELECT id, name FROM applications WHERE tenant_id = :tenant_id ORDER BY name;
-
 -- name: count_rejected_templates(tenant_id)
 SELECT count(*) FROM applications a JOIN signatures s ON s.application_id = a.id JOIN templates m ON m.signature_id = s.id
 WHERE a.tenant_id = :tenant_id AND m.status = 'rejected';

@@ -25,9 +25,6 @@ SELECT count(*) FILTER (WHERE kind = 'signature' AND status = 'approved') AS sig
        count(*) FILTER (WHERE status = 'pending') AS pending, count(*) FILTER (WHERE status = 'rejected') AS rejected
 FROM filing_subjects WHERE tenant_id = :tenant_id AND is_present;
 
--- name: tenant_applications(tenant_id)
-SELECT id, name FROM applications WHERE tenant_id = :tenant_id ORDER BY name;
-
 -- name: fileable_channels()
 SELECT id, name FROM channels WHERE needs_filing AND deleted_at IS NULL ORDER BY name;
 

@@ -11,7 +11,7 @@ from admin_ui.framework.routes import Handler, Menu
 from admin_ui.framework.values import shaped
 from admin_ui.framework.visit import Visit
 from admin_ui.operator.customers.signatures import Filing
-from admin_ui.operator.customers.tenants import owner_choices
+from admin_ui.shared.choices import owner_choices
 from admin_ui.shared.subjects import LinkForm, before_deleting_link, link_form
 from smsengine.access.records import lock_configuration
 from smsengine.content.signatures import Verdict

@@ -11,7 +11,7 @@ from admin_ui.framework.listing import Filters, Search, Select
 from admin_ui.framework.routes import Menu
 from admin_ui.framework.values import Upload, shaped
 from admin_ui.framework.visit import Visit
-from admin_ui.operator.customers.tenants import owner_choices
+from admin_ui.shared.choices import owner_choices
 from admin_ui.shared.subjects import (
     Form,
     FormQuery,

@@ -9,7 +9,7 @@ from admin_ui.framework.area import Area
 from admin_ui.framework.listing import Select
 from admin_ui.framework.routes import Menu
 from admin_ui.framework.visit import Visit
-from admin_ui.operator.customers.tenants import owner_choices
+from admin_ui.shared.choices import owner_choices
 from admin_ui.shared.downloads import receive_scan
 from admin_ui.shared.template_editor import (
     Editor,

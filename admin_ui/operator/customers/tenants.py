@@ -210,11 +210,3 @@ async def archive(visit: Visit, entry: Reason, tenant_id: int) -> None:
 @area.action("POST", "/enterprises/<id:tenant_id>/restore", title=say("Restore tenant"), permission="configure")
 async def restore(visit: Visit, tenant_id: int) -> None:
     await tenants.restore_tenant(visit.db, visit.actor, tenant_id)
-
-
-async def owner_choices(visit: Visit) -> dict[str, object]:
-    """For the filters of lists whose rows belong to an application."""
-    return {
-        "tenants": await tenants.tenant_choices(visit.database),
-        "applications": await tenants.application_choices(visit.database),
-    }

@@ -1,32 +1,40 @@
 """Tenants' money: accounts, recharges with their receipts, and the ledger."""
 
-from datetime import datetime
+from functools import partial
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
-from msgspec.structs import asdict
 
 from admin_ui.framework.actions import Created, Id, Preflight
 from admin_ui.framework.area import Area
 from admin_ui.framework.listing import Dated, Export, Filters, Search, Select
 from admin_ui.framework.routes import Menu
-from admin_ui.framework.values import BigId, shaped
+from admin_ui.framework.values import shaped
 from admin_ui.framework.visit import Visit
-from admin_ui.framework.walking import Timed, Walk
+from admin_ui.framework.walking import Walk
+from admin_ui.shared.billing import (
+    LEDGER_COLUMNS,
+    RECHARGE_COLUMNS,
+    Balance,
+    Direction,
+    LedgerFilters,
+    LowBalance,
+    Movement,
+    Recharge,
+    ledger_row,
+    recharge_row,
+)
 from smsengine import clock
 from smsengine.access.inputs import Missing, Switch
 from smsengine.billing import accounts
-from smsengine.billing.accounts import OPENING_NOTE, Q, RechargeInput
+from smsengine.billing.accounts import Q, RechargeInput
 from smsengine.billing.money import Yuan
 from smsengine.errors import say
 from smsengine.logs import mask
 from smsengine.records import ledger as movements
-from smsengine.records.paging import Keyword
-from smsengine.storage.connection import Row
 from smsengine.tenants import tenants
 
 area = Area("billing")
-Direction = Literal["recharge", "reversal"]
 
 
 class AccountFilters(Filters):
@@ -35,19 +43,10 @@ class AccountFilters(Filters):
     status: Switch | None = None
 
 
-class AccountRow(Struct):
+class AccountRow(Balance):
     id: int  # the tenant's
     name: str
     status: Switch
-    cash: Yuan
-    frozen: Yuan
-    credit: Yuan
-    available: Yuan
-    spent_today: Yuan
-    returned_today: Yuan
-    low_balance: Yuan | None  # as it is set
-    threshold: Yuan  # as it holds
-    is_low: bool
 
 
 @area.listing(
@@ -80,10 +79,6 @@ async def low_accounts(visit: Visit) -> int:
     return int(await visit.database.fetchval(Q.count_low_accounts))
 
 
-class LowBalance(Struct):
-    low_balance: Yuan | None  # null to go by the spending
-
-
 @area.action(
     "PUT", "/billing/accounts/<id:tenant_id>/low-balance", title=say("Low-balance warning"), permission="money"
 )
@@ -106,26 +101,8 @@ class RechargeFilters(Dated):
     search: Search = ""
 
 
-class RechargeRow(Struct):
-    id: int
-    at: datetime
-    tenant_id: int
-    tenant: str
-    kind: Direction
-    amount: Yuan
-    cash_before: Yuan
-    cash_after: Yuan
+class RechargeRow(Recharge):
     actor: str
-    note: str
-
-
-def note_of(note: str | None) -> str | None:
-    """What an operator wrote is never translated."""
-    return OPENING_NOTE if note == OPENING_NOTE else note
-
-
-def _recharge_row(row: Row) -> RechargeRow:
-    return shaped(RechargeRow, row, kind=say(row["kind"]), note=note_of(row["note"]))
 
 
 async def _choices(visit: Visit) -> dict[str, object]:
@@ -136,19 +113,6 @@ async def _choices(visit: Visit) -> dict[str, object]:
     }
 
 
-_RECHARGE_COLUMNS = {
-    "id": say("Order number"),
-    "at": say("Time"),
-    "tenant": say("Tenant"),
-    "kind": say("Kind"),
-    "amount": say("Amount"),
-    "cash_before": say("Balance before"),
-    "cash_after": say("Balance after"),
-    "actor": say("Operator"),
-    "note": say("Note"),
-}
-
-
 @area.listing(
     "/billing/recharges",
     "billing/recharges.html",
@@ -157,13 +121,13 @@ _RECHARGE_COLUMNS = {
     permission="money",
     menu=Menu("billing", "banknote", 20),
     extras=_choices,
-    export=Export(_RECHARGE_COLUMNS),
+    export=Export(RECHARGE_COLUMNS),
 )
 async def recharges(visit: Visit, query: RechargeFilters) -> Select[RechargeRow]:
     since, until = query.period()
     return Select(
         Q.list_recharges,
-        _recharge_row,
+        partial(recharge_row, RechargeRow),
         id=None,
         tenant_id=query.tenant_id,
         kind=query.kind,
@@ -190,7 +154,7 @@ async def receipt(visit: Visit, recharge_id: int) -> Receipt:
     row = await visit.database.fetchrow(Q.list_recharges, **unfiltered | {"id": recharge_id})
     if row is None:
         raise Missing("", "there is no such recharge")
-    return Receipt(_recharge_row(row))
+    return Receipt(recharge_row(RechargeRow, row))
 
 
 class Payment(Struct):
@@ -234,53 +198,18 @@ async def recharge(visit: Visit, entry: Payment) -> Created:
     return Created(await accounts.recharge(visit.db, visit.actor, wanted, entry.tenant_id))
 
 
-class LedgerFilters(Timed):
+class AnyLedgerFilters(LedgerFilters):
     tenant_id: Id | None = None
-    application_id: Id | None = None
-    task_id: BigId | None = None
-    kind: movements.Kind | None = None
-    number: Keyword = ""
 
 
-class LedgerRow(Struct):
-    at: datetime
-    kind: movements.Kind
-    cash: Yuan  # the change to each
-    frozen: Yuan
+class LedgerRow(Movement):
     tenant_id: int
     tenant: str
-    application_id: int | None
-    application: str | None
-    message_id: BigId | None
-    task_id: BigId | None
-    address: str | None
-    recharge_id: int | None
-    cash_after: Yuan | None
     actor: str | None
-    note: str | None
 
 
-def _ledger_row(row: movements.Movement) -> LedgerRow:
-    address = row.address and mask(row.address)
-    at, note = clock.in_beijing(row.at), note_of(row.note)
-    return shaped(LedgerRow, asdict(row), at=at, kind=say(row.kind), address=address, note=note)
-
-
-_LEDGER_COLUMNS = {
-    "at": say("Time"),
-    "tenant": say("Tenant"),
-    "application": say("Application"),
-    "kind": say("Kind"),
-    "cash": say("Change in cash"),
-    "frozen": say("Change in frozen"),
-    "message_id": say("Message ID"),
-    "task_id": say("Task ID"),
-    "address": say("Mobile"),
-    "recharge_id": say("Order number"),
-    "cash_after": say("Balance after"),
-    "actor": say("Operator"),
-    "note": say("Note"),
-}
+def _ledger_row(found: movements.Movement) -> LedgerRow:
+    return ledger_row(LedgerRow, found, address=found.address and mask(found.address))
 
 
 @area.listing(
@@ -291,7 +220,7 @@ _LEDGER_COLUMNS = {
     permission="money",
     menu=Menu("billing", "book-open-text", 30),
     extras=_choices,
-    export=Export(_LEDGER_COLUMNS),
+    export=Export(LEDGER_COLUMNS),
 )
-async def ledger(visit: Visit, query: LedgerFilters) -> Select[LedgerRow]:
+async def ledger(visit: Visit, query: AnyLedgerFilters) -> Select[LedgerRow]:
     return Walk(movements.ledger, movements.LedgerFilter, query, _ledger_row)

@@ -51,12 +51,11 @@ class Alert(Struct):
 
 
 def _alert(row: Row) -> Alert:
-    kind, times = KINDS[row["kind"]], ("opened_at", "updated_at", "closed_at", "muted_until")
+    kind = KINDS[row["kind"]]
     return shaped(
         Alert,
         row,
         **kind._replace(evidence=evidence_of(row["kind"], row["latest"]))._asdict(),
-        **{name: row[name] and clock.in_beijing(row[name]) for name in times},
         minutes=max((row["closed_at"] or clock.now()) - row["opened_at"], 0) // clock.MINUTE,
     )
 

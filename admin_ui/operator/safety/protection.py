@@ -10,8 +10,8 @@ from admin_ui.framework.listing import Export, Filters, Search, Select
 from admin_ui.framework.routes import Menu
 from admin_ui.framework.values import BigId, shaped
 from admin_ui.framework.visit import Visit
-from admin_ui.operator.traffic.messages.shared import choices, wake_node
 from admin_ui.shared import long_lists
+from admin_ui.shared.choices import traffic_choices
 from admin_ui.shared.long_lists import NUMBER, OUTCOME, Lines, Outcome, Revealed
 from smsengine.access.inputs import require
 from smsengine.errors import say
@@ -54,7 +54,7 @@ class NewOverride(SettingsInput, kw_only=True):
     title=say("Recipient protection"),
     permission="view",
     menu=Menu("safety", "shield-check", 40),
-    extras=choices,
+    extras=traffic_choices,
 )
 async def index(visit: Visit) -> Overview:
     rows = {Scope(row["tenant_id"], row["application_id"]): row for row in await SETTINGS.rows(visit.database)}
@@ -123,7 +123,9 @@ class NewOptOuts(Struct, kw_only=True):
 
 
 async def _choices(visit: Visit) -> dict[str, object]:
-    return await choices(visit) | {"signatures": dict(map(tuple, await visit.database.fetch(Q.signature_choices)))}
+    return await traffic_choices(visit) | {
+        "signatures": dict(map(tuple, await visit.database.fetch(Q.signature_choices)))
+    }
 
 
 _COLUMNS = {
@@ -156,13 +158,13 @@ async def opt_out_list(visit: Visit, query: OptOutFilters) -> Select[OptOutRow]:
 @area.action("POST", "/opt-outs", title=say("Add opt-outs"), permission="configure", result=OUTCOME)
 async def add_opt_outs(visit: Visit, entry: NewOptOuts) -> Outcome:
     numbers = long_lists.typed_numbers(entry.numbers)
-    wake_node(visit)
+    visit.wake_node()
     return Outcome(len(numbers), await opt_outs.add(visit.db, visit.actor, numbers, entry.signature_id))
 
 
 @area.action("DELETE", "/opt-outs/<big:entry_id>", title=say("Remove an opt-out"), permission="configure")
 async def remove_opt_out(visit: Visit, entry: Reason, entry_id: int) -> None:
-    wake_node(visit)
+    visit.wake_node()
     await opt_outs.remove(visit.db, visit.actor, entry_id, entry.reason)
 
 

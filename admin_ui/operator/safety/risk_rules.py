@@ -11,7 +11,7 @@ from admin_ui.framework.listing import Dated, Export, Filters, Given, Select
 from admin_ui.framework.routes import Menu
 from admin_ui.framework.values import BigId, shaped
 from admin_ui.framework.visit import Visit
-from admin_ui.operator.traffic.messages.shared import choices, snapshot_of
+from admin_ui.shared.choices import traffic_choices
 from smsengine.access.inputs import Switch
 from smsengine.errors import say
 from smsengine.protection.scopes import Scope
@@ -57,7 +57,7 @@ class NewRule(RuleInput, kw_only=True):
 async def _choices(visit: Visit) -> dict[str, object]:
     names = {kind: visit.translate(about.name) for kind, about in KINDS.items()}
     deeds = {action: visit.translate(name) for action, name in ACTIONS.items()}
-    return await choices(visit) | {"kinds": KINDS, "names": names, "deeds": deeds, "figure": figure}
+    return await traffic_choices(visit) | {"kinds": KINDS, "names": names, "deeds": deeds, "figure": figure}
 
 
 @area.listing(
@@ -74,7 +74,7 @@ async def index(visit: Visit, query: RuleFilters) -> Select[RuleRow]:
     if query.tenant_id:
         rows = [row for row in rows if row["tenant_id"] in (None, query.tenant_id)]
     if query.application_id:
-        is_known = query.application_id in snapshot_of(visit).applications
+        is_known = query.application_id in visit.snapshot.applications
         holding = await rulebook.rules_for(visit.database, query.application_id) if is_known else {}
         rows = [row for row in rows if row["id"] in {rule.id for rule in holding.values()}]
     return Given(rows, lambda row: shaped(RuleRow, row, name=KINDS[row["kind"]].name))

@@ -11,8 +11,7 @@ from admin_ui.framework.routes import Menu
 from admin_ui.framework.values import BigId, shaped
 from admin_ui.framework.visit import Visit
 from admin_ui.framework.walking import Timed, Walk
-from admin_ui.operator.traffic.messages.shared import msg_id
-from smsengine import clock
+from admin_ui.shared.traffic import msg_id
 from smsengine.errors import say
 from smsengine.logs import mask
 from smsengine.messages.reasons import retold
@@ -54,7 +53,6 @@ def _row(line: Line) -> PacketRow:
     return shaped(
         PacketRow,
         structs.asdict(line),
-        at=clock.in_beijing(line.at),
         direction=say(line.direction),
         outcome=say("ok" if line.ok else "failed"),
         error=line.error and retold(line.error),

@@ -13,7 +13,8 @@ from admin_ui.framework.routes import Menu
 from admin_ui.framework.values import BigId, shaped
 from admin_ui.framework.visit import Visit
 from admin_ui.framework.walking import Timed, Walk
-from admin_ui.operator.traffic.messages.shared import Tally, choices, in_bulk, snapshot_of
+from admin_ui.shared.choices import traffic_choices
+from admin_ui.shared.traffic import Tally, in_bulk
 from smsengine import clock
 from smsengine.errors import say
 from smsengine.logs import mask
@@ -50,7 +51,7 @@ class Debts(Struct):
 
 
 def _link(visit: Visit, debt: Debt, elsewhere: set[int]) -> Link:
-    application = snapshot_of(visit).applications.get(debt.application_id)
+    application = visit.snapshot.applications.get(debt.application_id)
     if debt.transport != "cmpp":
         is_set = application and application.http and debt.transport in application.http.webhooks
         return "webhook_on" if is_set else "switched_off"
@@ -76,10 +77,9 @@ async def index(visit: Visit) -> Debts:
         return shaped(
             DebtRow,
             structs.asdict(debt),
-            application=application_name(snapshot_of(visit), debt.application_id),
+            application=application_name(visit.snapshot, debt.application_id),
             link=_link(visit, debt, elsewhere),
             is_capped=debt.receipts + debt.uplinks == deliveries.MOST_COUNTED,
-            since=clock.in_beijing(debt.since),
             waited=span(waited),
             is_overdue=waited > _LONG_WAIT,
         )
@@ -108,7 +108,7 @@ class DeliveryRow(Struct):
 
 def _shared(found: deliveries.Delivery) -> dict[str, object]:
     words = {name: say(getattr(found, name)) for name in ("kind", "transport", "state")}
-    return {**structs.asdict(found), **words, "at": clock.in_beijing(found.at), "number": mask(found.address)}
+    return {**structs.asdict(found), **words, "number": mask(found.address)}
 
 
 class WaitingFilters(DeliveryFilters):
@@ -127,11 +127,11 @@ class WaitingRow(DeliveryRow):
     title=say("Deliveries to customers"),
     permission="view",
     under="deliveries.index",
-    extras=choices,
+    extras=traffic_choices,
 )
 async def waiting(visit: Visit, query: WaitingFilters) -> Select[WaitingRow]:
     def make(owed: deliveries.Owed) -> WaitingRow:
-        application = snapshot_of(visit).applications.get(owed.application_id)
+        application = visit.snapshot.applications.get(owed.application_id)
         return shaped(WaitingRow, _shared(owed), why=why_owed(application, owed.transport, owed.tries, owed.due_at))
 
     return Walk(deliveries.owed, deliveries.OwedFilter, query, make)
@@ -169,7 +169,7 @@ _COLUMNS = {
     title=say("Deliveries to customers"),
     permission="view",
     under="deliveries.index",
-    extras=choices,
+    extras=traffic_choices,
     export=Export(_COLUMNS),
 )
 async def tries(visit: Visit, query: TryFilters) -> Select[TryRow]:
@@ -181,4 +181,4 @@ async def tries(visit: Visit, query: TryFilters) -> Select[TryRow]:
 
 @area.action("POST", "/deliveries/resend", title=say("Resend"), permission="operate", result="messages/tally.html")
 async def resend(visit: Visit, entry: Ticked) -> Tally:
-    return await in_bulk(visit, entry.ids, partial(resend_either, visit.db, snapshot_of(visit), visit.actor))
+    return await in_bulk(visit, entry.ids, partial(resend_either, visit.db, visit.snapshot, visit.actor))

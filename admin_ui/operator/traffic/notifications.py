@@ -195,7 +195,7 @@ class ApplicationSettings(Struct):
     extras=shared.choices,
 )
 async def settings_list(visit: Visit, query: Owned) -> Select[ApplicationSettings]:
-    snapshot = visit.node.engine.router.snapshot
+    snapshot = visit.snapshot
     ids = [
         each.id
         for each in sorted(snapshot.accounts.values(), key=lambda each: (each.tenant.name, each.name))

@@ -10,8 +10,8 @@ from admin_ui.framework.listing import Filters, Select
 from admin_ui.framework.routes import Menu
 from admin_ui.framework.values import shaped
 from admin_ui.framework.visit import Visit
-from admin_ui.operator.traffic.messages.shared import choices
 from admin_ui.shared import task_views as views
+from admin_ui.shared.choices import traffic_choices
 from admin_ui.shared.task_views import Sample, Task, TaskFilters, TaskRow
 from smsengine.access.inputs import require
 from smsengine.billing.money import Yuan
@@ -39,7 +39,7 @@ class AllTasks(TaskFilters):
     title=say("Tasks"),
     permission="view",
     menu=Menu("messages", "list-checks", 15),
-    extras=choices,
+    extras=traffic_choices,
 )
 async def index(visit: Visit, query: AllTasks) -> Select[TaskRow]:
     return views.listed(visit, query, query.tenant_id)
@@ -137,12 +137,11 @@ class _Held(Select[HeldRow]):
     title=say("Task review"),
     permission="review",
     menu=Menu("review", "list-checks", 45),
-    extras=choices,
+    extras=traffic_choices,
 )
 async def review(visit: Visit, query: HeldFilters) -> Select[HeldRow]:
     def make(row: Row) -> HeldRow:
-        more = {"sample": _samples(row)[0].text, "expires_at": views.moment(row["expires_at"])}
-        return shaped(HeldRow, row, **views.common(visit, row), **more)
+        return shaped(HeldRow, row, **views.common(visit, row), sample=_samples(row)[0].text)
 
     return _Held(Q.held_tasks, make, tenant_id=query.tenant_id)
 

@@ -9,20 +9,11 @@ from admin_ui.framework.actions import Id, Ticked
 from admin_ui.framework.area import Area
 from admin_ui.framework.listing import Export, Search, Select
 from admin_ui.framework.routes import Menu
-from admin_ui.framework.values import BigId
+from admin_ui.framework.values import BigId, big
 from admin_ui.framework.visit import Visit
 from admin_ui.framework.walking import Timed, Walk
-from admin_ui.operator.traffic.messages.reading import Moment
-from admin_ui.operator.traffic.messages.shared import (
-    Revealed,
-    Tally,
-    big,
-    choices,
-    in_bulk,
-    name_of_channel,
-    snapshot_of,
-    wake_node,
-)
+from admin_ui.shared.choices import traffic_choices
+from admin_ui.shared.traffic import Moment, Revealed, Tally, in_bulk, name_of_channel
 from smsengine import clock
 from smsengine.errors import say
 from smsengine.logs import mask
@@ -77,7 +68,7 @@ def _row(visit: Visit, uplink: Uplink) -> UplinkRow:
         channel=name_of_channel(visit, uplink.channel_id),
         status=say(uplink.status),
         application_id=owner,
-        application=application_name(snapshot_of(visit), owner) if owner else None,
+        application=application_name(visit.snapshot, owner) if owner else None,
         message_id=big(uplink.message_id),
     )
 
@@ -102,7 +93,7 @@ _COLUMNS = {
     title=say("Uplinks"),
     permission="view",
     menu=Menu("messages", "message-square-reply", 20),
-    extras=choices,
+    extras=traffic_choices,
     export=Export(_COLUMNS),
 )
 async def index(visit: Visit, query: UplinkFilters) -> Select[UplinkRow]:
@@ -145,10 +136,10 @@ class UplinkPage(Struct):
     title=say("Uplink details"),
     permission="view",
     under="uplinks.index",
-    extras=choices,
+    extras=traffic_choices,
 )
 async def show(visit: Visit, uplink_id: int) -> UplinkPage:
-    snapshot = snapshot_of(visit)
+    snapshot = visit.snapshot
     async with visit.database.transaction("repeatable_read", readonly=True) as db:
         uplink = await service.read(db, uplink_id)
         hints = await db.fetch(service.Q.hints, ids=uplink.hints)
@@ -189,8 +180,8 @@ class Claim(Struct):
 
 @area.action("POST", f"{_ONE}/claim", title=say("Claim"), permission="operate")
 async def claim(visit: Visit, entry: Claim, uplink_id: int) -> None:
-    await service.claim(visit.db, snapshot_of(visit), visit.actor, uplink_id, entry.application_id)
-    wake_node(visit)
+    await service.claim(visit.db, visit.snapshot, visit.actor, uplink_id, entry.application_id)
+    visit.wake_node()
 
 
 class TickedClaim(Ticked, kw_only=True):
@@ -201,18 +192,18 @@ class TickedClaim(Ticked, kw_only=True):
     "POST", "/sms/uplinks/claim", title=say("Claim the selected"), permission="operate", result="messages/tally.html"
 )
 async def claim_ticked(visit: Visit, entry: TickedClaim) -> Tally:
-    give = partial(service.claim, visit.db, snapshot_of(visit), visit.actor, application_id=entry.application_id)
+    give = partial(service.claim, visit.db, visit.snapshot, visit.actor, application_id=entry.application_id)
     return await in_bulk(visit, entry.ids, give)
 
 
 @area.action("POST", f"{_ONE}/resend", title=say("Resend"), permission="operate", result="messages/resent.html")
 async def resend(visit: Visit, uplink_id: int) -> Resent:
-    wake_node(visit)
-    return await service.resend(visit.db, snapshot_of(visit), visit.actor, uplink_id)
+    visit.wake_node()
+    return await service.resend(visit.db, visit.snapshot, visit.actor, uplink_id)
 
 
 @area.action(
     "POST", "/sms/uplinks/resend", title=say("Resend the selected"), permission="operate", result="messages/tally.html"
 )
 async def resend_ticked(visit: Visit, entry: Ticked) -> Tally:
-    return await in_bulk(visit, entry.ids, partial(service.resend, visit.db, snapshot_of(visit), visit.actor))
+    return await in_bulk(visit, entry.ids, partial(service.resend, visit.db, visit.snapshot, visit.actor))

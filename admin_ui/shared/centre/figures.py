@@ -8,9 +8,9 @@ from admin_ui.framework.actions import Id
 from admin_ui.framework.listing import Dated
 from admin_ui.framework.routes import Menu
 from admin_ui.framework.visit import Visit
-from admin_ui.operator.traffic.messages.shared import name_of_channel
 from admin_ui.shared.centre import shared
-from admin_ui.shared.centre.shared import MEDIA_NAMES, Side, tenant_of
+from admin_ui.shared.centre.shared import MEDIA_NAMES, Side
+from admin_ui.shared.traffic import name_of_channel
 from smsengine import clock
 from smsengine.errors import say
 from smsengine.notifications import reading
@@ -41,7 +41,7 @@ class NotificationFigures(Struct):
 async def figures(visit: Visit, query: Period) -> NotificationFigures:
     start, end = Dated(since=query.since, until=query.until).period(7)
     first, beyond = (clock.day_of(round(moment.timestamp()) * clock.SECOND) for moment in (start, end))
-    tenant_id = tenant_of(visit, query.tenant_id)
+    tenant_id = visit.held_to or query.tenant_id
     found = await reading.figures(visit.database, first, beyond - 1, tenant_id, query.application_id)
     templates = {int(line.name): line for line in found.get("template", [])}
     for template_id, name, application_id in await visit.database.fetch(LISTS.template_names, ids=list(templates)):

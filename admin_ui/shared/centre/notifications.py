@@ -10,9 +10,9 @@ from admin_ui.framework.listing import Dated, Export, Search, Select
 from admin_ui.framework.routes import Menu
 from admin_ui.framework.values import BigId, shaped
 from admin_ui.framework.visit import Visit
-from admin_ui.operator.traffic.messages.shared import Tally, in_bulk, wake_node
 from admin_ui.shared.centre import shared
-from admin_ui.shared.centre.shared import MEDIA_NAMES, Side, tenant_of
+from admin_ui.shared.centre.shared import MEDIA_NAMES, Side
+from admin_ui.shared.traffic import Tally, in_bulk
 from smsengine import clock
 from smsengine.access import audit
 from smsengine.access.audit import Change
@@ -78,8 +78,6 @@ def _row(visit: Visit, row: Row) -> NotificationRow:
         status=say("scheduled" if status == "sending" and row["send_at"] > now else status),
         medium=MEDIA_NAMES.get(row["medium"]),
         can_replay=status == "dead" and row["expires_at"] > now,
-        expires_at=clock.in_beijing(row["expires_at"]),
-        done_at=row["done_at"] and clock.in_beijing(row["done_at"]),
     )
 
 
@@ -93,7 +91,7 @@ def _select(visit: Visit, query: Sought, status: Standing | None) -> Select[Noti
         reference=reference,
         id=int(reference) if is_id else None,
         recipients=spellings(query.recipient.strip()),
-        tenant_id=tenant_of(visit, query.tenant_id),
+        tenant_id=visit.held_to or query.tenant_id,
         application_id=query.application_id,
         status=status,
         business_type=query.business_type.strip(),
@@ -114,7 +112,7 @@ async def dead_letters(visit: Visit, query: Sought) -> Select[NotificationRow]:
 async def _replayable(visit: Visit) -> int:
     now = clock.now()
     low = first_id(now - FURTHEST_SCHEDULE - LONGEST_VALIDITY)
-    return int(await visit.database.fetchval(LISTS.count_dead, tenant_id=tenant_of(visit), low=low, now=now))
+    return int(await visit.database.fetchval(LISTS.count_dead, tenant_id=visit.held_to, low=low, now=now))
 
 
 class Marks(Struct):
@@ -204,14 +202,14 @@ async def _replay(visit: Visit, notification_id: int) -> None:
 
 async def _require_own(visit: Visit, notification_id: int) -> None:
     owner = await visit.db.fetchval(LISTS.owner_of_notification, id=notification_id)
-    if owner is None or tenant_of(visit) not in (None, owner):
+    if owner is None or visit.held_to not in (None, owner):
         raise shared.no_notification()
 
 
 async def replay(visit: Visit, notification_id: int) -> None:
     await _require_own(visit, notification_id)
     await _replay(visit, notification_id)
-    wake_node(visit)
+    visit.wake_node()
 
 
 async def replay_ticked(visit: Visit, entry: Ticked) -> Tally:

@@ -12,7 +12,7 @@ from admin_ui.framework.routes import Handler, Menu
 from admin_ui.framework.values import BigId, shaped
 from admin_ui.framework.visit import Visit
 from admin_ui.shared.centre import shared
-from admin_ui.shared.centre.shared import Side, tenant_of
+from admin_ui.shared.centre.shared import Side
 from smsengine import clock
 from smsengine.access.inputs import Invalid, Taken
 from smsengine.access.records import lock_configuration
@@ -65,7 +65,7 @@ async def listed(db: Db, recipient_id: int) -> Row:
 
 
 async def recipient_list(visit: Visit, query: RecipientFilters) -> Select[Recipient]:
-    search, tenant_id = query.search.strip(), tenant_of(visit, query.tenant_id)
+    search, tenant_id = query.search.strip(), visit.held_to or query.tenant_id
     make = partial(_recipient, visit)
     return Select(LISTS.recipients, make, tenant_id=tenant_id, sought=spellings(search), name=search)
 

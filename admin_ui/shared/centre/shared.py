@@ -2,12 +2,11 @@
 
 from typing import NamedTuple
 
-from admin_ui.client.shared import applications
 from admin_ui.framework.actions import Id
 from admin_ui.framework.area import Area
 from admin_ui.framework.listing import Filters
 from admin_ui.framework.visit import Visit
-from admin_ui.operator.customers.tenants import owner_choices
+from admin_ui.shared.choices import own_applications, owner_choices
 from smsengine.access.inputs import Missing
 from smsengine.access.roles import Permission
 from smsengine.errors import say
@@ -44,10 +43,6 @@ class Owned(Filters, kw_only=True):
     application_id: Id | None = None
 
 
-def tenant_of(visit: Visit, chosen: int | None = None) -> int | None:
-    return visit.tenant_id if visit.at_client else chosen
-
-
 def no_notification() -> Missing:
     return Missing("", "There is no such notification.")
 
@@ -69,20 +64,20 @@ async def is_ours(
 
 async def application(visit: Visit, application_id: int, db: Db | None = None) -> Row:
     row = await APPLICATIONS.row(db or visit.database, application_id)
-    if tenant_of(visit) not in (None, row["tenant_id"]):
+    if visit.held_to not in (None, row["tenant_id"]):
         raise APPLICATIONS.missing(application_id)
     return row
 
 
 def application_name(visit: Visit, application_id: int) -> str:
-    found = visit.node.engine.router.snapshot.applications.get(application_id)
+    found = visit.snapshot.applications.get(application_id)
     if found is None:
         return f"#{application_id}"
     return found.name if visit.at_client else f"{found.tenant.name}/{found.name}"
 
 
 async def choices(visit: Visit) -> dict[str, object]:
-    owners = {"tenants": {}} | await applications(visit) if visit.at_client else await owner_choices(visit)
+    owners = {"tenants": {}} | await own_applications(visit) if visit.at_client else await owner_choices(visit)
     return owners | await media_names(visit)
 
 

@@ -12,7 +12,7 @@ from admin_ui.framework.values import shaped
 from admin_ui.framework.visit import Visit
 from admin_ui.shared.centre import shared
 from admin_ui.shared.centre.editing import TemplateForm, from_form, to_form
-from admin_ui.shared.centre.shared import Owned, Side, tenant_of
+from admin_ui.shared.centre.shared import Owned, Side
 from admin_ui.shared.review_history import PastReview, past_reviews
 from smsengine.errors import say
 from smsengine.notifications import publishing, templates
@@ -50,7 +50,7 @@ def _row(row: Row) -> NotificationTemplateRow:
 
 
 async def template_list(visit: Visit, query: NotificationTemplateFilters) -> Select[NotificationTemplateRow]:
-    owner = {"tenant_id": tenant_of(visit, query.tenant_id), "application_id": query.application_id}
+    owner = {"tenant_id": visit.held_to or query.tenant_id, "application_id": query.application_id}
     return Select(LISTS.templates, _row, key="id", id=None, status=query.status, search=query.search.strip(), **owner)
 
 

@@ -10,7 +10,6 @@ from admin_ui.framework.listing import Filters, Select
 from admin_ui.framework.values import BigId, shaped
 from admin_ui.framework.visit import Visit
 from admin_ui.operator.customers.applications.common import API, LIST, PATH, area, guess_host, heading
-from smsengine import clock
 from smsengine.access.inputs import Name, Switch, plain
 from smsengine.config import Address
 from smsengine.errors import say
@@ -197,7 +196,7 @@ async def calls(visit: Visit, query: CallFilters, application_id: int) -> Select
     await APPLICATIONS.row(visit.database, application_id)
     return Select(
         paging.Q.list_calls,
-        lambda row: shaped(Call, row, at=clock.in_beijing(row["at"])),
+        lambda row: shaped(Call, row),
         application_id=application_id,
         failed=query.outcome == "failed",
     )

@@ -10,7 +10,6 @@ from admin_ui.framework.listing import Filters, Select
 from admin_ui.framework.values import BigId, shaped
 from admin_ui.framework.visit import Visit
 from admin_ui.operator.customers.applications.common import API, LIST, PATH, area, heading
-from smsengine import clock
 from smsengine.access.inputs import Missing, require
 from smsengine.errors import say
 from smsengine.messages import deliveries
@@ -93,12 +92,10 @@ def _attempt(row: Row) -> Attempt:
         Attempt,
         row,
         number=row["try"],
-        at=clock.in_beijing(row["at"]),
         milliseconds=row["written_at"] and row["at"] - row["written_at"],
         outcome=row["kind"],
         http_status=row["result"],
         error=row["error"] and retold(row["error"]),
-        next_try_at=row["next_try_at"] and clock.in_beijing(row["next_try_at"]),
     )
 
 
@@ -128,7 +125,7 @@ async def history(visit: Visit, query: AttemptFilters, application_id: int) -> S
 
 
 def _snapshot(visit: Visit, application_id: int) -> Snapshot:
-    snapshot = visit.node.engine.router.snapshot
+    snapshot = visit.snapshot
     if application_id not in snapshot.applications:
         raise APPLICATIONS.missing(application_id)
     return snapshot

@@ -10,7 +10,7 @@ from admin_ui.framework.routes import Menu
 from admin_ui.framework.values import BigId, shaped
 from admin_ui.framework.visit import Visit
 from admin_ui.operator.customers.reviews.shared import KINDS, ReviewRow, area, review_row
-from admin_ui.operator.customers.tenants import owner_choices
+from admin_ui.shared.choices import owner_choices
 from admin_ui.shared.downloads import Attachment, attachment
 from admin_ui.shared.papers import Papers, papers_of
 from admin_ui.shared.template_editor import TemplateRow, template_row

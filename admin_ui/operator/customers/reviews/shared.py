@@ -1,6 +1,6 @@
 """A review, as the centre's pages and answers show it."""
 
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Literal
 
 from msgspec import Struct
@@ -55,6 +55,5 @@ class ReviewRow(Struct):
 def review_row(row: Row) -> ReviewRow:
     if row["kind"] != "messages":
         return shaped(ReviewRow, row, group=None)
-    expires_at = row["expires_at"] and datetime.fromtimestamp(row["expires_at"] / 1000, UTC)
-    group = shaped(Group, row, expires_at=expires_at)
+    group = shaped(Group, row)
     return shaped(ReviewRow, row, content=conceal(row["content"], row["class"] == "otp"), group=group)

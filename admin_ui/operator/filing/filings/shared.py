@@ -4,7 +4,7 @@ from msgspec import Struct
 
 from admin_ui.framework.area import Area
 from admin_ui.framework.visit import Visit
-from admin_ui.operator.customers.tenants import owner_choices
+from admin_ui.shared.choices import owner_choices
 from smsengine.filing.fields import Subject
 from smsengine.filing.statuses import LISTS
 

@@ -6,7 +6,8 @@ from msgspec import Meta
 
 from admin_ui.framework.actions import Preflight, Reason, Ticked
 from admin_ui.framework.visit import Visit
-from admin_ui.operator.traffic.messages.shared import Revealed, Tally, area, in_bulk, snapshot_of, wake_node
+from admin_ui.operator.traffic.messages.shared import area
+from admin_ui.shared.traffic import Revealed, Tally, in_bulk
 from smsengine.billing.money import Yuan
 from smsengine.errors import say
 from smsengine.logs import mask
@@ -27,7 +28,7 @@ async def reveal(visit: Visit, message_id: int) -> Revealed:
 @area.action("POST", f"{_ONE}/cancel", title=say("Cancel the message"), permission="operate")
 async def cancel(visit: Visit, entry: Reason, message_id: int) -> None:
     await actions.cancel(visit.db, visit.actor, message_id, entry.reason)
-    wake_node(visit)
+    visit.wake_node()
 
 
 class Correction(Reason, kw_only=True):
@@ -45,7 +46,7 @@ async def _before_correcting(visit: Visit, entry: Correction, message_id: int) -
     return Preflight(
         facts={
             say("Message ID"): str(message_id),
-            say("Application"): application_name(snapshot_of(visit), message["application_id"]),
+            say("Application"): application_name(visit.snapshot, message["application_id"]),
             say("Mobile"): mask(message["address"]),
             say("Status now"): say(message["status"]),
             say("Corrected to"): say(entry.status),
@@ -66,21 +67,21 @@ async def _before_correcting(visit: Visit, entry: Correction, message_id: int) -
 )
 async def correct(visit: Visit, entry: Correction, message_id: int) -> None:
     await actions.correct(visit.db, visit.actor, message_id, entry.status, entry.reason)
-    wake_node(visit)
+    visit.wake_node()
 
 
 @area.action(
     "POST", f"{_ONE}/resend", title=say("Resend the receipt"), permission="operate", result="messages/resent.html"
 )
 async def resend(visit: Visit, message_id: int) -> Resent:
-    wake_node(visit)
-    return await deliveries.resend(visit.db, snapshot_of(visit), visit.actor, message_id)
+    visit.wake_node()
+    return await deliveries.resend(visit.db, visit.snapshot, visit.actor, message_id)
 
 
 @area.action("POST", f"{_ONE}/requeue", title=say("Requeue"), permission="operate", recent_password=True)
 async def requeue(visit: Visit, entry: Reason, message_id: int) -> None:
     await actions.requeue(visit.db, visit.actor, message_id, entry.reason)
-    wake_node(visit)
+    visit.wake_node()
 
 
 class TickedWithReason(Ticked, kw_only=True):

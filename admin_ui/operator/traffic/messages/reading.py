@@ -8,10 +8,12 @@ from msgspec import Meta, Struct, structs
 from admin_ui.framework.actions import Id
 from admin_ui.framework.listing import Export, Filters, Search, Select
 from admin_ui.framework.routes import Menu
-from admin_ui.framework.values import BigId, shaped
+from admin_ui.framework.values import BigId, big, shaped
 from admin_ui.framework.visit import Visit
 from admin_ui.framework.walking import Timed, Walk
-from admin_ui.operator.traffic.messages.shared import area, big, choices, msg_id, name_of_channel, snapshot_of
+from admin_ui.operator.traffic.messages.shared import area
+from admin_ui.shared.choices import traffic_choices
+from admin_ui.shared.traffic import Moment, msg_id, name_of_channel
 from smsengine import clock
 from smsengine.billing.money import Yuan
 from smsengine.errors import say
@@ -69,7 +71,6 @@ def _row(found: Found) -> MessageRow:
     return shaped(
         MessageRow,
         structs.asdict(found),
-        at=clock.in_beijing(found.at),
         msg_id=msg_id(found.msg_id),
         client_id=found.client_id and without_number(found.client_id, found.address),
         number=mask_address(found.address),
@@ -78,12 +79,11 @@ def _row(found: Found) -> MessageRow:
         money=say(found.money),
         status=say(found.status),
         reason=found.reason and without_number(retold(found.reason), found.address),
-        done_at=found.done_at and clock.in_beijing(found.done_at),
     )
 
 
 async def _choices(visit: Visit) -> dict[str, object]:
-    return await choices(visit) | {"statuses": get_args(Status)}
+    return await traffic_choices(visit) | {"statuses": get_args(Status)}
 
 
 _COLUMNS = {
@@ -120,13 +120,6 @@ _COLUMNS = {
 )
 async def index(visit: Visit, query: MessageFilters) -> Select[MessageRow]:
     return Walk(search, MessageFilter, query, _row)
-
-
-class Moment(Struct):
-    at: datetime
-    kind: str
-    text: str
-    ok: bool | None
 
 
 class Overview(Struct, kw_only=True):
@@ -184,7 +177,7 @@ async def _names(visit: Visit) -> dict[str, object]:
     extras=_names,
 )
 async def show(visit: Visit, message_id: int) -> MessagePage:
-    snapshot = snapshot_of(visit)
+    snapshot = visit.snapshot
     async with visit.database.transaction("repeatable_read", readonly=True) as db:
         standing = await actions.standing(db, message_id)
         facts = await load_facts(db, message_id)
@@ -264,11 +257,10 @@ async def parked(visit: Visit, query: Filters) -> Select[ParkedRow]:
             ParkedRow,
             row,
             at=clock.in_beijing(moment_of(row["id"])),
-            application=application_name(snapshot_of(visit), row["application_id"]),
+            application=application_name(visit.snapshot, row["application_id"]),
             number=mask_address(row["address"]),
             channel=name_of_channel(visit, row["channel_id"]),
             reason=without_number(retold(row["reason"] or ""), row["address"]),
-            due_at=clock.in_beijing(row["due_at"]),
         )
 
     return Select(actions.Q.list_parked, make)

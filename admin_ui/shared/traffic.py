@@ -1,0 +1,52 @@
+"""What the pages about messages, notifications, uplinks and deliveries share."""
+
+from collections.abc import Awaitable, Callable, Iterable
+from datetime import datetime
+
+from msgspec import Struct
+
+from admin_ui.framework.values import BigId
+from admin_ui.framework.visit import Visit
+from smsengine.cmpp.stamps import unsigned
+from smsengine.messages.actions import for_each
+
+
+class Refused(Struct):
+    id: BigId
+    cause: str
+
+
+class Tally(Struct):
+    """What became of the rows that were ticked."""
+
+    done: int
+    refused: list[Refused]
+
+
+class Revealed(Struct):
+    number: str
+    content: str
+
+
+def msg_id(stored: int | None) -> str | None:
+    """As the peer knows it."""
+    return str(unsigned(stored)) if stored else None
+
+
+def name_of_channel(visit: Visit, channel_id: int) -> str:
+    channel = visit.snapshot.channels.get(channel_id)
+    return channel.name if channel else f"#{channel_id}"
+
+
+async def in_bulk(visit: Visit, ids: Iterable[int], deed: Callable[[int], Awaitable[object]]) -> Tally:
+    causes = await for_each(map(int, ids), deed)
+    refused = [Refused(BigId(id_), cause) for id_, cause in causes.items() if cause]
+    visit.wake_node()
+    return Tally(len(causes) - len(refused), refused)
+
+
+class Moment(Struct):
+    at: datetime
+    kind: str
+    text: str
+    ok: bool | None
