@@ -80,6 +80,11 @@ def test_a_wrong_config_names_file_key_and_cause(tmp_path):
     assert "Traceback" not in result.stderr
 
 
+def test_a_command_outside_a_site_says_how_to_find_one(tmp_path):
+    result = run("check", cwd=tmp_path)
+    assert (result.returncode, "--config" in result.stderr, "smsengine init" in result.stderr) == (1, True, True)
+
+
 def test_the_demo_loops_messages_and_its_printed_commands_work(sole_demo, tmp_path):
     with started("demo", "--seconds", "100", cwd=tmp_path) as demo:
         commands = []

@@ -8,6 +8,7 @@ import click
 
 from smsengine import bridge, logs
 from smsengine.config import Config, load
+from smsengine.errors import UserError
 
 if TYPE_CHECKING:
     from smsengine.storage.database import Database
@@ -15,12 +16,22 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
+
+def _load(path: Path) -> Config:
+    if not path.exists():
+        raise UserError(
+            f"There is no {path}. Run this in a site's folder, or name its file with --config. "
+            "`smsengine init DIR` makes a site."
+        )
+    return load(path)
+
+
 config_option = click.option(
     "--config",
     type=click.Path(path_type=Path),
     default="config.toml",
     show_default=True,
-    callback=lambda _context, _option, path: load(path),
+    callback=lambda _context, _option, path: _load(path),
     metavar="FILE",
     help="The node's configuration.",
 )

@@ -1,5 +1,6 @@
 """`smsengine init`"""
 
+import shlex
 import shutil
 from pathlib import Path
 
@@ -37,4 +38,6 @@ def init(folder: Path) -> None:
     click.echo(f"Configuration  {path}")
     click.echo(f"Master key     {config.key_file}  (keep a copy: no stored secret can be read without it)")
     click.echo(f"First admin    admin, password {password}  (shown only now)" if password else "First admin    exists")
-    click.echo(f"\nNext:\n  smsengine apply setup.toml --config {path}\n  smsengine serve --config {path}")
+    portal = f"{'https' if config.web.tls_certificate else 'http'}://{config.web.listen}/admin/"
+    click.echo(f"\nNext, start the node:\n  smsengine serve --config {shlex.quote(str(path))}")
+    click.echo(f"Then log in at {portal}, where a checklist leads to a first message.")

@@ -62,7 +62,12 @@ def _sender(written: str) -> str:
 @click.argument("text")
 @click.option("--account", required=True, type=_account, metavar="ACCOUNT", help="The application's CMPP account.")
 @click.option("--password", required=True, envvar="CMPP_PASSWORD", show_envvar=True, help="Its password.")
-@click.option("--to", type=Address.parse, metavar="HOST:PORT", help="The CMPP server.  [default: 127.0.0.1:17890]")
+@click.option(
+    "--to",
+    type=Address.parse,
+    metavar="HOST:PORT",
+    help="The CMPP server.  [default: that of config.toml in this folder, or else 127.0.0.1:17890]",
+)
 @click.option("--config", "config_file", type=Path, metavar="FILE", help="Take the server's address from this file.")
 @click.option("--version", type=click.Choice(list(VERSIONS)), default="3.0", show_default=True, help="CMPP version.")
 @click.option("--src-id", default="", type=_sender, metavar="DIGITS", help="The sender number that the handset shows.")
@@ -96,6 +101,8 @@ def send(
         raise click.BadParameter("the text is empty", param_hint="'TEXT'")
     cut(text, UCS2, 0)  # so that a text that cannot be sent is refused before any login
     if not to:
+        if not config_file and (here := Path("config.toml")).exists():
+            config_file = here
         listen = (config.load(config_file) if config_file else config.Config()).cmpp.listen
         to = Address(_LOOPBACK.get(listen.host, listen.host), listen.port)
 

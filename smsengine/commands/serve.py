@@ -34,7 +34,7 @@ def serve(config: Config) -> None:
 
     async def run_node() -> None:
         async with serving(config) as (_, told_to_stop):
-            log.info("serving", cmpp=str(config.cmpp.listen), web=str(config.web.listen))
+            log.info("serving", cmpp=str(config.cmpp.listen), api=str(config.api.listen), web=str(config.web.listen))
             supervisor.notify("READY=1")
             await told_to_stop()
             supervisor.notify("STOPPING=1")
