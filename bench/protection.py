@@ -35,7 +35,7 @@ def message(place: int, message_class: MessageClass, now: int) -> Message:
     address = str(139 * 10**8 + place * SCATTER % 10**8)
     return Message(
         place, None, 1, now, now + clock.HOUR, 1, 1, 1, None, None, None, 1, UCS2, False, "cmpp", message_class,
-        "acceptance", address, "【青山】您好", "", "", "", "mobile", None, 0, None,
+        "acceptance", address, "【青山】您好，拒收请回复R", "", "", "", "mobile", None, 0, None,
     )  # fmt: skip
 
 

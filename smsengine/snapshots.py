@@ -1,7 +1,7 @@
 """Builds the sending path's snapshot from the features' tables, and follows their changes."""
 
 from collections.abc import Callable, Mapping
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import structlog
 import trio
@@ -111,7 +111,7 @@ class Snapshots:
                 for key, application_id, secret, is_test in await db.fetch(Q.credentials)
             }
         if "filings" in changed:
-            self._filings = {signature_id: frozenset(ids) for signature_id, ids in await db.fetch(Q.filings)}
+            self._filings = {subject_id: frozenset(ids) for subject_id, ids in await db.fetch(Q.filings)}
         if "switches" in changed:
             self._normal_paused = await switches.is_normal_paused(db)
         if "words" in changed:
@@ -139,6 +139,7 @@ class Snapshots:
             accounts={each.account: each for each in self._applications.values() if each is not CHANNEL_TEST},
             channels=self._channels,
             filings=self._filings,
+            links_in=cast(Links, self._pieces[Links]).within,
             locate=locating.locator(self._segments, self._ported),
             checks=(matching.content_check(self._content), *risk, *checks),
             rechecks=(matching.signature_recheck(self._content), *risk, *rechecks),

@@ -24,8 +24,7 @@ SELECT a.*, ARRAY(SELECT (carrier::text, group_id) FROM application_groups WHERE
 FROM applications a;
 
 -- name: filings()
-SELECT signature_id, array_agg(channel_id) FROM filings
-WHERE status = 'approved' AND signature_id IS NOT NULL GROUP BY signature_id;
+SELECT subject_id, array_agg(channel_id) FROM filings WHERE status = 'approved' GROUP BY subject_id;
 
 -- name: http_settings()
 SELECT * FROM http_settings WHERE status = 'active';

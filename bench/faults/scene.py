@@ -73,6 +73,7 @@ _PROTECTION = """
 [protection]
 marketing_from = "00:00"
 marketing_until = "24:00"
+opt_out_line = false
 """
 
 _TENANT = """

@@ -21,7 +21,7 @@ CAUSES = {
     Stat.TOO_LONG: ("CONTENT_TOO_LONG", "content is longer than 2,010 UTF-16 units."),
     Stat.BLOCKED: ("MOBILE_BLOCKED", "mobile is on a blocklist."),
     Stat.NO_ROUTE: ("NO_ROUTE", "The application has no route for this kind of message to the number in mobile."),
-    Stat.NOT_FILED: ("SIGNATURE_NOT_FILED", "The signature is not filed on a route to the number in mobile."),
+    Stat.NOT_FILED: ("SIGNATURE_NOT_FILED", "The signature, or a link in content, is not filed on a route to mobile."),
     Stat.OFFLINE: ("ROUTE_OFFLINE", "The route to the number in mobile is down."),
     Stat.NO_BALANCE: ("INSUFFICIENT_BALANCE", "The balance and credit are used up."),
     Stat.DAILY_LIMIT: ("DAILY_SEND_LIMIT_EXCEEDED", "The daily limit is reached. It starts afresh at midnight."),
@@ -30,6 +30,7 @@ CAUSES = {
     Stat.NOT_TEXT: ("NOT_TEXT", "The content is not text."),
     Stat.CAPPED: ("RECIPIENT_CAP_EXCEEDED", "The recipient has had as many such messages as a minute or a day allows."),
     Stat.OPTED_OUT: ("RECIPIENT_OPTED_OUT", "The recipient has opted out of marketing under this signature."),
+    Stat.NO_OPT_OUT_LINE: ("OPT_OUT_LINE_MISSING", "content is marketing, and does not end with an opt-out line."),
     Stat.EXPIRED: ("QUIET_HOURS", "Marketing must wait for the end of the quiet hours, and its validity ends sooner."),
 }
 _ENDINGS: dict[str, str] = {

@@ -1,11 +1,13 @@
-"""Ties each message to the approved link of its signature that its text contains."""
+"""Finds the approved links of a message's signature in its text: for reports, and for channels that ask."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Self
 
 import trio
 from ahocorasick_rs import AhoCorasick
 
+from smsengine.risk.variables import DOMAIN
 from smsengine.routing.numberlists import slices
 from smsengine.sending.message import Message
 from smsengine.sending.snapshot import Application, Piece
@@ -15,6 +17,10 @@ from smsengine.storage.secrets import Vault
 
 Q = load_queries(__file__)
 _FEW = 10  # so many are tried faster than they are searched for
+_ADDRESS = re.compile(rf"(?:https?://|www\.)[^\s/]|{DOMAIN}", re.IGNORECASE)
+# Around a link. With "my-" or "m." before it, or ".cn" after it, it is another site.
+_BEFORE = r"(?:https?://)?(?:www\.|(?<![\w-])(?<!\w\.))"
+_AFTER = r"(?:(?:(?<=[/?#=])|[/?#])[!-~]*|(?![\w@-]|\.\w))"
 
 
 class Finder:
@@ -44,6 +50,18 @@ class Finder:
                 found, longest = link_id, len(url)
         return found
 
+    def take(self, text: str) -> tuple[set[int], str]:
+        """Every link that it contains, and the text without them. A link covers the pages below it."""
+        links, found = self._links, set()
+        if self._search:
+            links = [links[place] for place in sorted({match[0] for match in self._search(text, True)})]
+        for url, link_id in links:
+            if url in text:
+                text, count = re.subn(_BEFORE + re.escape(url) + _AFTER, " ", text, flags=re.ASCII)
+                if count:
+                    found.add(link_id)
+        return found, text
+
 
 class Links(Piece):
     PARTS = ("links",)
@@ -67,3 +85,9 @@ class Links(Piece):
     def _tie(self, message: Message, application: Application) -> None:
         if (own := self._finders.get(application.id)) and (finder := own.get(message.signature_id)):
             message.link_id = finder.find(message.content)
+
+    def within(self, message: Message) -> frozenset[int]:
+        """The ids of the links in its text, with 0 if there is a web address that is none of them."""
+        finder = self._finders.get(message.application_id, {}).get(message.signature_id)
+        found, rest = finder.take(message.content) if finder else (set(), message.content)
+        return frozenset(found | {0} if _ADDRESS.search(rest) else found)

@@ -35,6 +35,10 @@ SELECT copied.* FROM filing_columns k,
      jsonb_populate_record(k, jsonb_build_object('channel_id', :copy_id::integer)) copied
 WHERE k.channel_id = :channel_id;
 
+-- name: approved_on(channel_id)
+SELECT f.subject_id, f.version, f.note FROM filings f JOIN filing_subjects m ON m.id = f.subject_id
+WHERE f.channel_id = :channel_id AND f.status = 'approved' AND m.is_present;
+
 -- name: read_subject(id)
 SELECT * FROM filing_subjects WHERE id = :id AND is_present;
 

@@ -12,6 +12,7 @@ from smsengine.protection.hours import Hours
 from smsengine.protection.opted_out import OptedOut
 from smsengine.protection.scopes import PLATFORM
 from smsengine.protection.settings import InForce, Levels, read_levels, resolve
+from smsengine.protection.wording import has_opt_out_line, usual_line
 from smsengine.risk.watch import VariableWatch
 from smsengine.sending.message import Carrier, Deferral, Message, MessageClass, Refusal, Stat
 from smsengine.sending.snapshot import Application, Piece
@@ -30,6 +31,7 @@ class Policy(Struct, frozen=True):
     caps: Mapping[MessageClass, tuple[Cap, ...]]
     hours: Hours
     test_numbers: frozenset[str]
+    line_words: tuple[str, ...]  # one of which a marketing text must offer; none if it need not
 
     @classmethod
     def of(cls, settings: InForce) -> Self:
@@ -40,6 +42,7 @@ class Policy(Struct, frozen=True):
             {"otp": tuned(OTP_MINUTE, OTP_DAY), "marketing": tuned(MARKETING_DAY), "notice": ()},
             Hours.between(settings.marketing_from, settings.marketing_until),
             settings.test_numbers,
+            tuple(settings.opt_out_words) if settings.opt_out_line else (),
         )
 
 
@@ -82,6 +85,11 @@ class Rules(Piece):
     def _admit(self, message: Message, application: Application) -> Refusal | None:
         if message.message_class != "marketing":
             return None
+        if message.template_id is None:  # a template was checked when it was saved
+            words = self.policy(application.tenant.id, application.id).line_words
+            if words and not has_opt_out_line(message.content, words):
+                reason = f"marketing must end with an opt-out line, such as {usual_line(words[0])}"
+                return Refusal(Stat.NO_OPT_OUT_LINE, reason)
         objection = self._object(message, application, message.send_at)
         if isinstance(objection, Deferral):
             message.deferred_from, message.send_at = message.send_at, objection.until

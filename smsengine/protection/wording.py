@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Collection
+from functools import lru_cache
 
 from smsengine.access.inputs import Invalid
 from smsengine.errors import say
@@ -24,8 +25,20 @@ _LINE = (
 
 def has_opt_out_line(content: str, words: Collection[str] = InForce().opt_out_words) -> bool:
     """Whether it ends by offering a reply that really is one of the `words`."""
+    usual, pattern = _lines(tuple(words))
+    if content.endswith(usual):  # nearly every message, at a hundredth of the cost
+        return True
     ending = _letters(bare_reply(content[-80:].replace("}", "}0")))  # a variable at the end is no punctuation
-    words = [_letters(word) for word in words]
+    return pattern.search(ending) is not None
+
+
+def usual_line(word: str) -> str:
+    return f"拒收请回复{word}"
+
+
+@lru_cache(16)
+def _lines(written: tuple[str, ...]) -> tuple[tuple[str, ...], re.Pattern[str]]:
+    words = [_letters(word) for word in written]
     line = _LINE.format(
         stop=_STOP,
         reply=_REPLY,
@@ -33,7 +46,8 @@ def has_opt_out_line(content: str, words: Collection[str] = InForce().opt_out_wo
         letters=_any_of([word for word in words if word.isascii()]),
         spoken=_any_of([word for word in words if not word.isascii()]),
     )
-    return re.search(f"(?:{line})$", ending) is not None
+    usual = tuple(usual_line(word) + stop for word in written for stop in ("", "。"))
+    return usual, re.compile(f"(?:{line})$")
 
 
 def _letters(text: str) -> str:
@@ -55,5 +69,5 @@ async def require_opt_out_line(
     settings = await in_force(db, application_id)
     words = settings.opt_out_words
     if settings.opt_out_line and not has_opt_out_line(content, words):
-        example = f"拒收请回复{words[0]}"
+        example = usual_line(words[0])
         raise Invalid(key, say("marketing must end with an opt-out line, such as {example}", example=example))

@@ -24,13 +24,14 @@ _BY_STAT: Final[dict[str | None, str]] = {
     Stat.TOO_LONG: say("The text is too long."),
     Stat.BLOCKED: say("The number is on a blocklist."),
     Stat.NO_ROUTE: say("This application cannot send such a message to this number. Ask the operator."),
-    Stat.NOT_FILED: say("The signature has not yet been filed with this number's carrier."),
+    Stat.NOT_FILED: say("The signature, or a link in the text, has not yet been filed with this number's carrier."),
     Stat.OFFLINE: say("This number's carrier could not be reached."),
     Stat.NO_BALANCE: say("The balance and credit were used up."),
     Stat.DAILY_LIMIT: say("The daily limit was reached."),
     Stat.INCOMPLETE: say("Some parts of the long message never came."),
     Stat.REPEATED_NUMBER: say("The number stands twice in one request."),
     Stat.NOT_TEXT: say("The content is not text."),
+    Stat.NO_OPT_OUT_LINE: say("Marketing must end with an opt-out line, such as 拒收请回复R."),
 }
 _BY_STATUS: Final[dict[str, str]] = {
     "pending_audit": say("It is waiting for a review."),

@@ -5,10 +5,8 @@ from collections.abc import Iterable
 
 from smsengine.errors import Sentence, say
 
-_LINK = re.compile(
-    r"https?://|www\.|[a-z0-9][.．](?:com|cn|net|org|cc|co|top|xyz|vip|io|me|ly|app|site|shop|club|link)(?![a-z0-9])",
-    re.IGNORECASE,
-)
+DOMAIN = r"[a-z0-9][.．](?:com|cn|net|org|cc|co|top|xyz|vip|io|me|ly|app|site|shop|club|link)(?![a-z0-9])"
+_LINK = re.compile(rf"https?://|www\.|{DOMAIN}", re.IGNORECASE)
 _EMPTY = say("a variable is empty")
 _HAS_LINK = say("a variable holds a link")
 _HAS_SIGNATURE = say("a variable holds a signature")

@@ -86,6 +86,7 @@ class ChannelInput(Struct, kw_only=True):
         default_factory=lambda: ["marketing", "notice", "otp"]
     )
     needs_filing: bool = True
+    needs_link_filing: bool = False
 
     answer_seconds: Seconds = 10
     doubt_seconds: Seconds = 60
@@ -106,6 +107,7 @@ class ChannelInput(Struct, kw_only=True):
             self.needs_filing = False
             if kind.medium and self.carrier == "all":
                 self.carrier = kind.medium
+        self.needs_link_filing &= self.needs_filing  # nothing can be filed on a channel that needs no filing
 
 
 class _Channels(Table[ChannelInput]):

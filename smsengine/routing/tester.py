@@ -41,6 +41,7 @@ _STEPS: dict[str, Step] = {
     Stat.SENSITIVE_WORD: "words",
     Stat.BLOCKED: "blocklist",
     Stat.OPTED_OUT: "opt_out",
+    Stat.NO_OPT_OUT_LINE: "opt_out",
     Stat.CAPPED: "caps",
     Stat.NO_ROUTE: "route",
     Stat.NOT_FILED: "route",

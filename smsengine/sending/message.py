@@ -45,6 +45,7 @@ class Stat:
     TOO_LONG: Final = "TOOLONG"
     CAPPED: Final = "FREQCAP"
     OPTED_OUT: Final = "OPTDOUT"
+    NO_OPT_OUT_LINE: Final = "NOUNSUB"
     ACCEPTED: Final = "ACCEPTD"  # a vendor took it, and the medium has no receipts
     DEAD_LETTER: Final = "DEADLTR"  # every retry met a passing fault
     DEAD_ADDRESS: Final = "BADADDR"  # no such mailbox, token or member

@@ -13,7 +13,7 @@ from smsengine.sending.message import MEDIA, Deferral, Message, Refusal, Stat
 from smsengine.sending.snapshot import CHANNEL_TEST, Channel, Group, Member, Snapshot
 
 _MOST_ROUTES = 50_000
-Unfit = Literal["province", "class", "filing", "tenant", "template", "token"]
+Unfit = Literal["province", "class", "filing", "link", "tenant", "template", "token"]
 
 ALL_OFFLINE = Refusal(Stat.OFFLINE, "every channel of its group is down, and the group does not wait")
 NONE_LEFT = Refusal(Stat.NO_ROUTE, "no channel is left that may carry it")
@@ -44,10 +44,12 @@ class Router:
         self.up: frozenset[int] = frozenset()
         self.gone: frozenset[int] = frozenset()  # down for longer than a reconnect takes
         self._routes: dict[tuple[object, ...], Route | Refusal] = {}
+        self._minds_links = _minds_links(snapshot)
 
     def configure(self, snapshot: Snapshot) -> None:
         self.snapshot = snapshot
         self.edition += 1
+        self._minds_links = _minds_links(snapshot)
         self._routes.clear()
 
     def objection(self, message: Message) -> Refusal | Deferral | None:
@@ -64,8 +66,9 @@ class Router:
         return self._routes.get(key) or self._finer_route(message, key)
 
     def _finer_route(self, message: Message, key: tuple[object, ...]) -> Route | Refusal:
-        """Only a group with a choosy channel keeps a route for each template and push service."""
-        finer = *key, message.template_id, message.carrier == "push" and message.address.partition(":")[0]
+        """Only a group with a choosy channel keeps a route for each template, push service and set of links."""
+        service = message.carrier == "push" and message.address.partition(":")[0]
+        finer = *key, message.template_id, service, self._minds_links and self.snapshot.links_in(message)
         if (route := self._routes.get(finer)) is None:
             if len(self._routes) >= _MOST_ROUTES:
                 self._routes.clear()
@@ -95,7 +98,11 @@ class Router:
 
 
 def _is_choosy(channel: Channel) -> bool:
-    return channel.templates is not None or bool(channel.address_prefix)
+    return channel.templates is not None or bool(channel.address_prefix) or channel.needs_link_filing
+
+
+def _minds_links(snapshot: Snapshot) -> bool:
+    return any(channel.needs_link_filing for channel in snapshot.channels.values())
 
 
 def unfitness(snapshot: Snapshot, message: Message, member: Member) -> Unfit | None:
@@ -111,6 +118,10 @@ def unfitness(snapshot: Snapshot, message: Message, member: Member) -> Unfit | N
         return "class"
     if channel.needs_filing and channel.id not in snapshot.filings.get(message.signature_id or 0, ()):
         return "filing"
+    if channel.needs_link_filing and any(
+        channel.id not in snapshot.filings.get(link_id, ()) for link_id in snapshot.links_in(message)
+    ):
+        return "link"
     if channel.templates is not None and message.template_id not in channel.templates:
         return "template"
     return None
@@ -118,6 +129,8 @@ def unfitness(snapshot: Snapshot, message: Message, member: Member) -> Unfit | N
 
 def _no_member(group: Group, message: Message, reasons: Collection[Unfit | None]) -> Refusal:
     """Blames whatever stopped the member that came nearest."""
+    if "link" in reasons:
+        return Refusal(Stat.NOT_FILED, f"no channel of group {group.name} has every link in the text filed")
     if "filing" in reasons:
         return Refusal(Stat.NOT_FILED, f"the signature is not filed on any channel of group {group.name}")
     if "template" in reasons:

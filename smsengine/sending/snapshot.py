@@ -80,6 +80,7 @@ class Channel(Struct, frozen=True, kw_only=True):
     cost_on: Literal["acceptance", "delivery"] = "acceptance"
     classes: frozenset[MessageClass] = frozenset({"otp", "notice", "marketing"})
     needs_filing: bool = True
+    needs_link_filing: bool = False
 
     answer_seconds: float = 10  # after this a SUBMIT is in doubt
     doubt_seconds: float = 60  # and after this more it is sent again
@@ -213,7 +214,8 @@ class Snapshot(Struct, frozen=True, kw_only=True):
     applications: Mapping[int, Application]  # CHANNEL_TEST too
     accounts: Mapping[str, Application]  # the customers', by CMPP account
     channels: Mapping[int, Channel]  # deleted ones too, inactive, since late receipts and traces name them
-    filings: Mapping[int, frozenset[int]]  # a signature's id to the channels on which it is approved
+    filings: Mapping[int, frozenset[int]]  # a signature's or a link's id to the channels on which it is approved
+    links_in: Callable[[Message], frozenset[int]] = lambda _: frozenset()  # 0 for an address that is no approved link
     locate: Callable[[str], tuple[Carrier, str | None]]  # a number's carrier and province
     checks: tuple[Check, ...]  # on admission, in order
     rechecks: tuple[Recheck, ...]  # before an attempt, if the configuration has changed since

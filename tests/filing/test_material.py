@@ -1,6 +1,7 @@
 """Generated forms, a tenant's signatures and links, and the table `[filing]`."""
 
 import random
+from types import SimpleNamespace
 
 import pytest
 
@@ -10,7 +11,7 @@ from smsengine.filing.statuses import usability
 from tests.filing import books
 from tests.filing.books import done, given, picture
 from tests.portal.test_signatures import followed
-from tests.support.stack import SIGNATURE, stat_of
+from tests.support.stack import NUMBER, SIGNATURE, stat_of
 
 REASON = {"reason": "no longer used"}
 
@@ -106,6 +107,45 @@ async def test_a_link_is_reviewed_tied_to_messages_and_frozen_when_it_changes(si
     await done(site, "signatures.delete", REASON, signature_id=1)
 
 
+async def test_a_channel_that_needs_link_filing_carries_only_texts_whose_links_are_filed_on_it(site):
+    stack = site.stack
+
+    async def sent(*endings):
+        """By which channel, or with what refusal."""
+        for ending in endings:
+            if (stat := await stat_of(customer, text=f"{SIGNATURE}详见{ending}")) != "DELIVRD":
+                yield stat
+            else:
+                yield next(name for name, carrier in stack.carriers.items() if ending in carrier.messages[-1].text)
+
+    await stack.add_channel("b")
+    stack.channel("a")["needs_link_filing"] = True
+    link = {"tenant": "青山", "application": "web", "signature": SIGNATURE, "name": "首页"}
+    await books.set_up(site, links=[link | {"url": "a.cn", "filed_on": ["a"]}, link | {"url": "4001234567"}])
+    async with stack.customer() as customer:
+        endings = "门店", "https://a.cn/x7", "4001234567", "other.cn", "a.cn或other.com"
+        assert [each async for each in sent(*endings)] == ["a", "a", "b", "b", "b"]
+        stack.channel("b")["needs_link_filing"] = True
+        await stack.apply()
+        assert [each async for each in sent("4001234567。")] == ["UNFILED"]
+        trial = await done(site, "tester.run", {"application_id": 1, "mobile": NUMBER, "content": f"{SIGNATURE}x.cn"})
+        assert [each["why"] for each in trial["passed_over"]] == ["link", "link"]
+        await followed(site, "filings.set_status", {"subject_id": 3, "channels": ["b"], "status": "approved"})
+        assert [each async for each in sent("4001234567！")] == ["b"]
+
+
+@pytest.mark.parametrize("others", [0, 20])
+def test_a_link_covers_its_pages_and_no_other_site(others):
+    finder = Finder([("a.cn", 1), ("a.cn/vip", 2), ("b.com/", 3), *((f"{n}.org", n + 10) for n in range(others))])
+    links = Links({1: {1: finder}})
+    expected = {
+        "无": set(), "a.cn。": {1}, "https://www.a.cn/x.com?y=1，": {1}, "a.cn/vip": {2}, "a.cn/vips": {1},
+        "b.com/x与a.cn": {1, 3}, "my-a.cn": {0}, "m.a.cn": {0}, "a.cn.x.top": {0}, "a.cn，http://1.2.3.4": {0, 1},
+    }  # fmt: skip
+    texts = {text: SimpleNamespace(application_id=1, signature_id=1, content=text) for text in expected}
+    assert {text: links.within(message) for text, message in texts.items()} == expected
+
+
 def test_a_text_is_tied_to_its_longest_link_or_to_none_if_two_are_as_long():
     chance = random.Random(7)
 
@@ -134,11 +174,17 @@ async def test_a_setup_file_is_applied_once_and_leaves_what_others_have_changed(
         await books.set_up(site, channels=[{"name": "a", "link_columns": [{"field": "nothing"}]}])
 
 
-async def test_a_channels_copy_has_its_columns(site):
+async def test_a_channels_copy_has_its_columns_and_if_wanted_its_filings(site):
     await books.set_up(site)
     copy_id = (await done(site, "channels.copy", {"name": "副本"}, channel_id=1))["id"]
     original, copy = [(await site.read("filing_fields.columns", channel_id=each))["columns"] for each in (1, copy_id)]
     assert (copy, len(copy)) == (original, len(books.COLUMNS))
+    await done(site, "channels.copy", {"name": "别家", "filings": False}, channel_id=1)
+    records = (await site.read("filings.records"))["items"]
+    assert [(each["channel"], each["action"], each["after"]) for each in records] == [
+        ("副本", "copied", "approved"),
+        ("a", "changed", "approved"),
+    ]
 
 
 def test_a_tenant_is_told_one_status_that_says_nothing_of_channels():

@@ -89,6 +89,9 @@ async def test_a_channel_is_deleted_only_when_nothing_needs_it_and_stays_named(s
     await stack.until("SELECT count(*) FROM receipts WHERE channel_id = 1", [2])
     assert [row["name"] for row in (await site.read("channels.index"))["items"]] == ["b"]
     assert "was deleted" in (await site.admin.get("/admin/channels/1", headers={"Accept-Language": "en"})).text
+    await stack.until("SELECT sum(delivered) FROM traffic WHERE span = 'day' AND channel_id <> 0", [2])
+    totals = (await site.read("channels.totals", channel_id=1))["attempts"]
+    assert (totals["sent"], totals["delivered"]) == (1, 1)
     assert (await site.act("channels.set_status", {"status": "active"}, channel_id=1)).status_code == 404
     with pytest.raises(UserError, match="a deleted channel had this name"):
         await stack.apply()

@@ -143,7 +143,9 @@ async def test_a_signature_whose_required_material_is_missing_can_only_be_reject
 
 
 async def test_one_setup_file_can_lift_the_opt_out_line_and_add_a_template_without_it(site):
-    site.stack.setup["protection"] = {"opt_out_line": False}
+    del site.stack.protection["opt_out_line"]
+    await site.stack.apply()
+    site.stack.protection["opt_out_line"] = False
     site.stack.application["templates"] = [
         {"name": "sale", "content": f"{SIGNATURE}全场八折", "class": "marketing", "status": "pending"}
     ]
@@ -154,6 +156,7 @@ async def test_one_setup_file_can_lift_the_opt_out_line_and_add_a_template_witho
 
 async def test_an_application_becomes_marketing_only_when_its_templates_have_the_line(site):
     stack, template = site.stack, {"name": "sale", "content": f"{SIGNATURE}全场八折"}
+    del stack.protection["opt_out_line"]
     stack.application["templates"] = [template]
     await stack.apply()
     await site.act(
@@ -169,6 +172,8 @@ async def test_an_application_becomes_marketing_only_when_its_templates_have_the
 
 
 async def test_marketing_needs_its_opt_out_line_at_every_door(site):
+    del site.stack.protection["opt_out_line"]
+    await site.stack.apply()
     offer = draft("offer", "全场八折") | {"class": "marketing"}
     for area in "templates", "client_templates":
         assert "opt-out" in (await site.act(f"{area}.create", offer)).json()["errors"]["content"]

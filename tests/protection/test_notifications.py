@@ -48,5 +48,6 @@ async def test_a_marketing_notification_s_sms_meets_the_cap_and_the_opt_out_of_i
 async def test_a_marketing_notification_s_sms_needs_the_opt_out_line(open_centre):  # noqa: F811
     async with open_centre() as centre:
         centre.template["class"] = "marketing"
+        centre.stack.protection["opt_out_line"] = True
         with pytest.raises(UserError, match="opt-out line"):
             await centre.stack.apply()

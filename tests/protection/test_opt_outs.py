@@ -3,7 +3,7 @@ import pytest
 from smsengine.protection.settings import InForce, bare_reply
 from tests.portal.site import CLIENT, open_site
 from tests.support.api import open_api
-from tests.support.stack import NUMBER, SIGNATURE, TEXT, open_stack, stat_of, stats
+from tests.support.stack import NUMBER, PRICE, SIGNATURE, TEXT, open_stack, stat_of, stats
 
 MARKETING = {"class": "marketing"}
 SECOND = "【绿水】新品上市"
@@ -42,6 +42,20 @@ async def test_a_reply_stops_that_signatures_marketing_at_once_and_nothing_else(
             assert await stat_of(customer, text=SECOND) == "DELIVRD"
             assert await stat_of(customer, text=SIGNATURE + "动态码1234") == "DELIVRD"
             assert await stat_of(customer, "13900000001") == "DELIVRD"
+
+
+async def test_marketing_without_a_template_needs_the_line_unless_that_is_lifted(config):
+    async with open_api(config, application=MARKETING) as stack, stack.customer() as customer:
+        del stack.protection["opt_out_line"]
+        await stack.apply()
+        endings = {"": "NOUNSUB", "拒收请回复R": "DELIVRD", "回 td 退订！": "DELIVRD", "拒收请回复X": "NOUNSUB"}
+        assert {ending: await stat_of(customer, text=TEXT + ending) for ending in endings} == endings
+        answer = await stack.api.send()
+        assert (answer.status, answer.json["code"]) == (422, "OPT_OUT_LINE_MISSING")
+        assert await stack.money() == (2 * PRICE, 0)
+        stack.protection["overrides"] = [{"tenant": "青山", "application": "web", "opt_out_line": False}]
+        await stack.apply()
+        assert await stat_of(customer) == "DELIVRD"
 
 
 async def test_queued_marketing_is_stopped_and_its_money_released(config):

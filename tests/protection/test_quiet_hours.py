@@ -12,7 +12,7 @@ def write_time(moment):
 
 
 async def start_with_default_hours(stack):
-    stack.protection.clear()
+    del stack.protection["marketing_from"], stack.protection["marketing_until"]
     await stack.start()
 
 

@@ -126,6 +126,7 @@ def test_a_line_that_would_not_work_is_not_accepted(line):
 async def test_only_marketing_needs_the_line(config):
     async with open_stack(config, start=False) as stack:
         stack.add_application("shop", "100002", **{"class": "marketing"})
+        del stack.protection["opt_out_line"]
         await stack.apply()
         await require_opt_out_line(stack.database, 1, None, "【青山】您好")
         await require_opt_out_line(stack.database, 2, "notice", "【青山】您好")

@@ -37,8 +37,9 @@ class Stack:
         self.application = self.new_application("web", "100001")
         self.tenant = {"name": "青山", "opening_balance": "1000", "applications": [self.application]}
         self.setup = {"channels": [], "groups": [self.group], "tenants": [self.tenant]}
-        # Tests run at any hour. The rest of the protection is as by default.
-        self.setup["protection"] = self.protection = {"marketing_from": "00:00", "marketing_until": "24:00"}
+        # Tests run at any hour, and send TEXT as any class. The rest of the protection is as by default.
+        self.protection = {"marketing_from": "00:00", "marketing_until": "24:00", "opt_out_line": False}
+        self.setup["protection"] = self.protection
         self._vault, self._nursery = vault, nursery
 
     def new_application(self, name, account, **keys):

@@ -182,7 +182,9 @@ async def test_a_filtered_workbook_waits_for_a_person_and_goes_only_to_the_rows_
 
 
 async def test_a_text_that_has_become_marketing_needs_its_opt_out_line(config):
-    async with open_world(config) as world:
+    async with open_world(config, start=False) as world:
+        del world.stack.protection["opt_out_line"]
+        await world.stack.start()
         task_id, router = await world.draft(named([NUMBER])), world.stack.node.engine.router
         await world.database.execute("UPDATE applications SET message_class = 'marketing' WHERE id = 1")
         await eventually(lambda: router.snapshot.applications[1].message_class == "marketing")

@@ -130,6 +130,7 @@ CREATE TABLE channels (
     cost_on text NOT NULL CHECK (cost_on IN ('acceptance', 'delivery')),
     classes text[] NOT NULL CHECK (classes <@ '{otp,notice,marketing}'),
     needs_filing boolean NOT NULL,
+    needs_link_filing boolean NOT NULL,
     answer_seconds float8 NOT NULL CHECK (answer_seconds > 0),
     doubt_seconds float8 NOT NULL CHECK (doubt_seconds > 0),
     otp_doubt_seconds float8 NOT NULL CHECK (otp_doubt_seconds > 0),

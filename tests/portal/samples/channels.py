@@ -76,6 +76,7 @@ async def samples(site):
         "channels.index": Sample(),
         "channels.show": Sample(live),
         "channels.connections": Sample(live),
+        "channels.totals": Sample(live),
         "channels.link_log": Sample(live),
         "channels.new": Sample(),
         "channels.edit_form": Sample(spare),

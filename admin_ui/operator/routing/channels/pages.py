@@ -1,7 +1,7 @@
 """Channels: how they stand, their settings, and test messages."""
 
 from collections.abc import Callable, Iterable
-from datetime import datetime
+from datetime import date, datetime, timedelta
 from typing import Any, Literal
 
 from msgspec import Struct, structs
@@ -22,7 +22,7 @@ from smsengine.channels import pool, testing
 from smsengine.channels.kinds import KINDS
 from smsengine.channels.standing import Standing, standing, standing_elsewhere
 from smsengine.errors import say
-from smsengine.filing.copying import copy_columns
+from smsengine.filing.copying import copy_columns, copy_filings
 from smsengine.logs import mask
 from smsengine.routing import channels, switches
 from smsengine.routing.channels import CHANNELS, ChannelInput, Q
@@ -182,6 +182,30 @@ async def connections(visit: Visit, channel_id: int) -> Standing:
     return _standing(visit, await _any_channel(visit, channel_id), await _states(visit))
 
 
+class Totals(Struct):
+    channel_id: int
+    first_day: date
+    attempts: figures.Counts
+
+
+@area.page(
+    f"{ONE}/totals",
+    "channels/totals.html",
+    api=f"{ONE}/totals",
+    title=say("The last 12 months"),
+    permission="view",
+    part=True,
+)
+async def totals(visit: Visit, channel_id: int) -> Totals:
+    """Apart from the channel's page, which is read every two seconds."""
+    await _any_channel(visit, channel_id)
+    first_day = figures.today() - timedelta(364)
+    found = await figures.breakdown(
+        visit.database, "channel", figures.Scope(first_day=first_day, channel_id=channel_id)
+    )
+    return Totals(channel_id, first_day, found[0].messages if found else figures.Counts())
+
+
 class LinkEvent(Struct):
     id: int
     at: datetime
@@ -265,6 +289,7 @@ async def set_status(visit: Visit, entry: ChannelStatus, channel_id: int) -> Non
 
 class Copy(Struct):
     name: Name | None = None  # the original's, with "copy" after it
+    filings: bool = True  # whether what is filed on the original counts as filed on the copy
 
 
 @area.action("POST", f"{ONE}/copy", title=say("Copy channel"), permission="configure", recent_password=True, status=201)
@@ -272,6 +297,8 @@ async def copy(visit: Visit, entry: Copy, channel_id: int) -> Created:
     name = entry.name or visit.translate("{name} copy", name=(await CHANNELS.row(visit.db, channel_id))["name"][:95])
     copy_id = await channels.copy_channel(visit.db, visit.actor, visit.vault, channel_id, name)
     await copy_columns(visit.db, channel_id, copy_id)
+    if entry.filings:
+        await copy_filings(visit.db, visit.actor, channel_id, copy_id)
     return Created(copy_id)
 
 
