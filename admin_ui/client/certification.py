@@ -9,7 +9,7 @@ from admin_ui.framework.values import BigId, Upload
 from admin_ui.framework.visit import Visit
 from admin_ui.shared.downloads import receive_scan
 from admin_ui.shared.papers import Papers, papers_of
-from admin_ui.shared.review_history import PastReview, past_reviews
+from admin_ui.shared.reviewing import PastReview, past_reviews
 from smsengine.errors import say
 from smsengine.reviews import certification
 from smsengine.reviews.certification import PAPERS, Company

@@ -9,7 +9,7 @@ from admin_ui.framework.routes import Menu
 from admin_ui.framework.visit import Visit
 from admin_ui.shared.choices import application_names
 from admin_ui.shared.downloads import Attachment, attachment, receive_scan
-from admin_ui.shared.review_history import PastReview, past_reviews
+from admin_ui.shared.reviewing import PastReview, past_reviews
 from admin_ui.shared.template_editor import (
     Editor,
     Preset,

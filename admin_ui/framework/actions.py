@@ -17,6 +17,7 @@ from admin_ui.framework.values import BigId, Upload, jsonable
 from admin_ui.framework.visit import Visit
 from smsengine.access import audit
 from smsengine.access.audit import Change
+from smsengine.access.inputs import Switch
 from smsengine.access.records import Q, lock_configuration
 from smsengine.errors import Sentence, say
 
@@ -33,6 +34,12 @@ class Ticked(Struct):
     """The input of a bulk action: the rows that were ticked, and never "all that match"."""
 
     ids: Annotated[list[BigId], Meta(min_length=1, max_length=100)]
+
+
+class Switching(Struct):
+    """The input of an action that enables or disables."""
+
+    status: Switch
 
 
 class Created(Struct):

@@ -41,14 +41,18 @@ class Filters(Struct, kw_only=True):
     limit: Annotated[int, Meta(ge=1, le=100)] = 50
 
 
+def require_day(key: str, day: date | None) -> None:
+    require(day is None or 2000 <= day.year < 2100, key, "expected a date from 2000 to 2099")
+
+
 class Dated(Filters, kw_only=True):
     since: date | None = None
     until: date | None = None
 
     def period(self, default_days: int = 30) -> tuple[datetime, datetime]:
         """From the first Beijing day's start to the last one's end."""
-        for key, day in ("since", self.since), ("until", self.until):
-            require(day is None or 2000 <= day.year < 2100, key, "expected a date from 2000 to 2099")
+        require_day("since", self.since)
+        require_day("until", self.until)
         last = self.until or datetime.now(clock.BEIJING).date()
         first = self.since or last - timedelta(default_days - 1)
         require(first <= last, "since", "is after the last day")

@@ -6,14 +6,13 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 from admin_ui.framework import decoding
-from admin_ui.framework.actions import Id
+from admin_ui.framework.actions import Id, Switching
 from admin_ui.framework.area import Area
 from admin_ui.framework.listing import Filters, Select
 from admin_ui.framework.routes import Menu
 from admin_ui.framework.values import shaped
 from admin_ui.framework.visit import Visit
 from admin_ui.operator.customers.applications.common import PATH, Summary, summarise, summary
-from admin_ui.operator.customers.applications.settings import ApplicationStatus
 from admin_ui.operator.customers.changes import Request, wishes
 from smsengine import clock
 from smsengine.errors import say
@@ -156,7 +155,7 @@ async def edit(visit: Visit, entry: Wanted, application_id: int) -> Outcome:
 
 
 @action("POST", f"{PATH}/status", title=say("Enable or disable an application"))
-async def set_status(visit: Visit, entry: ApplicationStatus, application_id: int) -> Outcome:
+async def set_status(visit: Visit, entry: Switching, application_id: int) -> Outcome:
     return await changes.set_status(visit.db, visit.actor, visit.vault, visit.tenant_id, application_id, entry.status)
 
 

@@ -11,10 +11,10 @@ from admin_ui.framework.listing import Filters, Select
 from admin_ui.framework.routes import Menu
 from admin_ui.framework.values import shaped
 from admin_ui.framework.visit import Visit
+from admin_ui.shared.reviewing import Approval, Rejection
 from smsengine.access.inputs import Name
 from smsengine.billing.money import Yuan
 from smsengine.errors import say
-from smsengine.reviews.records import Note
 from smsengine.storage.connection import Row
 from smsengine.tenants import applications, changes, options
 from smsengine.tenants.changes import Q, Status
@@ -116,10 +116,6 @@ async def _before_rejecting(visit: Visit, change_id: int) -> Preflight:
     return await _preflight(visit, change_id, say("Nothing changes. The tenant sees your reason, and may ask again."))
 
 
-class Approval(Struct, kw_only=True):
-    note: Note = ""
-
-
 @area.action(
     "POST",
     f"{ONE}/approve",
@@ -149,10 +145,6 @@ class Opening(Approval, kw_only=True):
 async def open_application(visit: Visit, entry: Opening, change_id: int) -> Created:
     terms = entry.price, entry.groups, entry.extension, entry.note
     return Created(await changes.open_application(visit.db, visit.actor, visit.vault, change_id, *terms))
-
-
-class Rejection(Struct):
-    reason: Annotated[str, Meta(min_length=1, max_length=500)]
 
 
 @area.action("POST", f"{ONE}/reject", title=say("Reject the request"), permission="review", preflight=_before_rejecting)

@@ -1,8 +1,8 @@
 """Signatures' links: keeping them, and reviewing those that tenants submit."""
 
-from typing import Annotated, Literal
+from typing import Literal
 
-from msgspec import Meta, Struct
+from msgspec import Struct
 
 from admin_ui.framework.actions import Created, Id, Preflight, Reason
 from admin_ui.framework.area import Area
@@ -12,6 +12,7 @@ from admin_ui.framework.values import shaped
 from admin_ui.framework.visit import Visit
 from admin_ui.operator.customers.signatures import Filing
 from admin_ui.shared.choices import owner_choices
+from admin_ui.shared.reviewing import Approval, Rejection
 from admin_ui.shared.subjects import LinkForm, before_deleting_link, link_form
 from smsengine.access.records import lock_configuration
 from smsengine.content.signatures import Verdict
@@ -144,13 +145,8 @@ async def edit(visit: Visit, entry: LinkInput, link_id: int) -> None:
     await links.save_link(visit.db, visit.actor, entry, row["signature_id"], link_id)
 
 
-class Approval(Struct):
-    note: records.Note = ""
+class LinkApproval(Approval):
     version: int | None = None  # the one that the reviewer read
-
-
-class Rejection(Struct):
-    reason: Annotated[str, Meta(min_length=1, max_length=500)]
 
 
 def _before_deciding(approving: bool) -> Handler:
@@ -158,7 +154,7 @@ def _before_deciding(approving: bool) -> Handler:
         await lock_configuration(visit.db)
         row = await subject(visit.db, link_id, "link")
         blocked = await links.obstacles(visit.db, row, approving)
-        if isinstance(entry, Approval) and entry.version not in (None, row["version"]):
+        if isinstance(entry, LinkApproval) and entry.version not in (None, row["version"]):
             blocked.append(say("The tenant has changed it since you opened this page. Read it again."))
         owner: dict[str, object] = {
             say("Tenant"): row["tenant"],
@@ -181,7 +177,7 @@ def _before_deciding(approving: bool) -> Handler:
 @area.action(
     "POST", "/links/<id:link_id>/approve", title=say("Approve"), permission="review", preflight=_before_deciding(True)
 )
-async def approve(visit: Visit, entry: Approval, link_id: int) -> None:
+async def approve(visit: Visit, entry: LinkApproval, link_id: int) -> None:
     await links.decide(visit.db, visit.actor, link_id, True, entry.note)
 
 

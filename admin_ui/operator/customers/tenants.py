@@ -6,7 +6,7 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import asdict
 
-from admin_ui.framework.actions import Created, Preflight, Reason
+from admin_ui.framework.actions import Created, Preflight, Reason, Switching
 from admin_ui.framework.area import Area
 from admin_ui.framework.listing import Filters, Search, Select
 from admin_ui.framework.routes import Menu
@@ -173,14 +173,10 @@ async def set_certified(visit: Visit, entry: Certified, tenant_id: int) -> None:
     await tenants.amend_tenant(visit.db, visit.actor, tenant_id, certified=entry.certified)
 
 
-class TenantStatus(Struct):
-    status: Switch
-
-
 @area.action(
     "POST", "/enterprises/<id:tenant_id>/status", title=say("Enable or disable a tenant"), permission="configure"
 )
-async def set_status(visit: Visit, entry: TenantStatus, tenant_id: int) -> None:
+async def set_status(visit: Visit, entry: Switching, tenant_id: int) -> None:
     await tenants.set_status(visit.db, visit.actor, tenant_id, entry.status)
 
 

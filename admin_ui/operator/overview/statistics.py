@@ -8,11 +8,10 @@ from msgspec import Meta, Struct
 from admin_ui.framework import decoding
 from admin_ui.framework.actions import Id
 from admin_ui.framework.area import Area
-from admin_ui.framework.listing import Export, Filters, Given, Select
+from admin_ui.framework.listing import Export, Filters, Given, Select, require_day
 from admin_ui.framework.routes import Menu
 from admin_ui.framework.values import beijing
 from admin_ui.framework.visit import Visit
-from smsengine.access.inputs import require
 from smsengine.billing.money import Yuan
 from smsengine.errors import say
 from smsengine.statistics import figures
@@ -83,7 +82,7 @@ class StatisticsFilters(Filters):
 
     def scope(self) -> Scope:
         for key in "first_day", "last_day", "day":
-            _require_day(key, getattr(self, key))
+            require_day(key, getattr(self, key))
         return Scope(
             first_day=(self.last_day or figures.today()) if self.by == "hour" else self.first_day,
             last_day=self.last_day,
@@ -93,10 +92,6 @@ class StatisticsFilters(Filters):
         )
 
 
-def _require_day(key: str, day: date | None) -> None:
-    require(day is None or 2000 <= day.year < 2100, key, "expected a date from 2000 to 2099")
-
-
 class Shares(Struct):
     day: date
     channels: list[Line]
@@ -104,7 +99,7 @@ class Shares(Struct):
 
 @area.page(None, None, api="/statistics/channel-shares", title=say("Channel shares"), permission="view")
 async def shares(visit: Visit, query: ShareQuery) -> Shares:
-    _require_day("day", day := query.day or figures.today())
+    require_day("day", day := query.day or figures.today())
     scope = Scope(first_day=day, last_day=day, tenant_id=query.tenant_id, application_id=query.application_id)
     found = await figures.breakdown(visit.database, "channel", scope)
     return Shares(day, [line(visit, each, "channel") for each in found if each.messages.submitted])

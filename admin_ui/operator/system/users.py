@@ -5,14 +5,14 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from admin_ui.framework.actions import Created, Preflight, Reason, Ticked
+from admin_ui.framework.actions import Created, Preflight, Reason, Switching, Ticked
 from admin_ui.framework.area import Area
 from admin_ui.framework.listing import Filters, Search, Select
 from admin_ui.framework.routes import Menu
 from admin_ui.framework.values import shaped
 from admin_ui.framework.visit import Visit
 from smsengine.access import sessions, users
-from smsengine.access.inputs import Switch, require
+from smsengine.access.inputs import require
 from smsengine.access.roles import Grant, Role
 from smsengine.access.users import Q, UserInput
 from smsengine.errors import say
@@ -102,12 +102,8 @@ async def edit(visit: Visit, entry: UserInput, user_id: int) -> None:
     await users.change_user(visit.db, visit.actor, entry, user_id)
 
 
-class UserStatus(Struct):
-    status: Switch
-
-
 @area.action("POST", "/users/<id:user_id>/status", title=say("Enable or disable a user"), permission="users")
-async def set_status(visit: Visit, entry: UserStatus, user_id: int) -> None:
+async def set_status(visit: Visit, entry: Switching, user_id: int) -> None:
     await users.set_status(visit.db, visit.actor, user_id, entry.status)
 
 

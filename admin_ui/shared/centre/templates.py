@@ -13,7 +13,7 @@ from admin_ui.framework.visit import Visit
 from admin_ui.shared.centre import shared
 from admin_ui.shared.centre.editing import TemplateForm, from_form, to_form
 from admin_ui.shared.centre.shared import Owned, Side
-from admin_ui.shared.review_history import PastReview, past_reviews
+from admin_ui.shared.reviewing import PastReview, past_reviews
 from smsengine.errors import say
 from smsengine.notifications import publishing, templates
 from smsengine.notifications.contents import MEANS

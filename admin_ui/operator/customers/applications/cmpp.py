@@ -7,7 +7,8 @@ from msgspec import Struct
 
 from admin_ui.framework.values import shaped
 from admin_ui.framework.visit import Visit
-from admin_ui.operator.customers.applications.common import API, LIST, PATH, area, guess_host, heading, sessions_of
+from admin_ui.operator.customers.applications.common import API, LIST, PATH, area, heading, sessions_of
+from admin_ui.shared.addresses import guess_host
 from smsengine import clock
 from smsengine.access import audit
 from smsengine.access.audit import Change

@@ -1,7 +1,5 @@
 """What the pages of one application share."""
 
-from urllib.parse import urlsplit
-
 from msgspec import Struct
 
 from admin_ui.framework.area import Area
@@ -10,7 +8,6 @@ from admin_ui.framework.visit import Visit
 from smsengine import clock
 from smsengine.access.inputs import Switch
 from smsengine.billing.money import Yuan
-from smsengine.config import Address
 from smsengine.intake.session import Session
 from smsengine.sending.message import MessageClass
 from smsengine.storage.connection import Row
@@ -66,10 +63,3 @@ async def summary(visit: Visit, application_id: int) -> Summary:
 
 async def heading(visit: Visit, application_id: int) -> dict[str, object]:
     return {"application": await summary(visit, application_id)}
-
-
-def guess_host(visit: Visit, listen: Address) -> str:
-    """With no public address configured: the listener's, or if it is on every address, the portal's own."""
-    if listen.host not in ("0.0.0.0", "::"):
-        return listen.host
-    return urlsplit(f"//{visit.request.host}").hostname or listen.host

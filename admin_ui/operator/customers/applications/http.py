@@ -6,12 +6,13 @@ from urllib.parse import urlsplit
 
 from msgspec import Struct, structs
 
+from admin_ui.framework.actions import Switching
 from admin_ui.framework.listing import Filters, Select
 from admin_ui.framework.values import BigId, shaped
 from admin_ui.framework.visit import Visit
-from admin_ui.operator.customers.applications.common import API, LIST, PATH, area, guess_host, heading
+from admin_ui.operator.customers.applications.common import API, LIST, PATH, area, heading
+from admin_ui.shared.addresses import api_origin
 from smsengine.access.inputs import Name, Switch, plain
-from smsengine.config import Address
 from smsengine.errors import say
 from smsengine.intake.api.routes import PREFIX
 from smsengine.records import paging
@@ -47,9 +48,7 @@ class HttpPage(Struct):
 
 
 def api_url(visit: Visit) -> str:
-    api = visit.config.api
-    guess = f"{'https' if api.tls_key else 'http'}://{Address(guess_host(visit, api.listen), api.listen.port)}"
-    return (api.public_url or guess).rstrip("/") + PREFIX
+    return api_origin(visit) + PREFIX
 
 
 def _last_four(visit: Visit, sealed: bytes | None) -> str | None:
@@ -121,12 +120,8 @@ async def edit_http(visit: Visit, entry: HttpSettings, application_id: int) -> N
     await _change(visit, application_id, **structs.asdict(entry))
 
 
-class HttpStatus(Struct):
-    status: Switch
-
-
 @area.action("POST", f"{API}/http/status", title=say("Turn HTTP on or off"), permission="configure")
-async def set_http_status(visit: Visit, entry: HttpStatus, application_id: int) -> None:
+async def set_http_status(visit: Visit, entry: Switching, application_id: int) -> None:
     await _change(visit, application_id, status=entry.status)
 
 

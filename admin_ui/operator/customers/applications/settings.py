@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from admin_ui.framework.actions import Created, Id
+from admin_ui.framework.actions import Created, Id, Switching
 from admin_ui.framework.listing import Filters, Search, Select
 from admin_ui.framework.routes import Menu
 from admin_ui.framework.values import shaped
@@ -121,10 +121,6 @@ async def edit(visit: Visit, entry: ApplicationInput, application_id: int) -> No
     await applications.save_application(visit.db, visit.actor, visit.vault, entry, tenant_id, application_id)
 
 
-class ApplicationStatus(Struct):
-    status: Switch
-
-
 @area.action("POST", f"{API}/status", title=say("Enable or disable an application"), permission="configure")
-async def set_status(visit: Visit, entry: ApplicationStatus, application_id: int) -> None:
+async def set_status(visit: Visit, entry: Switching, application_id: int) -> None:
     await applications.change_application(visit.db, visit.actor, visit.vault, application_id, status=entry.status)

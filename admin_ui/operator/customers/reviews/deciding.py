@@ -1,9 +1,8 @@
 """Approving and rejecting, one review or those that are ticked. All of it passes a preflight."""
 
 from collections.abc import Callable, Sequence
-from typing import Annotated
 
-from msgspec import Meta, Struct
+from msgspec import Struct
 
 from admin_ui.framework.actions import Preflight, Ticked
 from admin_ui.framework.area import H
@@ -11,13 +10,13 @@ from admin_ui.framework.routes import Handler
 from admin_ui.framework.values import BigId
 from admin_ui.framework.visit import Visit
 from admin_ui.operator.customers.reviews.shared import KINDS, area, review_row
+from admin_ui.shared.reviewing import Approval, Rejection, Why
 from smsengine.errors import say
 from smsengine.reviews import desk
 from smsengine.reviews.desk import Case
 from smsengine.reviews.feature import Reviews
 from smsengine.reviews.records import Kind, Note
 
-Why = Annotated[str, Meta(min_length=1, max_length=500)]
 # What follows a rejection, and an approval.
 _EFFECTS = {
     "certification": (
@@ -37,14 +36,6 @@ _EFFECTS = {
         say("Each message goes on to its channel. This cannot be taken back."),
     ),
 }
-
-
-class Approval(Struct):
-    note: Note = ""
-
-
-class Rejection(Struct):
-    reason: Why
 
 
 class TickedApproval(Ticked):

@@ -9,14 +9,13 @@ from admin_ui.framework.actions import Created
 from admin_ui.framework.listing import Filters, Search, Select
 from admin_ui.framework.values import shaped
 from admin_ui.framework.visit import Visit
-from admin_ui.operator.customers.applications.common import guess_host
 from admin_ui.operator.routing.channels.pages import ONE, area
+from admin_ui.shared.addresses import api_origin
 from smsengine.access.inputs import require
 from smsengine.channels.kinds import KINDS
 from smsengine.channels.vendors import mappings
 from smsengine.channels.vendors.callbacks import path_of
 from smsengine.channels.vendors.mappings import MappingInput, Q
-from smsengine.config import Address
 from smsengine.errors import say
 from smsengine.routing import channels
 from smsengine.routing.channels import CHANNELS
@@ -42,12 +41,11 @@ class Addresses(Struct):
     shows_secret=True,
 )
 async def callbacks(visit: Visit, entry: Renewal, channel_id: int) -> Addresses:
-    kind, api = KINDS.get((await CHANNELS.row(visit.db, channel_id))["kind"]), visit.config.api
+    kind = KINDS.get((await CHANNELS.row(visit.db, channel_id))["kind"])
     offered = kind.callbacks if kind else ()
     require(offered, "", "this kind of channel has no callbacks")
     key = await channels.callback_key(visit.db, visit.actor, visit.vault, channel_id, renew=entry.renew)
-    guess = f"{'https' if api.tls_key else 'http'}://{Address(guess_host(visit, api.listen), api.listen.port)}"
-    return Addresses(*((api.public_url or guess).rstrip("/") + path_of(what, channel_id, key) for what in offered))
+    return Addresses(*(api_origin(visit) + path_of(what, channel_id, key) for what in offered))
 
 
 class MappingFilters(Filters):

@@ -1,45 +1,28 @@
-"""The platform's blocklist, the applications' blocklists, and sensitive words."""
+"""The platform's blocklist, and the applications'."""
 
 from datetime import datetime
 from typing import Any
 
 from msgspec import Struct
 
-from admin_ui.framework.actions import Id
-from admin_ui.framework.area import Area
-from admin_ui.framework.listing import Filters, Search, Select
+from admin_ui.framework.actions import Id, Switching
+from admin_ui.framework.listing import Search, Select
 from admin_ui.framework.routes import Menu
 from admin_ui.framework.values import shaped
 from admin_ui.framework.visit import Visit
+from admin_ui.operator.safety.risk.shared import StatusFilters, area, status_of
 from admin_ui.shared import long_lists
 from admin_ui.shared.long_lists import NUMBER, OUTCOME, Lines, ListFile, Outcome, Read, Revealed
 from smsengine.access.inputs import Switch
 from smsengine.errors import say
 from smsengine.logs import mask
-from smsengine.risk import blocklists, words
+from smsengine.risk import blocklists
 from smsengine.risk.blocklists import Q
 from smsengine.storage.connection import Row
 from smsengine.tenants import tenants
 
-area = Area("risk")
 GLOBAL = "/dictionaries/blacklists/global"
 OWN = "/dictionaries/blacklists/enterprise"
-WORDS = "/dictionaries/sensitive-words"
-
-
-class EntryStatus(Struct):
-    status: Switch
-
-
-class StatusFilters(Filters):
-    status: Switch | None = None
-
-    def active(self) -> bool | None:
-        return None if self.status is None else self.status == "active"
-
-
-def _status(row: Row) -> Switch:
-    return "active" if row["active"] else "disabled"
 
 
 class BlockedFilters(StatusFilters):
@@ -73,7 +56,7 @@ def _blocked(
 
     def make(row: Row) -> BlockedRow:
         label = (labels or {}).get(row["application_id"])
-        return shaped(BlockedRow, row, number=mask(str(row["number"])), application=label, status=_status(row))
+        return shaped(BlockedRow, row, number=mask(str(row["number"])), application=label, status=status_of(row))
 
     number, reason = long_lists.sought_number(query.number), query.reason.strip()
     sought: dict[str, Any] = {"is_global": labels is None, "tenant_id": tenant_id, "application_id": application_id}
@@ -112,7 +95,7 @@ async def add_global(visit: Visit, entry: NewBlocked) -> Outcome:
 @area.action(
     "POST", f"{GLOBAL}/<big:entry_id>/status", title=say("Enable or disable a blocked number"), permission="configure"
 )
-async def set_global_status(visit: Visit, entry: EntryStatus, entry_id: int) -> None:
+async def set_global_status(visit: Visit, entry: Switching, entry_id: int) -> None:
     row = await _entry(visit, entry_id, is_global=True)
     await blocklists.set_status(visit.db, visit.actor, row["number"], None, entry.status)
 
@@ -186,7 +169,7 @@ async def add_own(visit: Visit, entry: NewOwnBlocked) -> Outcome:
 @area.action(
     "POST", f"{OWN}/<big:entry_id>/status", title=say("Enable or disable a blocked number"), permission="configure"
 )
-async def set_own_status(visit: Visit, entry: EntryStatus, entry_id: int) -> None:
+async def set_own_status(visit: Visit, entry: Switching, entry_id: int) -> None:
     row = await _entry(visit, entry_id, is_global=False)
     await blocklists.set_status(visit.db, visit.actor, row["number"], row["application_id"], entry.status)
 
@@ -214,63 +197,3 @@ async def reveal_own(visit: Visit, entry_id: int) -> Revealed:
 )
 async def import_own(visit: Visit, entry: OwnBlockedFile, prepared: Read) -> Outcome:
     return await long_lists.store(visit, prepared, entry.application_id, entry.reason.strip())
-
-
-class WordFilters(StatusFilters):
-    search: Search = ""
-
-
-class WordRow(Struct):
-    id: int
-    word: str
-    status: Switch
-    created_at: datetime
-
-
-class NewWords(Struct):
-    words: Lines
-
-
-@area.listing(
-    "/sensitive-words",
-    "risk/words.html",
-    api=WORDS,
-    title=say("Sensitive words"),
-    permission="view",
-    menu=Menu("safety", "message-square-warning", 30),
-)
-async def word_list(visit: Visit, query: WordFilters) -> Select[WordRow]:
-    def make(row: Row) -> WordRow:
-        return shaped(WordRow, row, status=_status(row))
-
-    return Select(Q.list_words, make, search=words.fold(query.search), active=query.active())
-
-
-@area.action("POST", WORDS, title=say("Add words"), permission="configure", result=OUTCOME)
-async def add_words(visit: Visit, entry: NewWords) -> Outcome:
-    listed = {words.word(line, "words") for line in entry.words}
-    return Outcome(len(listed), await words.add_words(visit.db, visit.actor, listed))
-
-
-@area.action("POST", f"{WORDS}/<big:entry_id>/status", title=say("Enable or disable a word"), permission="configure")
-async def set_word_status(visit: Visit, entry: EntryStatus, entry_id: int) -> None:
-    row = long_lists.present(await visit.db.fetchrow(Q.find_word, id=entry_id))
-    await words.set_status(visit.db, visit.actor, row["word"], entry.status)
-
-
-@area.action("DELETE", f"{WORDS}/<big:entry_id>", title=say("Remove a word"), permission="configure")
-async def remove_word(visit: Visit, entry_id: int) -> None:
-    row = long_lists.present(await visit.db.fetchrow(Q.find_word, id=entry_id))
-    await words.remove_words(visit.db, visit.actor, [row["word"]])
-
-
-@area.action(
-    "POST",
-    f"{WORDS}/import",
-    title=say("Import words"),
-    permission="configure",
-    before=long_lists.reader("words"),
-    result=OUTCOME,
-)
-async def import_words(visit: Visit, entry: ListFile, prepared: Read) -> Outcome:
-    return await long_lists.store(visit, prepared)

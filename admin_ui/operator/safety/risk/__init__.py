@@ -1,0 +1,1 @@
+"""The platform's blocklist, the applications' blocklists, and sensitive words."""

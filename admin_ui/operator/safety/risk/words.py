@@ -1,0 +1,81 @@
+"""Sensitive words."""
+
+from datetime import datetime
+
+from msgspec import Struct
+
+from admin_ui.framework.actions import Switching
+from admin_ui.framework.listing import Search, Select
+from admin_ui.framework.routes import Menu
+from admin_ui.framework.values import shaped
+from admin_ui.framework.visit import Visit
+from admin_ui.operator.safety.risk.shared import StatusFilters, area, status_of
+from admin_ui.shared import long_lists
+from admin_ui.shared.long_lists import OUTCOME, Lines, ListFile, Outcome, Read
+from smsengine.access.inputs import Switch
+from smsengine.errors import say
+from smsengine.risk import words
+from smsengine.risk.blocklists import Q
+from smsengine.storage.connection import Row
+
+WORDS = "/dictionaries/sensitive-words"
+
+
+class WordFilters(StatusFilters):
+    search: Search = ""
+
+
+class WordRow(Struct):
+    id: int
+    word: str
+    status: Switch
+    created_at: datetime
+
+
+class NewWords(Struct):
+    words: Lines
+
+
+@area.listing(
+    "/sensitive-words",
+    "risk/words.html",
+    api=WORDS,
+    title=say("Sensitive words"),
+    permission="view",
+    menu=Menu("safety", "message-square-warning", 30),
+)
+async def word_list(visit: Visit, query: WordFilters) -> Select[WordRow]:
+    def make(row: Row) -> WordRow:
+        return shaped(WordRow, row, status=status_of(row))
+
+    return Select(Q.list_words, make, search=words.fold(query.search), active=query.active())
+
+
+@area.action("POST", WORDS, title=say("Add words"), permission="configure", result=OUTCOME)
+async def add_words(visit: Visit, entry: NewWords) -> Outcome:
+    listed = {words.word(line, "words") for line in entry.words}
+    return Outcome(len(listed), await words.add_words(visit.db, visit.actor, listed))
+
+
+@area.action("POST", f"{WORDS}/<big:entry_id>/status", title=say("Enable or disable a word"), permission="configure")
+async def set_word_status(visit: Visit, entry: Switching, entry_id: int) -> None:
+    row = long_lists.present(await visit.db.fetchrow(Q.find_word, id=entry_id))
+    await words.set_status(visit.db, visit.actor, row["word"], entry.status)
+
+
+@area.action("DELETE", f"{WORDS}/<big:entry_id>", title=say("Remove a word"), permission="configure")
+async def remove_word(visit: Visit, entry_id: int) -> None:
+    row = long_lists.present(await visit.db.fetchrow(Q.find_word, id=entry_id))
+    await words.remove_words(visit.db, visit.actor, [row["word"]])
+
+
+@area.action(
+    "POST",
+    f"{WORDS}/import",
+    title=say("Import words"),
+    permission="configure",
+    before=long_lists.reader("words"),
+    result=OUTCOME,
+)
+async def import_words(visit: Visit, entry: ListFile, prepared: Read) -> Outcome:
+    return await long_lists.store(visit, prepared)

@@ -1,0 +1,30 @@
+"""The pages that tenants have too, with an operator's permissions."""
+
+from admin_ui.framework.actions import Id
+from admin_ui.framework.area import Area
+from admin_ui.framework.visit import Visit
+from admin_ui.shared.centre import figures, notifications, recipients, templates
+from admin_ui.shared.centre.recipients import Added, NewRecipient
+from admin_ui.shared.centre.shared import Side
+from smsengine.tenants.tenants import TENANTS
+
+area = Area("notifications")
+_SIDE = Side(
+    area, read="view", export="view", replay="operate", read_templates="view", change_templates="configure",
+    change_people="configure",
+)  # fmt: skip
+
+
+class TenantsRecipient(NewRecipient, kw_only=True):
+    tenant_id: Id
+
+
+async def add_recipient(visit: Visit, entry: TenantsRecipient) -> Added:
+    await TENANTS.row(visit.db, entry.tenant_id)
+    return await recipients.add(visit, entry, entry.tenant_id)
+
+
+notifications.declare(_SIDE)
+templates.declare(_SIDE)
+recipients.declare(_SIDE, add_recipient)
+figures.declare(_SIDE)

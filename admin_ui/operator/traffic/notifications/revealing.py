@@ -1,0 +1,48 @@
+"""A notification or a recipient, unmasked."""
+
+from msgspec import Struct
+
+from admin_ui.framework.visit import Visit
+from admin_ui.operator.traffic.notifications.declaring import area
+from admin_ui.shared.centre import notifications, recipients
+from admin_ui.shared.centre.shared import MEDIA_NAMES
+from smsengine.access import audit
+from smsengine.access.audit import Change
+from smsengine.errors import say
+from smsengine.messages.wording import readable
+
+
+class Uncovered(Struct):
+    label: str
+    address: str
+    content: str = ""
+
+
+class InFull(Struct):
+    items: list[Uncovered]
+
+
+_REVEALED = "notifications/revealed.html"
+
+
+@area.action(
+    "POST", "/notifications/<big:notification_id>/reveal", title=say("Show in full"), permission="reveal",
+    result=_REVEALED,
+)  # fmt: skip
+async def reveal(visit: Visit, notification_id: int) -> InFull:
+    own = (await notifications.traced(visit.db, notification_id)).notification
+    await audit.record(visit.db, visit.actor, Change("revealed", "notification", None, f"#{own.id}", {}))
+    ways = [Uncovered(MEDIA_NAMES[way.medium], way.address, readable(way.medium, way.content)) for way in own.ways]
+    return InFull([Uncovered(say("Recipient"), own.recipient), *ways])
+
+
+@area.action("POST", f"{recipients.ONE}/reveal", title=say("Show in full"), permission="reveal", result=_REVEALED)
+async def reveal_recipient(visit: Visit, recipient_id: int) -> InFull:
+    row = await recipients.listed(visit.db, recipient_id)
+    await audit.record(
+        visit.db, visit.actor, Change("revealed", "recipient", None, f"{row['tenant']} #{row['id']}", {})
+    )
+    found = [(say("Recipient ID"), row["key"]), (say("Mobile"), row["mobile"]), (MEDIA_NAMES["email"], row["email"])]
+    found += [(MEDIA_NAMES["wecom"], row["wecom"]), (MEDIA_NAMES["webhook"], row["webhook_url"])]
+    found += [(MEDIA_NAMES["push"], token) for token in row["push_tokens"]]
+    return InFull([Uncovered(label, address) for label, address in found if address])

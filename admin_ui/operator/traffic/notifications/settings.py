@@ -1,0 +1,58 @@
+"""Each application's prices and caps."""
+
+from msgspec import Struct
+
+from admin_ui.framework.listing import Given, Select
+from admin_ui.framework.routes import Menu
+from admin_ui.framework.visit import Visit
+from admin_ui.operator.traffic.notifications.declaring import area
+from admin_ui.shared.centre import shared
+from admin_ui.shared.centre.shared import Owned
+from smsengine.errors import say
+from smsengine.notifications import settings
+from smsengine.notifications.catalogue import Catalogue
+from smsengine.notifications.settings import SETTINGS, SettingsInput
+from smsengine.tenants.applications import APPLICATIONS
+
+_SETTINGS = "/notification-settings/<id:application_id>"
+
+
+class ApplicationSettings(Struct):
+    application_id: int
+    application: str
+    settings: SettingsInput
+
+
+@area.listing(
+    "/notification-settings",
+    "notifications/settings.html",
+    api="/notification-settings",
+    title=say("Notification settings"),
+    permission="view",
+    menu=Menu("notifications", "sliders-horizontal", 60),
+    extras=shared.choices,
+)
+async def settings_list(visit: Visit, query: Owned) -> Select[ApplicationSettings]:
+    snapshot = visit.snapshot
+    ids = [
+        each.id
+        for each in sorted(snapshot.accounts.values(), key=lambda each: (each.tenant.name, each.name))
+        if query.tenant_id in (None, each.tenant.id) and query.application_id in (None, each.id)
+    ]
+    own = snapshot.piece(Catalogue).settings
+    return Given(ids, lambda each: ApplicationSettings(each, shared.application_name(visit, each), own(each)))
+
+
+@area.page(
+    _SETTINGS, "notifications/settings_form.html", api=_SETTINGS, title=say("Notification settings"),
+    permission="view", under="notifications.settings_list", extras=shared.media_names,
+)  # fmt: skip
+async def settings_form(visit: Visit, application_id: int) -> ApplicationSettings:
+    label = (await APPLICATIONS.row(visit.database, application_id))["label"]
+    row = await settings.settings_row(visit.database, application_id)
+    return ApplicationSettings(application_id, label, SETTINGS.decode(row, None) if row else SettingsInput())
+
+
+@area.action("PUT", _SETTINGS, title=say("Change notification settings"), permission="configure")
+async def save_settings(visit: Visit, entry: SettingsInput, application_id: int) -> None:
+    await settings.save_settings(visit.db, visit.actor, entry, application_id)
