@@ -91,6 +91,8 @@ async def test_dead_letters_ring_the_bell_until_they_are_replayed_once(site):
 
 
 async def test_nothing_that_a_tenant_writes_is_sent_before_that_very_edit_is_approved(site):
+    del site.stack.protection["opt_out_line"]
+    await site.stack.apply()
     scene, one = await Scene().open(site), {"template_id": 1}
 
     async def act(name, body=None):
