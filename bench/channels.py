@@ -5,7 +5,6 @@ The node, the stand-ins and the customer are three processes on loopback. CPU is
 
 import asyncio
 import os
-import statistics
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from time import monotonic
@@ -25,6 +24,7 @@ from smsengine.channels.kinds import KINDS
 from smsengine.channels.vendors.callbacks import path_of
 from smsengine.config import load
 from smsengine.demo.calling import Caller
+from smsengine.intake.api.centre_shapes import MOST_IN_BATCH
 from smsengine.simulator import Behaviour, Carrier, vendors
 from smsengine.simulator.vendors.mail import MailServer
 from smsengine.simulator.vendors.push import private_key_pem
@@ -98,15 +98,21 @@ def _recipient(name: str, place: int, port: int) -> dict[str, Any]:
     }[_medium(name)]
 
 
-def drive(address: str, name: str, count: int, port: int) -> list[float]:
+def drive(address: str, name: str, count: int, batch: int, port: int) -> list[float]:
     """In the customer's process. Returns how long each request took."""
-    places, seconds = iter(range(count)), []
+    places, seconds = iter(range(0, count, batch)), []
 
     async def send(caller: Caller) -> None:
         for place in places:
-            body = {"template": "shipped", "params": {"order": place}, "recipient": _recipient(name, place, port)}
+            entries = [
+                {"template": "shipped", "params": {"order": each}, "recipient": _recipient(name, each, port)}
+                for each in range(place, min(place + batch, count))
+            ]
+            path, body = (
+                ("notifications/batches", {"notifications": entries}) if batch > 1 else ("notifications", entries[0])
+            )
             began = monotonic()
-            status, answer = await caller.call("POST", "notifications", body)
+            status, answer = await caller.call("POST", path, body)
             seconds.append(monotonic() - began)
             if status != 202:
                 raise BenchError(f"{name}: a request was refused: {answer}")
@@ -119,9 +125,11 @@ def drive(address: str, name: str, count: int, port: int) -> list[float]:
     return seconds
 
 
-async def _time(engine: Engine, db: Database, pool: ProcessPoolExecutor, name: str, stand_in: Any, count: int) -> None:
+async def _time(
+    engine: Engine, db: Database, pool: ProcessPoolExecutor, name: str, stand_in: Any, count: int, batch: int
+) -> None:
     before, began, address = await run_sync(engine.cpu_seconds), monotonic(), f"{LOOPBACK}:{engine.api_port}"
-    driving = pool.submit(drive, address, name, count, stand_in.port if stand_in else 0)
+    driving = pool.submit(drive, address, name, count, batch, stand_in.port if stand_in else 0)
     waits = await run_sync(driving.result, LONGEST_SECONDS)
     with trio.fail_after(LONGEST_SECONDS):
         while await db.fetchval(_OPEN):
@@ -133,11 +141,11 @@ async def _time(engine: Engine, db: Database, pool: ProcessPoolExecutor, name: s
     if (await db.fetchval(_GOOD, name), taken) != (count, count):
         raise BenchError(f"{name}: not every notification arrived exactly once")
     node, postgres = (1000 * (after[part] - before[part]) / count for part in ("engine", "postgres"))
-    p99 = 1000 * statistics.quantiles(waits, n=100, method="inclusive")[98]
+    p99 = 1000 * sorted(waits)[len(waits) * 99 // 100]
     click.echo(f"{name:10} {count / seconds:10,.0f} {node:12.2f} {postgres:16.2f} {p99:14.1f}")
 
 
-async def _measure(engine: Engine, pool: ProcessPoolExecutor, names: list[str], count: int) -> None:
+async def _measure(engine: Engine, pool: ProcessPoolExecutor, names: list[str], count: int, batch: int) -> None:
     stand_ins = {
         name: Carrier(Behaviour(), record=False) if kind is Carrier else kind and kind(record=False)
         for name in names
@@ -159,22 +167,23 @@ async def _measure(engine: Engine, pool: ProcessPoolExecutor, names: list[str], 
                 if channel.name in ("aliyun", "tencent"):
                     path = path_of("receipts", channel.id, channel.callback_key)
                     stand_ins[channel.name].callbacks["receipts"] = f"http://{LOOPBACK}:{engine.api_port}{path}"
-            await run_sync(pool.submit(drive, "", "", 0, 0).result)  # its imports are not timed
+            await run_sync(pool.submit(drive, "", "", 0, 1, 0).result)  # its imports are not timed
             click.echo(f"{'Kind':10} {'a second':>10} {'node, ms':>12} {'PostgreSQL, ms':>16} {'API p99, ms':>14}")
             for name, stand_in in stand_ins.items():
-                await _time(engine, db, pool, name, stand_in, count)
+                await _time(engine, db, pool, name, stand_in, count, batch)
         nursery.cancel_scope.cancel()
 
 
 @click.command(help=__doc__)
 @click.option("--count", type=click.IntRange(2, 1_000_000), default=3000, help="Notifications of each kind.")
+@click.option("--batch", type=click.IntRange(1, MOST_IN_BATCH), default=1, help="Notifications in a request.")
 @click.argument("kinds", nargs=-1, type=click.Choice(list(STAND_INS)))
-def main(count: int, kinds: tuple[str, ...]) -> None:
+def main(count: int, batch: int, kinds: tuple[str, ...]) -> None:
     for name in [name for name in os.environ if name.startswith("SMSENGINE_")]:
         del os.environ[name]  # an inherited one could aim the load at a real database
     structlog.configure(wrapper_class=structlog.make_filtering_bound_logger("warning"))
     with Engine() as engine, ProcessPoolExecutor(1, get_context("spawn")) as pool:
-        bridge.run(_measure, engine, pool, list(dict.fromkeys(kinds or STAND_INS)), count)
+        bridge.run(_measure, engine, pool, list(dict.fromkeys(kinds or STAND_INS)), count, batch)
         books = engine.check()
     wrong = [each for each in books["tenants"] if each["cash"] != f"{BALANCE - count * PRICE:.4f}"]
     if problems := books["problems"] or wrong:

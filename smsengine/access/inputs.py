@@ -48,7 +48,8 @@ def require(holds: object, key: str, cause: str) -> None:
 
 
 def require_form(text: str | None, pattern: str, key: str, expected: str) -> None:
-    require(text is None or re.fullmatch(pattern, text), key, say("expected {form}", form=say(expected)))
+    if text is not None and not re.fullmatch(pattern, text):
+        raise Invalid(key, say("expected {form}", form=say(expected)))
 
 
 def require_price(amount: int, key: str) -> None:

@@ -4,7 +4,7 @@ from smsengine import clock
 from smsengine.channels import admitting
 from smsengine.cmpp.text import UCS2
 from smsengine.notifications.catalogue import Catalogue
-from smsengine.notifications.notification import FINAL_STATS, SOURCE, Notification, Try, patience
+from smsengine.notifications.notification import FINAL_STATS, SOURCE, Notification, Try, copies_of, patience
 from smsengine.notifications.planning import Way
 from smsengine.protection.rules import Rules
 from smsengine.sending.admission import Request
@@ -58,6 +58,18 @@ def next_children(engine: Engine, notification: Notification, now: int) -> list[
         notification.tries = [*notification.tries, Try(way, child[0].id, passed, is_admitted)]
         if is_admitted or child[1].stat in FINAL_STATS:
             break
+    return children
+
+
+def copies(engine: Engine, notification: Notification, way: int, now: int) -> list[Child]:
+    """Take the ways that follow this one's success."""
+    children: list[Child] = []
+    for place in copies_of(notification, way) if now < notification.expires_at else ():
+        children.append(child := make(engine, notification, notification.ways[place], now, notification.expires_at))
+        if notification.ways[place].medium == notification.ways[way].medium:
+            child[0].amount = 0  # a medium is charged once
+        notification.remaining = [each for each in notification.remaining if each != place]
+        notification.tries = [*notification.tries, Try(place, child[0].id, is_copy=True)]
     return children
 
 

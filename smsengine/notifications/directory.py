@@ -1,5 +1,6 @@
 """A tenant's recipients: their addresses, push tokens, preferences and last activity."""
 
+from collections.abc import Collection
 from datetime import UTC, datetime
 from typing import Annotated
 
@@ -38,6 +39,10 @@ class Person(Addresses, kw_only=True):
     active_at: Annotated[datetime, Meta(tz=True, description="When they last used your app.")] | None = None
 
 
+Name = tuple[int, str]  # a tenant's id, and its key for a person
+Listed = dict[Name, Person]
+
+
 def require_key(key: str, field: str = "id") -> None:
     require_form(key, KEY, field, "1 to 128 letters, digits or _.@:+=-")
 
@@ -67,6 +72,12 @@ def person_of(row: Row) -> Person:
 async def find(db: Db, tenant_id: int, key: str) -> Person | None:
     row = await db.fetchrow(Q.recipient, tenant_id=tenant_id, key=key)
     return row and person_of(row)
+
+
+async def find_all(db: Db, names: Collection[Name]) -> Listed:
+    tenant_ids, keys = zip(*names, strict=True)
+    rows = await db.fetch(Q.recipients, tenant_ids=tenant_ids, keys=keys)
+    return {(row["tenant_id"], row["key"]): person_of(row) for row in rows}
 
 
 async def save(db: Db, tenant_id: int, key: str, person: Person) -> Person:

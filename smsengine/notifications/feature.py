@@ -1,10 +1,11 @@
 """Notifications in the journal: each begins, goes on and ends in the commit that stores its children.
 
 A child's ending writes a step in the commit that closes it. The next batch takes that step and deletes it, so a crash
-between the two neither loses a fallback nor makes it twice.
+between the two neither loses a fallback nor makes it twice. The usual ending needs no step: a success that nothing
+follows ends a notification that is still in memory in the child's own commit.
 """
 
-from collections import Counter, defaultdict
+from collections import Counter, OrderedDict, defaultdict
 from collections.abc import Iterator
 from copy import copy
 from functools import partial
@@ -12,6 +13,7 @@ from typing import Any
 
 import msgspec
 import trio
+from msgspec.structs import replace
 from prometheus_client.core import Metric
 
 from smsengine import clock
@@ -19,27 +21,32 @@ from smsengine.config import Config
 from smsengine.delivery import notices
 from smsengine.gauges import counter
 from smsengine.notifications.catalogue import Catalogue
-from smsengine.notifications.children import next_children
+from smsengine.notifications.children import Child, copies, next_children
 from smsengine.notifications.notification import (
     SOURCE,
     Ending,
     Notification,
     Standing,
+    Try,
+    copies_of,
     exhausted,
     outcome_of,
     verdict,
 )
+from smsengine.notifications.planning import Way
 from smsengine.notifications.templates import Q
 from smsengine.protection.counters import Cap, text_key
 from smsengine.sending.batch import Batch, Call, Delivery, Event, News
 from smsengine.sending.engine import Engine
 from smsengine.sending.feature import Feature
-from smsengine.sending.ids import day_of_id
+from smsengine.sending.ids import day_of_id, first_id
 from smsengine.sending.message import Message, Stat, State
 from smsengine.storage.database import Connection
 from smsengine.storage.secrets import Vault
 
 PAGE = 500
+MOST_IN_MEMORY = 10_000
+_GOOD = "delivered", "accepted"
 _MEASURE_SECONDS = 30
 _ASSUMED = 9, 10  # arrivals and tries that a measured rate starts from
 _PROGRESS = ("id", "status", "remaining", "dead", "tries", "endings", "medium", "stat", "done_at")
@@ -51,6 +58,7 @@ class _Writes:
     def __init__(self) -> None:
         self.begun: list[Notification] = []
         self.changed: list[dict[str, Any]] = []
+        self.sending: list[Notification] = []  # with a new child
         self.steps: list[dict[str, Any]] = []
         self.taken: list[int] = []
         self.dead_tokens: list[tuple[int, str, str]] = []
@@ -76,6 +84,8 @@ class Notifications(Feature):
         super().__init__(engine, config, vault)
         self._writes: _Writes | None = None
         self._has_steps = False
+        # By their open child. Nothing changes a notification while that is open, so these cannot go stale.
+        self._sending: OrderedDict[int, Notification] = OrderedDict()
         self._measured: dict[tuple[int, str], float] = {}
         self._ended: Counter[tuple[str, str]] = Counter()
 
@@ -115,17 +125,22 @@ class Notifications(Feature):
         return notification
 
     def go_on(self, batch: Batch, step_id: int, notification: Notification, ending: Ending | None) -> None:
-        writes, standing = self._writing(), None
-        writes.taken.append(step_id)
+        self._writing().taken.append(step_id)
+        self._follow(batch, notification, ending)
+
+    def _follow(self, batch: Batch, notification: Notification, ending: Ending | None) -> None:
+        standing, way = None, 0
         if ending:
-            latest = notification.tries[-1]
+            latest = next(each for each in reversed(notification.tries) if not each.is_copy)
             way = next(each.way for each in notification.tries if each.message_id == ending.message_id)
             self._note(notification, way, ending)
-            if ending.message_id != latest.message_id:  # a correction of a way that has been left behind
+            if ending.message_id != latest.message_id:  # a copy, or a correction of a way that has been left behind
                 return
             notification.stat, standing = ending.stat, verdict(notification, way, ending)
         if standing:
             self._end(batch, notification, standing)
+            if standing in _GOOD:
+                self._send_copies(batch, notification, way)
         elif not self._try_next(batch, notification):
             notification.stat = Stat.DAILY_LIMIT
             self._end(batch, notification, "failed")
@@ -140,22 +155,36 @@ class Notifications(Feature):
     def _try_next(self, batch: Batch, notification: Notification) -> bool:
         """Store its next child, or end it. False if a daily limit stands in the way."""
         engine, tries = self.engine, notification.tries
-        application = engine.router.snapshot.applications[notification.application_id]
         children = next_children(engine, notification, batch.now)
         if children and not any(each.was_taken for each in tries):
             self._writing().counted[children[-1][0].id] = notification
-        if children and not engine.acceptance.accept(batch, application, children):
-            notification.tries = tries
+        if children:
+            if not self._store(batch, notification, children, tries):
+                return False
+            notification.medium = notification.ways[notification.tries[-1].way].medium
+            notification.stat = children[-1][0].state.stat
+        if children and children[-1][0].state.step != "closed":
+            notification.status, notification.done_at = "sending", None
+            self._writing().sending.append(notification)
+        else:
+            self._end(batch, notification, exhausted(notification, batch.now))
+        return True
+
+    def _send_copies(self, batch: Batch, notification: Notification, way: int) -> None:
+        tries = notification.tries
+        if children := copies(self.engine, notification, way, batch.now):
+            self._store(batch, notification, children, tries)
+
+    def _store(self, batch: Batch, notification: Notification, children: list[Child], earlier: list[Try]) -> bool:
+        """The children of the tries that follow the `earlier` ones. A daily limit refuses them all."""
+        application = self.engine.router.snapshot.applications[notification.application_id]
+        if not self.engine.acceptance.accept(batch, application, children):
+            notification.tries = earlier
             return False
-        for (message, _), each in zip(children, notification.tries[len(tries) :], strict=True):
-            notification.medium, notification.stat = notification.ways[each.way].medium, message.state.stat
+        for (message, _), each in zip(children, notification.tries[len(earlier) :], strict=True):
             if message.state.step == "closed":
                 each.was_taken = False
                 self._note(notification, each.way, _ending(message, message.stored, message.state))
-        if children and children[-1][0].state.step != "closed":
-            notification.status, notification.done_at = "sending", None
-        else:
-            self._end(batch, notification, exhausted(notification, batch.now))
         return True
 
     def _end(self, batch: Batch, notification: Notification, standing: Standing) -> None:
@@ -220,6 +249,10 @@ class Notifications(Feature):
         for message, state in batch.closed:
             if message.source == SOURCE and state.money != "none":  # one refused on admission has been dealt with
                 ending, latest[message.id] = _ending(message, latest.get(message.id, message.stored), state), state
+                known = self._sending.pop(message.id, None)  # if this batch is abandoned, a step will do
+                if known and self._is_all_done(known, ending):
+                    self._follow(batch, known, ending)
+                    continue
                 step_id = self.engine.journal.ids.take(batch.now)
                 self._writing().steps.append({"id": step_id, "notification_id": message.parent_id, "ending": ending})
         if writes := self._writes:
@@ -227,7 +260,25 @@ class Notifications(Feature):
             values = {"begun": writes.begun, "changed": writes.changed, "steps": writes.steps, "taken": writes.taken}
             batch.statements.append((Q.write, {**values, "figures": figures, "tokens": writes.dead_tokens}))
 
+    def _is_all_done(self, notification: Notification, ending: Ending) -> bool:
+        """Whether no child follows, for which it would be too late in this batch."""
+        is_known = notification.application_id in self.engine.router.snapshot.applications
+        is_first_good = ending.status in _GOOD and not ending.was
+        return is_known and is_first_good and not copies_of(notification, notification.tries[-1].way)
+
+    def _remember(self, notification: Notification, now: int) -> None:
+        """A backlog must not push out what is about to end, nor what has ended on another node stay for ever."""
+        sending = self._sending
+        if len(sending) >= MOST_IN_MEMORY:
+            if next(iter(sending)) > first_id(now - clock.MINUTE):
+                return
+            sending.popitem(last=False)
+        ways = [Way(way.medium, way.address, "", way.scores) for way in notification.ways]
+        sending[notification.tries[-1].message_id] = replace(notification, ways=ways)
+
     def committed(self, batch: Batch) -> None:
+        for notification in self._writes.sending if self._writes else ():
+            self._remember(notification, batch.now)
         if self._writes and (self._writes.steps or self._writes.taken):  # a step may have waited behind one of these
             self._has_steps = True
             self.engine.journal.wake()

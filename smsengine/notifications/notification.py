@@ -22,6 +22,7 @@ class Try(Struct, omit_defaults=True):
     message_id: int
     passed: list[int] = []  # better ways whose channels were all down
     was_taken: bool = True  # not refused on admission
+    is_copy: bool = False  # sent after another way had succeeded, so its fate decides nothing
 
 
 class Notification(Struct, kw_only=True):
@@ -82,7 +83,22 @@ def verdict(notification: Notification, way: int, ending: Ending) -> Standing | 
         return outcome
     if outcome == "dead":
         notification.dead = [*notification.dead, way]
+    if outcome in ("dead", "expired") and notification.ways[way].medium == "push":
+        # The service is at fault and not the device, so its other devices must not use up the time as well.
+        services = [each.medium == "push" and each.address.partition(":")[0] for each in notification.ways]
+        notification.remaining = sorted(notification.remaining, key=lambda place: services[place] == services[way])
     return "failed" if ending.stat in FINAL_STATS else None
+
+
+def copies_of(notification: Notification, way: int) -> list[int]:
+    """The ways that get it too, once this one has: a person's other devices, and the inbox of one who is silent."""
+    ways, is_push = notification.ways, notification.ways[way].medium == "push"
+    return [
+        place
+        for place in notification.remaining
+        if (is_push and ways[place].medium == "push")
+        or (ways[place].medium == "inapp" and (scores := ways[place].scores) and scores.silent)
+    ]
 
 
 def exhausted(notification: Notification, now: int) -> Standing:

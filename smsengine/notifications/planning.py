@@ -17,7 +17,6 @@ from smsengine.notifications.templates import TemplateInput
 
 LeftOut = Literal["no_address", "no_content", "muted"]
 IN_APP: tuple[Means, ...] = ("push", "inapp")  # these reach only someone who opens the app
-MOST_DEVICES = 3
 _NEUTRAL = 0.5
 
 
@@ -77,7 +76,7 @@ def _sms(text: str, values: Mapping[str, str]) -> str:
 
 def _addresses(medium: Means, person: Person, key: str | None) -> Iterator[str]:
     if medium == "push":
-        yield from person.push_tokens[:MOST_DEVICES]
+        yield from person.push_tokens
     elif address := {
         "sms": person.mobile, "email": person.email, "wecom": person.wecom, "webhook": person.webhook_url, "inapp": key,
     }[medium]:  # fmt: skip

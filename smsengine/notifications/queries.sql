@@ -36,6 +36,10 @@ SELECT id FROM notification_settings WHERE application_id = :application_id;
 -- name: recipient(tenant_id, key)
 SELECT * FROM recipients WHERE tenant_id = :tenant_id AND key = :key;
 
+-- name: recipients(tenant_ids, keys)
+SELECT r.* FROM unnest(:tenant_ids::integer[], :keys::text[]) n (tenant_id, key),
+     LATERAL (SELECT * FROM recipients WHERE (tenant_id, key) = (n.tenant_id, n.key) OFFSET 0) r;
+
 -- name: save_recipient(tenant_id, key, name, mobile, email, wecom, webhook_url, push_tokens, preferred, muted, active_at)
 INSERT INTO recipients AS r (tenant_id, key, name, mobile, email, wecom, webhook_url, push_tokens, preferred, muted, active_at)
 VALUES (:tenant_id, :key, :name, :mobile, :email, :wecom, :webhook_url, :push_tokens, :preferred, :muted, :active_at)

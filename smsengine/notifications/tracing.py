@@ -15,6 +15,7 @@ class Child(Struct):
     message_id: int
     way: int
     passed: list[int]
+    is_copy: bool
     status: Status
     stat: str | None
     reason: str | None  # it may name a channel
@@ -36,7 +37,7 @@ async def trace(db: Db, notification_id: int) -> Trace | None:
         return None
     notification, facts = msgspec.convert(row["notification"], Notification), row["children"]
     children = [
-        msgspec.convert({**fact, "way": each.way, "passed": each.passed}, Child)
+        msgspec.convert({**fact, "way": each.way, "passed": each.passed, "is_copy": each.is_copy}, Child)
         for each in notification.tries
         for fact in facts
         if fact["message_id"] == each.message_id

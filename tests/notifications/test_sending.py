@@ -2,6 +2,7 @@ import email
 import email.policy
 import json
 from datetime import UTC, datetime, timedelta
+from functools import partial
 
 import pytest
 
@@ -47,6 +48,42 @@ async def test_it_falls_back_drops_dead_tokens_and_charges_only_what_was_taken(o
         assert sorted(figures) == [("email", "failed", 1, 0), ("push", "failed", 2, 0), ("sms", "delivered", 1, PRICE)]
 
 
+async def test_a_push_reaches_every_live_device_and_is_charged_and_told_once(open_centre):
+    async with open_centre(per_minute=1) as centre:
+        tokens = [f"fcm:{name}" for name in ("gone", "phone", "tablet", "lost", "watch")]
+        await centre.api.call("PUT", "recipients/u-1", PERSON | {"pushTokens": tokens})
+        centre.push.dead |= {"gone", "lost"}
+        answer = await centre.notify(recipient={"id": "u-1"})
+        await centre.stack.until("SELECT sum(messages) FROM notification_figures", [5])
+        state = await centre.ended(answer)
+        assert [(each["status"], each["isCopy"]) for each in state["attempts"]] == [
+            ("undelivered", False), ("accepted", False), ("accepted", True), ("undelivered", True), ("accepted", True),
+        ]  # fmt: skip
+        assert (state["status"], len(centre.receiver.events), len(centre.push.received)) == ("accepted", 1, 3)
+        assert (await centre.api.get("recipients/u-1")).json["pushTokens"] == ["fcm:phone", "fcm:tablet", "fcm:watch"]
+        assert await centre.stack.money() == (PUSH, 0)
+
+
+async def test_a_batch_answers_for_each_as_if_it_came_alone_and_is_stored_once(open_centre, monkeypatch):
+    monkeypatch.setattr("smsengine.notifications.feature.MOST_IN_MEMORY", 1)  # so that some end by a step
+    async with open_centre(per_minute=1) as centre:
+        for name in "ab":
+            await centre.api.call("PUT", f"recipients/{name}", {"pushTokens": [f"fcm:{name}"]})
+        entries = [{"template": "shipped", "params": {"order": "A1"}, "recipient": {"id": name}} for name in "ab?ca"]
+        send = partial(centre.api.call, "POST", "notifications/batches", {"notifications": entries})
+        results = (await send(key="batch-0001")).json["results"]
+        assert [(each.get("code"), bool(each["notificationId"])) for each in results] == [
+            (None, True), (None, True), ("INVALID_RECIPIENT", False), ("RECIPIENT_UNREACHABLE", False),
+            ("RECIPIENT_CAP_EXCEEDED", True),
+        ]  # fmt: skip
+        monkeypatch.setattr("smsengine.intake.api.notifying.MOST_CHARACTERS", 100)
+        assert (await send(key="batch-0001")).json["results"] == results
+        assert (await send()).status == 413
+        await centre.stack.until("SELECT status FROM notifications ORDER BY id", ["accepted", "accepted", "rejected"])
+        assert sorted(each.body["token"] for each in centre.push.received) == ["a", "b"]
+        assert await centre.stack.money() == (2 * PUSH, 0)
+
+
 async def test_a_specified_medium_has_no_fallback(open_centre):
     async with open_centre() as centre:
         centre.mail.dead.add(PERSON["email"])
@@ -78,7 +115,8 @@ async def test_a_medium_that_is_down_is_passed_over(open_centre):
 async def test_a_medium_that_keeps_stumbling_leaves_time_for_the_next_and_nothing_goes_after_expiry(open_centre):
     async with open_centre(push={"retry_seconds": [60]}, fallback_seconds=1) as centre:
         centre.push.fail_next("busy", "busy")
-        assert await centre.story() == ("accepted", [("push", "expired"), ("email", "accepted")])
+        two_devices = PERSON | {"pushTokens": ["fcm:phone", "fcm:tablet"]}
+        assert await centre.story(recipient=two_devices) == ("accepted", [("push", "expired"), ("email", "accepted")])
         assert await centre.story(channels=["push"], expiresAt=from_now(seconds=1.5)) == (
             "expired",
             [("push", "expired")],
@@ -120,6 +158,9 @@ async def test_the_dynamic_strategy_shows_its_scores_and_gives_up_push_for_the_s
         await centre.api.call("PUT", "recipients/u-1", PERSON | {"activeAt": from_now(days=-8)})
         asked = {"strategy": "dynamic", "channels": ["sms", "push"], "recipient": {"id": "u-1"}}
         silent = await centre.ended(await centre.notify(**asked))
+        _, tries = await centre.story(**asked | {"channels": ["push", "inapp", "sms"]})
+        assert [medium for medium, _ in tries] == ["sms", "inapp"]
+        await centre.stack.until("SELECT recipient FROM inapp_messages", ["u-1"])
         await centre.api.call("POST", "recipients/u-1/activity")
         active = await centre.ended(await centre.notify(**asked))
         assert (silent["medium"], active["medium"]) == ("sms", "push")

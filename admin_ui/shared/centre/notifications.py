@@ -143,6 +143,7 @@ class Attempt(Struct):
     stat: str | None
     explanation: str
     passed_over: list[str]  # better candidates that were down
+    is_copy: bool  # sent as well, once another attempt had succeeded
     retries: int
     charged: Yuan
     done_at: datetime | None
@@ -183,7 +184,7 @@ async def show(visit: Visit, notification_id: int) -> NotificationPage:
         Attempt(
             BigId(child.message_id), clock.in_beijing(moment_of(child.message_id)), ways[child.way].medium,
             candidates[child.way].address, child.status, child.stat if child.done_at else None,
-            telling.explain(child.status, child.stat), [ways[way].medium for way in child.passed],
+            telling.explain(child.status, child.stat), [ways[way].medium for way in child.passed], child.is_copy,
             max(child.attempts - 1, 0), Yuan(child.charged), clock.in_beijing(child.done_at) if child.done_at else None,
         )
         for child in trace.children

@@ -1,6 +1,6 @@
 """The bodies of the message centre's requests and answers."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
@@ -12,6 +12,8 @@ from smsengine.notifications.parameters import Value
 from smsengine.notifications.planning import LeftOut, Scores
 from smsengine.notifications.templates import BusinessType, Strategy
 from smsengine.sending.message import Status
+
+MOST_IN_BATCH = 500
 
 Reference = Annotated[str, Meta(pattern=r"^[!-~]{1,128}$(?!\n)")]
 
@@ -36,11 +38,28 @@ class NewNotification(Struct, kw_only=True, rename="camel", forbid_unknown_field
     expires_at: Annotated[Moment, Meta(description="Nothing is sent after this.")] | None = None
 
 
+class NewNotifications(Struct, forbid_unknown_fields=True):
+    notifications: Annotated[list[NewNotification], Meta(min_length=1, max_length=MOST_IN_BATCH)]
+
+
 class NotificationAccepted(Struct, rename="camel"):
     notification_id: Id
     trace_id: str
     status: str
     medium: Annotated[Means | None, Meta(description="The latest that has been tried.")]
+
+
+class NotificationNotAccepted(Struct, rename="camel"):
+    """One notification of a batch, refused with the code that it would have had alone."""
+
+    notification_id: Annotated[Id | None, Meta(description="Null if it was not stored.")]
+    status: str
+    code: str
+    detail: str
+
+
+class NotificationResults(Struct):
+    results: Annotated[list[Any], Meta(description="One for each notification, in order.")]
 
 
 class Candidate(Struct):
@@ -57,6 +76,7 @@ class Attempt(Struct, rename="camel"):
     stat: str | None
     reason: str | None
     passed_over: Annotated[list[Means], Meta(description="Better candidates that were down.")]
+    is_copy: Annotated[bool, Meta(description="Sent as well, once another attempt had succeeded.")]
     retries: int
     charged: Yuan
     created_at: Time

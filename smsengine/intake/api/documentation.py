@@ -27,13 +27,19 @@ _SWAGGER_FILES = ("swagger-ui-bundle.js", "swagger-ui.css", "favicon-32x32.png")
 _POLICY = "default-src 'self'; img-src 'self' data:; style-src 'self' 'unsafe-inline'; frame-ancestors 'none'"
 # Swagger UI would otherwise make one up with every field, and content beside template is refused.
 _MESSAGE = {"mobile": "13800138000", "content": "【演示】你好"}
+_NOTIFICATION = {"template": "shipped", "params": {"order": "A1001"}, "recipient": {"id": "u-1"}}
 _EXAMPLES: dict[type, object] = {
     shapes.NewMessage: _MESSAGE,
     shapes.NewBatch: {"messages": [_MESSAGE]},
-    centre_shapes.NewNotification: {"template": "shipped", "params": {"order": "A1001"}, "recipient": {"id": "u-1"}},
+    centre_shapes.NewNotification: _NOTIFICATION,
+    centre_shapes.NewNotifications: {"notifications": [_NOTIFICATION]},
     directory.Person: {"mobile": "13800138000", "email": "customer@example.com"},
     centre_shapes.Activity: {},
     centre_shapes.ReadMarks: {},
+}
+_RESULTS = {
+    "Results": (shapes.Accepted, shapes.NotAccepted),
+    "NotificationResults": (centre_shapes.NotificationAccepted, centre_shapes.NotificationNotAccepted),
 }
 _KEY = {"type": "string", "pattern": f"^{directory.KEY}$", "examples": ["u-1"]}
 _EVENTS = notices.Receipt, notices.Uplink, notices.NotificationEnded, notices.Test, notices.Events
@@ -59,9 +65,12 @@ def _encoded() -> bytes:
 
 
 def document() -> dict[str, Any]:
-    types = {Problem, shapes.NotAccepted, *_EVENTS, *(t for r in ROUTES for t in (r.body, r.query, r.answer) if t)}
+    types = {Problem, *_EVENTS, *(t for r in ROUTES for t in (r.body, r.query, r.answer) if t)}.union(
+        *_RESULTS.values()
+    )
     _, schemas = msgspec.json.schema_components(sorted(types, key=str), ref_template="#/components/schemas/{name}")
-    schemas["Results"]["properties"]["results"]["items"] = {"anyOf": [_ref(shapes.Accepted), _ref(shapes.NotAccepted)]}
+    for name, items in _RESULTS.items():
+        schemas[name]["properties"]["results"]["items"] = {"anyOf": [_ref(item) for item in items]}
     paths: defaultdict[str, dict[str, Any]] = defaultdict(dict)
     for route in ROUTES:
         paths[PREFIX + route.path][route.method.lower()] = _operation(route, schemas)

@@ -1,5 +1,6 @@
-"""POST notifications: from a body to a plan, and from the plan's fate to an answer."""
+"""POST notifications and notifications/batches: from a body to a plan, and from the plan's fate to an answer."""
 
+import re
 import secrets
 from collections.abc import Mapping
 from functools import partial
@@ -10,7 +11,14 @@ from smsengine import clock
 from smsengine.access.inputs import Invalid
 from smsengine.delivery.notices import CAUSES
 from smsengine.intake.api.calls import Work
-from smsengine.intake.api.centre_shapes import NewNotification, NotificationAccepted
+from smsengine.intake.api.centre_shapes import (
+    NewNotification,
+    NewNotifications,
+    NotificationAccepted,
+    NotificationNotAccepted,
+    NotificationResults,
+)
+from smsengine.intake.api.lookups import Lookups
 from smsengine.intake.api.problems import Answer, Refused, over_daily_limit
 from smsengine.intake.api.sending import read_times
 from smsengine.intake.api.signing import Caller
@@ -25,26 +33,47 @@ from smsengine.notifications.planning import LeftOut, Prospect, Way
 from smsengine.sending.admission import validity
 from smsengine.sending.batch import Batch
 
+MOST_CHARACTERS = 16_000_000  # a small request can fill in a large template many times
+_is_key = re.compile(directory.KEY).fullmatch
 _WHY_NOT = {
     "no_address": "the recipient has no address",
     "no_content": "the template has no approved content",
     "muted": "the recipient has muted it",
 }
 
+Planned = Notification | Refused
 
-def prepare(
-    centre: Notifications, caller: Caller, key: str, fingerprint: bytes, entry: NewNotification, listed: Person | None
-) -> Work:
-    """`listed` is what the directory has under the recipient's id. A refusal waits, in case this is a replay."""
-    planned: Notification | Refused
+
+async def prepare(
+    centre: Notifications, lookups: Lookups, caller: Caller, key: str, fingerprint: bytes,
+    body: NewNotification | NewNotifications,
+) -> Work:  # fmt: skip
+    """A refusal waits, in case this is a replay."""
+    entries = body.notifications if isinstance(body, NewNotifications) else [body]
+    names = [(caller.application.tenant.id, entry.recipient.id or "") for entry in entries]
+    asked = [name for name in names if _is_key(name[1])]
+    listed = await lookups.find(asked) if asked else {}
+    plans: list[Planned] = []
+    size = 0
+    for entry, name in zip(entries, names, strict=True):
+        plans.append(plan := _plan_or_refusal(centre, caller, entry, listed.get(name)))
+        size += 0 if isinstance(plan, Refused) else sum(len(way.content) for way in plan.ways)
+        if size > MOST_CHARACTERS:
+            why = f"Once filled in, the contents of a batch may have {MOST_CHARACTERS:,} characters at most."
+            return Work(key, fingerprint, 1, (), partial(_decide, centre, Refused("BODY_TOO_LARGE", why)))
+    decide = partial(_decide, centre, plans[0]) if body is entries[0] else partial(_decide_all, centre, plans)
+    return Work(key, fingerprint, len(plans), (), decide)
+
+
+def _plan_or_refusal(centre: Notifications, caller: Caller, entry: NewNotification, listed: Person | None) -> Planned:
+    """`listed` is what the directory has under the recipient's id."""
     try:
-        planned = _plan(centre, caller, entry, listed)
+        return _plan(centre, caller, entry, listed)
     except Refused as refusal:
-        planned = refusal
+        return refusal
     except Invalid as error:
         code = {"params": "INVALID_PARAMETER", "recipient": "INVALID_RECIPIENT"}.get(error.key.partition(".")[0])
-        planned = Refused(code or "CONTENT_TOO_LONG", f"{error.key} {error.cause}.")
-    return Work(key, fingerprint, 1, (), partial(_decide, centre, planned))
+        return Refused(code or "CONTENT_TOO_LONG", f"{error.key} {error.cause}.")
 
 
 def _plan(centre: Notifications, caller: Caller, entry: NewNotification, listed: Person | None) -> Notification:
@@ -108,14 +137,33 @@ def _unreachable(left_out: Mapping[Means, LeftOut], *, is_unknown: bool) -> Refu
     return Refused("RECIPIENT_UNREACHABLE", f"No medium reaches recipient: {causes}.{unknown}")
 
 
-def _decide(centre: Notifications, planned: Notification | Refused, batch: Batch, _: dict[str, int]) -> Answer:
+def _decide(centre: Notifications, planned: Planned, batch: Batch, _: dict[str, int]) -> Answer:
+    result = _begin(centre, planned, batch)
+    if isinstance(result, Refused):
+        raise result  # nothing was stored, so the key stays free
+    if isinstance(result, NotificationNotAccepted):
+        return Refused(result.code, result.detail, notification_id=int(result.notification_id or 0)).answer()
+    return Answer(202, msgspec.json.encode(result))
+
+
+def _decide_all(centre: Notifications, plans: list[Planned], batch: Batch, _: dict[str, int]) -> Answer:
+    results = [
+        NotificationNotAccepted(None, "rejected", each.code, each.detail) if isinstance(each, Refused) else each
+        for each in (_begin(centre, planned, batch) for planned in plans)
+    ]
+    return Answer(202, msgspec.json.encode(NotificationResults(results)))
+
+
+def _begin(
+    centre: Notifications, planned: Planned, batch: Batch
+) -> NotificationAccepted | NotificationNotAccepted | Refused:
+    """`Refused` if it was not stored."""
     if isinstance(planned, Refused):
-        raise planned  # nothing was stored, so the key stays free
+        return planned
     if (notification := centre.begin(batch, planned)) is None:
-        raise over_daily_limit(batch.now)
+        return over_daily_limit(batch.now)
     if notification.status == "rejected":
         code, detail = CAUSES.get(notification.stat or "", ("INVALID_TIME", "expiresAt has passed."))
-        return Refused(code, f"By {notification.medium}: {detail}", notification_id=notification.id).answer()
+        return NotificationNotAccepted(str(notification.id), "rejected", code, f"By {notification.medium}: {detail}")
     status = "scheduled" if notification.send_at > batch.now else "sending"
-    accepted = NotificationAccepted(str(notification.id), notification.trace_id, status, notification.medium)
-    return Answer(202, msgspec.json.encode(accepted))
+    return NotificationAccepted(str(notification.id), notification.trace_id, status, notification.medium)

@@ -23,7 +23,8 @@ from smsengine.channels.vendors.callbacks import Callbacks
 from smsengine.config import ApiConfig
 from smsengine.intake.api import documentation, notifying, sending, shapes, signing
 from smsengine.intake.api.calls import Calls, Work
-from smsengine.intake.api.centre_shapes import NewNotification
+from smsengine.intake.api.centre_shapes import NewNotification, NewNotifications
+from smsengine.intake.api.lookups import Lookups
 from smsengine.intake.api.problems import Answer, Refused, unavailable
 from smsengine.intake.api.routes import PREFIX, ROUTES, Route
 from smsengine.intake.api.signing import Caller
@@ -119,6 +120,9 @@ class ApiServer:
         self._body_bytes = 0
         self._readers = trio.CapacityLimiter(4)  # the pool is shared with everything else
         self._nursery: trio.Nursery
+        self._lookups = Lookups(
+            lambda names: in_trio(self._nursery, self._look, partial(directory.find_all, engine.database, names))
+        )
 
     async def run(
         self,
@@ -263,12 +267,8 @@ class ApiServer:
         if not _KEY.fullmatch(key := request.headers.get("Idempotency-Key", "")):
             raise Refused("INVALID_REQUEST", "The header Idempotency-Key must have 8 to 128 visible ASCII characters.")
         decoded = _decoded(route, body)
-        if isinstance(decoded, NewNotification):
-            listed, name = None, decoded.recipient.id
-            if name and re.fullmatch(directory.KEY, name):
-                find = partial(directory.find, self._engine.database, caller.application.tenant.id, name)
-                listed = await in_trio(self._nursery, self._look, find)
-            return notifying.prepare(self._notifications, caller, key, body_hash + b"n", decoded, listed)
+        if isinstance(decoded, NewNotification | NewNotifications):
+            return await notifying.prepare(self._notifications, self._lookups, caller, key, body_hash + b"n", decoded)
         is_batch = isinstance(decoded, shapes.NewBatch)
         entries = decoded.messages if is_batch else [decoded]
         return sending.prepare(self._engine, caller, key, body_hash + bytes([is_batch]), entries, is_batch)
