@@ -103,6 +103,8 @@ def fuzz(api, ids):
                     case.path_parameters["id"] = ids[route.name]
                 if route.name == "notify" and mode == GenerationMode.POSITIVE:
                     case.body.update(NOTIFICATION, channels=[], sendAt=None, expiresAt=None)
+                elif route.name == "notifyBatch":
+                    pass  # it answers 202 whatever becomes of each
                 elif route.name == "findNotifications":
                     case.query = {"traceId": "t", **(case.query or {})}
                 elif route.name in ("saveRecipient", "noteActivity") and mode == GenerationMode.POSITIVE:

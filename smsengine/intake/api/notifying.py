@@ -1,7 +1,6 @@
 """POST notifications and notifications/batches: from a body to a plan, and from the plan's fate to an answer."""
 
 import re
-import secrets
 from collections.abc import Mapping
 from functools import partial
 
@@ -102,9 +101,10 @@ def _plan(centre: Notifications, caller: Caller, entry: NewNotification, listed:
     send_at, expires_at = read_times(entry.send_at, entry.expires_at, now)
     send_at = max(send_at or now, now)
     is_hurried = entry.priority == "high" and settings.may_hurry
+    id_ = engine.journal.ids.take(now)
     notification = Notification(
-        id=engine.journal.ids.take(now), tenant_id=application.tenant.id, application_id=application.id,
-        template_id=published.id, trace_id=entry.trace_id or secrets.token_hex(16),
+        id=id_, tenant_id=application.tenant.id, application_id=application.id,
+        template_id=published.id, trace_id=entry.trace_id or f"{id_:032x}",
         business_type=entry.business_type or template.business_type, business_no=entry.business_no,
         recipient=recipient_id or _known_by(person), is_listed=recipient_id is not None, message_class=message_class,
         strategy=strategy, send_at=send_at, expires_at=validity(application, message_class, send_at, expires_at),
