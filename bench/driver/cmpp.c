@@ -2,7 +2,7 @@
 #include "driver.h"
 
 enum { CONNECT = 1, TERMINATE = 2, SUBMIT = 4, DELIVER = 5, ACTIVE_TEST = 8 };
-enum { HEADER = 12, CONNECT_SIZE = 39, VERSION_AT = 34, UCS2 = 8 };
+enum { HEADER = 12, ACCOUNT_SIZE = 6, VERSION_AT = 34, UCS2 = 8 };
 
 /* The widths that 3.0 changed. */
 static size_t number_size(const Link *link) { return link->cmpp3 ? 32 : 21; }
@@ -46,24 +46,27 @@ static void answer_upkeep(Link *link, const uint8_t *request, uint32_t command) 
 
 void cmpp_submit(Link *link, int n) {
     char number[NUMBER_SIZE + 1];
-    uint8_t text[TEXT_SIZE];
+    uint8_t text[MAX_CONTENT];
     number_of(n, number);
-    text_of(n, text);
+    size_t text_size = mix_content(n, text);
+    int place = mix_place(n), parts = mix_parts(n - place);
     size_t start = begin(link, SUBMIT, n + 2);
     put_zeros(link, 8);                           /* Msg_Id */
-    put(link, "\1\1\1\0", 4);                     /* part 1 of 1, with a receipt, at level 0 */
+    put_number(link, parts << 8 | (place + 1), 2);
+    put(link, "\1\0", 2);                         /* with a receipt, at level 0 */
     put_zeros(link, 10);                          /* Service_Id */
     put_number(link, 2, 1);                       /* the SP pays */
-    put_zeros(link, typed_number_size(link) + 2); /* Fee_terminal_Id, TP_pId, TP_udhi */
+    put_zeros(link, typed_number_size(link) + 1); /* Fee_terminal_Id, TP_pId */
+    put_number(link, parts > 1, 1);               /* TP_udhi */
     put_number(link, UCS2, 1);
-    put_padded(link, options.account, 6);
+    put_padded(link, link->account, ACCOUNT_SIZE);
     put(link, "01000000", 8); /* FeeType, FeeCode */
     put_zeros(link, 2 * 17);  /* ValId_Time, At_Time */
     put_padded(link, options.sender, 21);
     put_number(link, 1, 1);
     put_padded(link, number, typed_number_size(link));
-    put_number(link, TEXT_SIZE, 1);
-    put(link, text, TEXT_SIZE);
+    put_number(link, text_size, 1);
+    put(link, text, text_size);
     put_zeros(link, tail_size(link));
     end_packet(link, start);
 }
@@ -106,25 +109,30 @@ size_t cmpp_read_receipt(Link *link, const uint8_t *packet, size_t available, in
     return size;
 }
 
-Link *cmpp_log_in(int port, Reader *read) {
-    uint8_t login[CONNECT_SIZE];
-    for (int i = 0; i < CONNECT_SIZE; i++)
-        if (sscanf(options.login + 2 * i, "%2hhx", &login[i]) != 1) fail("login must be a CONNECT packet in hex");
+static Link *log_in(int port, Reader *read, const uint8_t login[CONNECT_SIZE]) {
     Link *link = dial(port, read);
     link->cmpp3 = login[VERSION_AT] >= 0x30;
+    memcpy(link->account, login + HEADER, ACCOUNT_SIZE);
     put(link, login, CONNECT_SIZE);
     return link;
 }
 
-Link *cmpp_connect(void) {
-    static int turn;
+Link *cmpp_log_in(int port, Reader *read) {
+    uint8_t login[CONNECT_SIZE];
+    for (int i = 0; i < CONNECT_SIZE; i++)
+        if (sscanf(options.login + 2 * i, "%2hhx", &login[i]) != 1) fail("login must be a CONNECT packet in hex");
+    return log_in(port, read, login);
+}
+
+Link *cmpp_connect(int turn) {
+    if (*options.mix) return log_in(options.port, customer, mix_login(turn));
     int ports[] = {options.port, options.second_port, options.third_port};
-    return cmpp_log_in(ports[turn++ % (1 + !!ports[1] + !!ports[2])], customer);
+    return cmpp_log_in(ports[turn % (1 + !!ports[1] + !!ports[2])], customer);
 }
 
 /* The carrier. */
 
-static void write_receipt(Link *link, int n, uint64_t id) {
+static void write_report(Link *link, int n, uint64_t id, const char *stat) {
     char number[NUMBER_SIZE + 1];
     number_of(n, number);
     size_t start = begin(link, DELIVER, ++link->sequence);
@@ -135,7 +143,7 @@ static void write_receipt(Link *link, int n, uint64_t id) {
     put_number(link, 1, 1); /* the content is a report */
     put_number(link, report_size(link), 1);
     put_number(link, id, 8);
-    put(link, "DELIVRD", 7);
+    put(link, stat, 7);
     put_padded(link, options.report_time, 10); /* Submit_time */
     put_padded(link, options.report_time, 10); /* Done_time */
     put_padded(link, number, number_size(link));
@@ -143,16 +151,23 @@ static void write_receipt(Link *link, int n, uint64_t id) {
     end_packet(link, start);
 }
 
+static void write_receipt(Link *link, int n, uint64_t id) { write_report(link, n, id, "DELIVRD"); }
+
+static void write_failure(Link *link, int n, uint64_t id) { write_report(link, n, id, "UNDELIV"); }
+
 static void take_submit(Link *link, const uint8_t *packet, size_t size) {
     size_t format_at = HEADER + 25 + typed_number_size(link), number_at = format_at + 71;
     size_t text_at = number_at + typed_number_size(link) + 1;
     size_t text_size = size >= text_at ? packet[text_at - 1] : 0;
     expect_size("SUBMIT", size, text_at + text_size + tail_size(link));
     int n = message_to(packet + number_at);
+    int place = packet[HEADER + 9] - 1; /* Pk_number */
+    if (n >= 0 && place) n = place > 0 && n + place < tally.sent && mix_place(n + place) == place ? n + place : -1;
     tally_arrival(n, packet + text_at, text_size, packet[format_at] == UCS2);
     uint64_t id = carrier_new_id();
     acknowledge(link, packet, id);
-    if (packet[HEADER + 10]) carrier_owe_receipt(link, write_receipt, n, id); /* Registered_Delivery */
+    if (packet[HEADER + 10] && n >= 0 && !mix_is_silent(n)) /* Registered_Delivery */
+        carrier_owe_receipt(link, tally_has_failed(n) ? write_failure : write_receipt, n, id);
 }
 
 size_t cmpp_carrier(Link *link, const uint8_t *packet, size_t available) {

@@ -14,7 +14,9 @@ struct options {
     int port, second_port, third_port; /* the others are further nodes, or 0 */
     int first; /* the place, among all the numbers, of the one that gets message 0 */
     int carrier_port, callback_port, connections, window, links, count, bridge, batch, client_ids, outstanding;
-    double seconds, rate, receipt_delay, idle, linger, timeout;
+    double seconds, rate, receipt_delay, idle, linger, timeout, sample_seconds;
+    const char *mix; /* a file, or empty */
+    double skew, failing, silent, receipt_spread;
 };
 extern struct options options;
 double now(void);
@@ -35,6 +37,7 @@ struct link {
     bool listening, blocked, logged_in;
     bool vital;        /* losing it spoils the run */
     bool cmpp3;        /* the login chose the 3.0 layouts */
+    char account[7];   /* and this account */
     int unanswered;    /* submits in the window */
     int message;       /* HTTP: the first message that the next response is about */
     int messages;      /* and how many */
@@ -60,12 +63,27 @@ size_t whole_packet(const uint8_t *data, size_t size, size_t header_size);
 enum { NUMBER_SIZE = 11, TEXT_SIZE = 52, UTF8_SIZE = 64 };
 void number_of(int n, char number[NUMBER_SIZE + 1]);
 void text_of(int n, uint8_t text[TEXT_SIZE]);
+void set_code(int n, uint8_t *text);
 void utf8_of(int n, char text[UTF8_SIZE + 1]);
 int message_to(const uint8_t *number); /* -1 if no message sent so far has that number */
+
+/* mix.c: without a mix, every message is the one above, whole, and is delivered. `first` is a message's first part. */
+enum { CONNECT_SIZE = 39, MAX_CONTENT = 140 };
+void mix_begin(void);
+const uint8_t *mix_login(int application);
+int mix_application(int first);
+int mix_parts(int first);
+void mix_note_place(int n, int place);
+int mix_place(int n);
+size_t mix_content(int n, uint8_t content[MAX_CONTENT]); /* with a UDH if it is one of several parts */
+bool mix_fails_over(int n); /* its first receipt says that it failed */
+bool mix_is_silent(int n);  /* it gets no receipt */
+double mix_receipt_delay(int n);
 
 /* tally.c: what happened to every message. */
 struct tally {
     int sent, accepted, refused, receipts;
+    int silent; /* accepted, and owed no receipt */
     int broken_links, altered_answers, altered_receipts, bad_signatures; /* faults that other files find */
     double last_progress;
     bool receipts_may_overtake;
@@ -75,7 +93,9 @@ void tally_begin(void);
 int tally_send(double scheduled);
 void tally_answer(int64_t n, bool accepted, uint64_t id);
 void tally_arrival(int n, const uint8_t *text, size_t size, bool ucs2);
+bool tally_has_failed(int n); /* its last arrival is to be reported as failed */
 void tally_receipt(int n, uint64_t id, bool delivered);
+void tally_sample(double started);
 bool tally_report(double started, double cpu_seconds);
 
 /* carrier.c: what the carrier does in either protocol. */
@@ -88,7 +108,7 @@ double carrier_send_receipts(void);
 
 /* cmpp.c */
 Link *cmpp_log_in(int port, Reader *read);
-Link *cmpp_connect(void);
+Link *cmpp_connect(int turn);
 void cmpp_submit(Link *link, int n);
 /* A Reader for a bridge, which also gives the message that the packet is a receipt for, or -1. */
 size_t cmpp_read_receipt(Link *link, const uint8_t *packet, size_t available, int *n);

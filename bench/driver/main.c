@@ -1,6 +1,7 @@
 /* The course of a run. Standard output gets one line at each stage:
  *   listening   the carrier is up; the driver goes on once standard input has a line or is closed
  *   started     every link has logged in, and the first message leaves
+ *   {...}       a sample every `sample_seconds`, if that is given
  *   finished    the last receipt is back, or the driver has given up
  *   {...}       the figures
  * The exit status is 0 if every message made the loop exactly once, 1 if not, and 2 if the run could not be made. */
@@ -10,7 +11,7 @@
 #include <stdarg.h>
 #include <time.h>
 
-enum { MAX_CONNECTIONS = 512, MAX_COUNT = 20000000 };
+enum { MAX_CONNECTIONS = 2000, MAX_COUNT = 100000000 };
 static const double LONGEST_WAIT = 0.1;
 
 struct options options;
@@ -52,7 +53,8 @@ static void read_options(char **arguments) {
         NUMBER(port), NUMBER(second_port), NUMBER(third_port),
         NUMBER(carrier_port), NUMBER(callback_port), NUMBER(bridge), NUMBER(first),
         NUMBER(connections), NUMBER(window), NUMBER(links), NUMBER(count), NUMBER(seconds), NUMBER(rate),
-        NUMBER(receipt_delay), NUMBER(idle), NUMBER(linger), NUMBER(timeout),
+        NUMBER(receipt_delay), NUMBER(idle), NUMBER(linger), NUMBER(timeout), NUMBER(sample_seconds),
+        TEXT(mix), NUMBER(skew), NUMBER(failing), NUMBER(silent), NUMBER(receipt_spread),
     };
     door = !strcmp(options.protocol, "http") ? KANNEL : !strcmp(options.protocol, "api") ? API : CMPP;
     if (options.connections < 1 || options.connections > MAX_CONNECTIONS)
@@ -60,6 +62,7 @@ static void read_options(char **arguments) {
     if (options.count < 1 || options.count > MAX_COUNT) fail("count must be from 1 to %d", MAX_COUNT);
     if (options.window < 1 || (door != CMPP && options.window > 1))
         fail("window must be at least 1, and just 1 for HTTP");
+    if (*options.mix && door != CMPP) fail("only CMPP takes a mix");
     if (options.batch && door != API) fail("only the API takes batches");
     if (options.outstanding && options.outstanding < options.batch) fail("outstanding must leave room for a batch");
 }
@@ -109,11 +112,27 @@ static bool may_be_outstanding(int more) {
     return !options.outstanding || tally.sent - tally.refused - tally.receipts + more <= options.outstanding;
 }
 
+/* In a mix a message has its connection, and one window serves them all. Returns whether there was room. */
+static bool send_mixed(double due) {
+    int first = tally.sent, parts = mix_parts(first);
+    if (first + parts > options.count) options.count = first;
+    if (first == options.count || first + parts - tally.accepted - tally.refused > options.window) return false;
+    for (int place = 0; place < parts; place++) {
+        mix_note_place(tally_send(due), place);
+        cmpp_submit(customers[mix_application(first)], first + place);
+    }
+    return true;
+}
+
 /* Returns when it next has something to do, unless an answer or a receipt makes room first. */
 static double send_due(double started) {
     while (more_to_send(started)) {
         double due = next_due(started);
         if (options.rate && due > now()) return due;
+        if (*options.mix) {
+            if (!send_mixed(due)) break;
+            continue;
+        }
         int first = tally.sent, size = fmin(fmax(options.batch, 1), options.count - first);
         Link *link = may_be_outstanding(size) ? customer_with_room() : NULL;
         if (!link) break;
@@ -125,13 +144,18 @@ static double send_due(double started) {
 }
 
 static bool all_settled(void) {
-    return tally.accepted + tally.refused == tally.sent && tally.receipts >= tally.accepted;
+    return tally.accepted + tally.refused == tally.sent && tally.receipts + tally.silent >= tally.accepted;
 }
 
 static void run(double started) {
+    double sample_at = options.sample_seconds ? started + options.sample_seconds : INFINITY;
     while (more_to_send(started) || !all_settled()) {
         if (now() > deadline || (!all_settled() && now() > tally.last_progress + options.idle)) return;
-        turn(send_due(started));
+        turn(fmin(send_due(started), sample_at));
+        if (now() >= sample_at) {
+            tally_sample(started);
+            sample_at += options.sample_seconds;
+        }
     }
 }
 
@@ -141,6 +165,7 @@ int main(int count, char **arguments) {
     read_options(arguments);
     deadline = now() + options.timeout;
     tally_begin();
+    if (*options.mix) mix_begin();
     tally.receipts_may_overtake = door != CMPP;
     listen_on(options.carrier_port, door == KANNEL ? smpp_carrier : cmpp_carrier);
     if (door != CMPP) listen_on(options.callback_port, door == API ? api_webhook : kannel_callback);
@@ -150,7 +175,7 @@ int main(int count, char **arguments) {
     wait_for(told_to_start, "the word to start");
     wait_for(carrier_ready, "the gateway to log in to the carrier");
     for (int i = 0; i < options.connections; i++) {
-        customers[i] = door == CMPP ? cmpp_connect() : http_connect(door == API ? api_customer : kannel_customer);
+        customers[i] = door == CMPP ? cmpp_connect(i) : http_connect(door == API ? api_customer : kannel_customer);
         turn(now() + 0.002); /* a burst would overflow a short accept queue, and TCP then waits a second */
     }
     wait_for(customers_ready, "the gateway to accept the customer's login");

@@ -16,8 +16,14 @@ static void set_digits(char *digits, uint64_t value, int size) {
 }
 
 void number_of(int n, char number[NUMBER_SIZE + 1]) {
-    set_digits(number, 139 * NUMBERS + (options.first + n) * SCATTER % NUMBERS, NUMBER_SIZE);
+    set_digits(number, 139 * NUMBERS + (options.first + n - mix_place(n)) * SCATTER % NUMBERS, NUMBER_SIZE);
     number[NUMBER_SIZE] = 0;
+}
+
+void set_code(int n, uint8_t *text) {
+    char code[CODE_SIZE];
+    set_digits(code, n * 7919ull, CODE_SIZE);
+    for (int i = 0; i < CODE_SIZE; i++) text[2 * (CODE_START + i) + 1] = code[i];
 }
 
 void text_of(int n, uint8_t text[TEXT_SIZE]) {
@@ -25,9 +31,7 @@ void text_of(int n, uint8_t text[TEXT_SIZE]) {
         text[2 * i] = TEXT[i] >> 8;
         text[2 * i + 1] = TEXT[i] & 0xff;
     }
-    char code[CODE_SIZE];
-    set_digits(code, n * 7919ull, CODE_SIZE);
-    for (int i = 0; i < CODE_SIZE; i++) text[2 * (CODE_START + i) + 1] = code[i];
+    set_code(n, text);
 }
 
 void utf8_of(int n, char text[UTF8_SIZE + 1]) {

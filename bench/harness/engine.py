@@ -34,7 +34,7 @@ from smsengine.storage.private import database_url, postmaster_pid
 COMMAND = [sys.executable, "-m", "smsengine"]
 CARRIER_LINKS = 4
 CARRIER_WINDOW = 64
-OPENING_BALANCE = Decimal("1000000.0000")
+OPENING_BALANCE = Decimal("10000000.0000")
 PRICE = Decimal("0.0450")
 
 CONFIG = """\
@@ -191,11 +191,16 @@ class Engine:
         command = [*COMMAND, *arguments, "--config", str(self.config)]
         return subprocess.run(command, env=self._environment, capture_output=True, text=True, timeout=600, check=False)
 
+    def succeed(self, *arguments: str) -> str:
+        """What a command prints."""
+        if (done := self.command(*arguments)).returncode:
+            raise BenchError(f"smsengine {arguments[0]} failed:\n{done.stderr}")
+        return done.stdout
+
     def apply(self, setup: str) -> None:
         file = self.folder / "setup.toml"
         file.write_text(setup, encoding="utf-8")
-        if (done := self.command("apply", str(file))).returncode:
-            raise BenchError(f"smsengine apply failed:\n{done.stderr}")
+        self.succeed("apply", str(file))
 
     def check(self) -> dict[str, Any]:
         """The report of `smsengine check`, whether or not it is "ok"."""

@@ -3,7 +3,6 @@
 import atexit
 import functools
 import hashlib
-import itertools
 import json
 import shutil
 import struct
@@ -29,8 +28,8 @@ WEBHOOK_SECRET = "secret-for-webhooks"
 SIGNATURE = "【示例科技】"
 TEMPLATE = SIGNATURE + "您的验证码是${code}，5分钟内有效。"  # as driver/message.c writes it, to numbers under 139
 BEIJING = timezone(timedelta(hours=8))
-# Each run has numbers of its own, or the caps per number would refuse the sixth run in a minute.
-_FIRSTS = itertools.cycle(range(0, 10**8, 10**7))
+# Each run takes the numbers after the last one's, or the caps per number would refuse the sixth run in a minute.
+_numbers_used = [0]
 
 
 @dataclass(frozen=True)
@@ -50,6 +49,14 @@ class Load:
     outstanding: int = 0  # the most messages that may await their receipts; 0 is any number
     batch: int = 0  # messages in each request to the API's batch route; 0 sends them singly
     client_ids: bool = False  # whether each message to the API has a clientMessageId
+    sample_seconds: float = 0  # between samples; 0 takes none
+    # A file of applications and their texts, one for each connection: see bench/mix. Counts are then of parts, and
+    # `window` is shared by all the connections.
+    mix: str = ""
+    skew: float = 0  # the nth application sends 1 / n**skew of what the first does
+    failing: float = 0  # the share of messages whose first receipt says that they failed
+    silent: float = 0  # and of those that get none
+    receipt_spread: float = 0  # up to so many seconds are added to `receipt_delay`
 
 
 @dataclass(frozen=True)
@@ -66,6 +73,15 @@ class Ports:
 
 
 @dataclass(frozen=True)
+class Sample:
+    seconds: float  # these three since the first submit
+    accepted: int
+    receipts: int
+    p99_ms: float  # and these since the last sample
+    longest_ms: float
+
+
+@dataclass(frozen=True)
 class Result:
     sent: int
     receipts: int
@@ -74,6 +90,9 @@ class Result:
     p99_ms: float
     faults: dict[str, int]  # empty if every message made the loop exactly once
     cpu_seconds: dict[str, float] = field(default_factory=dict)  # of "driver" and each part of the gateway
+    messages: int = 0  # accepted, where a long one counts once
+    unreported: int = 0  # of those
+    failovers: int = 0
 
     @property
     def rate(self) -> float:
@@ -103,11 +122,11 @@ def compiled_driver() -> Path:
     return program
 
 
-def login_packet(version: int, time: datetime) -> bytes:
+def login_packet(version: int, time: datetime, account: str = ACCOUNT) -> bytes:
     """A CMPP CONNECT, made here to spare the driver an MD5 of its own."""
     stamp = time.strftime("%m%d%H%M%S")
-    proof = hashlib.md5(ACCOUNT.encode() + bytes(9) + PASSWORD.encode() + stamp.encode()).digest()
-    return struct.pack(">III6s16sBI", 39, 1, 1, ACCOUNT.encode(), proof, version, int(stamp))
+    proof = hashlib.md5(account.encode() + bytes(9) + PASSWORD.encode() + stamp.encode()).digest()
+    return struct.pack(">III6s16sBI", 39, 1, 1, account.encode(), proof, version, int(stamp))
 
 
 class Driver:
@@ -125,7 +144,7 @@ class Driver:
             "carrier_port": ports.carrier,
             "callback_port": ports.callback,
             "links": links,
-            "first": next(_FIRSTS),
+            "first": _numbers_used[0] % 10**8,
             "bridge": int(bridge),
             "client_ids": int(load.client_ids),
             "api_key": API_KEY,
@@ -136,7 +155,7 @@ class Driver:
             "sender": SENDER,
             "login": login_packet(0x30 if load.protocol == "cmpp3" else 0x20, time).hex(),
             "report_time": time.strftime("%y%m%d%H%M"),
-            "timeout": 120 + 3 * load.seconds + load.receipt_delay,
+            "timeout": 120 + 3 * load.seconds + 2 * load.receipt_delay + load.receipt_spread,
         }
         self._command = [str(compiled_driver()), *(f"{name}={value}" for name, value in options.items())]
 
@@ -150,16 +169,20 @@ class Driver:
         with self._child:
             self._child.kill()
 
-    def run(self, gateway_cpu: Callable[[], dict[str, float]] = dict) -> Result:
+    def run(
+        self, gateway_cpu: Callable[[], dict[str, float]] = dict, on_sample: Callable[[Sample], object] = repr
+    ) -> Result:
         """Send the load. `gateway_cpu` is read at the first submit and at the last receipt."""
         assert self._child.stdin
         self._child.stdin.close()
         self._next_stage()
         before = gateway_cpu()
-        self._next_stage()
+        while (line := self._next_stage()).startswith("{"):
+            on_sample(Sample(**json.loads(line)))
         cpu = {part: seconds - before[part] for part, seconds in gateway_cpu().items()}
         figures = json.loads(self._next_stage())
         figures["cpu_seconds"] = cpu | {"driver": figures["cpu_seconds"]}
+        _numbers_used[0] += figures["sent"]
         return Result(**figures)
 
     def _next_stage(self) -> str:

@@ -40,6 +40,13 @@ def _number(value: float) -> str:
     return f"{value:,.0f}" if abs(value) >= 1000 else f"{round(value, 2):g}"
 
 
+def faults(found: list[str]) -> Figure:
+    """Names each on standard error."""
+    for fault in found:
+        click.echo(f"Fault: {fault}", err=True)
+    return Figure("kinds of loss, repeat or wrong money", len(found), "exactly", 0)
+
+
 def missed(sections: Sections) -> list[str]:
     return [figure.name for figures in sections.values() for figure in figures if figure.met is False]
 

@@ -1,0 +1,1 @@
+"""A real mix of customers, channels and mishaps. Run `python -m bench.mix`."""
