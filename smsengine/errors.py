@@ -1,6 +1,7 @@
 """The error that is meant for a person, and the sentence that a portal can put into that person's language."""
 
 from collections.abc import Mapping
+from typing import Any
 
 
 class UserError(Exception):
@@ -22,3 +23,20 @@ def say(template: str, /, **values: object) -> Sentence:
     sentence = Sentence(template.format(**values) if values else template)
     sentence.template, sentence.values = template, values
     return sentence
+
+
+def pack(text: object) -> Any:
+    """A sentence as plain data, so that it can be stored and still be translated."""
+    if isinstance(text, Sentence):
+        return ["".join(text.template), {name: pack(value) for name, value in text.values.items()}]
+    return text if type(text) is int else str(text).replace("\0", "")
+
+
+def pack_cause(cause: str) -> Any:
+    return pack(cause) if isinstance(cause, Sentence) else [cause, {}]
+
+
+def unpack(packed: Any) -> Any:
+    if isinstance(packed, list | tuple):
+        return say(packed[0], **{name: unpack(value) for name, value in packed[1].items()})
+    return packed

@@ -19,6 +19,7 @@ from smsengine.cmpp.stamps import MsgIds
 from smsengine.config import Config
 from smsengine.delivery.queue import Deliveries
 from smsengine.delivery.webhooks import Webhooks
+from smsengine.files.feature import Files
 from smsengine.filing.feature import Filing
 from smsengine.intake.api.server import ApiServer
 from smsengine.intake.server import CmppServer
@@ -53,6 +54,7 @@ log = structlog.get_logger()
 DRAIN_SECONDS = 10
 FEATURES: tuple[type[Feature], ...] = (
     Reviews,
+    Files,
     Protection,
     Tasks,
     Filing,

@@ -20,7 +20,7 @@ from admin_ui.shared.choices import own_applications
 from admin_ui.shared.task_views import Task, TaskFilters, TaskRow
 from smsengine.access.inputs import Missing, require
 from smsengine.billing.money import Yuan
-from smsengine.errors import say
+from smsengine.errors import say, unpack
 from smsengine.records.telling import explain
 from smsengine.reviews.certification import is_certified
 from smsengine.risk import rules
@@ -153,7 +153,7 @@ class TaskPage(Struct):
 
 
 def _left_out(kind: str, row: rows.Skipped) -> LeftOut:
-    return LeftOut(row[0], row[1], say(kind), rows.unpack(row[2]))
+    return LeftOut(row[0], row[1], say(kind), unpack(row[2]))
 
 
 @area.page(ONE, "client_tasks/show.html", api=ONE, title=say("Task"), permission="messages", under="client_tasks.index")

@@ -11,7 +11,7 @@ from admin_ui.framework.values import BigId, moment, shaped
 from admin_ui.framework.visit import Visit
 from smsengine import clock
 from smsengine.billing.money import Yuan
-from smsengine.errors import say
+from smsengine.errors import say, unpack
 from smsengine.messages.wording import conceal
 from smsengine.risk import rules
 from smsengine.sending.message import MessageClass
@@ -125,7 +125,7 @@ async def detail(visit: Visit, row: Row, samples: list[Sample]) -> Task:
         Task,
         row,
         **common(visit, row),
-        reason=rows.unpack(row["reason"]),
+        reason=unpack(row["reason"]),
         samples=samples,
         risks=risks,
         risk_action=judgment.action,

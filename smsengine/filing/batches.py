@@ -10,7 +10,7 @@ from smsengine.access import audit
 from smsengine.access.audit import Actor, Change
 from smsengine.access.inputs import Conflict
 from smsengine.access.records import lock_configuration
-from smsengine.errors import say
+from smsengine.errors import pack_cause, say
 from smsengine.files import service as files
 from smsengine.files.store import Store
 from smsengine.filing import apart, statuses
@@ -20,7 +20,6 @@ from smsengine.routing.numberlists import slices
 from smsengine.storage.connection import Connection, Db, Row
 from smsengine.storage.database import Database
 from smsengine.storage.queries import load_queries
-from smsengine.tasks.rows import pack_cause
 
 Q = load_queries(__file__, "batches.sql")
 MAX_SUBJECTS = 5000  # in a batch

@@ -11,7 +11,7 @@ from smsengine.access import audit
 from smsengine.access.audit import Actor, Change
 from smsengine.access.inputs import Conflict, Missing, plain, require
 from smsengine.access.records import lock_configuration
-from smsengine.errors import say
+from smsengine.errors import pack_cause, say
 from smsengine.files import service as files
 from smsengine.files.store import Store
 from smsengine.filing import apart
@@ -22,7 +22,6 @@ from smsengine.filing.workbooks.tables import Glimpse, Layout
 from smsengine.routing.channels import CHANNELS
 from smsengine.storage.connection import Connection, Db, Row
 from smsengine.storage.database import Database
-from smsengine.tasks.rows import pack_cause
 from smsengine.tenants.applications import APPLICATIONS
 from smsengine.tenants.tenants import TENANTS
 

@@ -8,12 +8,11 @@ from smsengine.access import audit
 from smsengine.access.audit import Actor, Change, Verb
 from smsengine.access.inputs import Conflict, Missing
 from smsengine.access.records import lock_configuration
-from smsengine.errors import say
+from smsengine.errors import pack_cause, say
 from smsengine.files import service as files
 from smsengine.reviews.records import record_decision
 from smsengine.storage.connection import Connection, Db, Row
 from smsengine.storage.database import Database
-from smsengine.tasks import rows
 from smsengine.tasks.rows import Q
 
 Ending = Literal["completed", "rejected", "canceled", "failed", "expired"]
@@ -115,7 +114,7 @@ async def end(db: Connection, task_id: int, status: Ending, reason: str) -> None
 
     The caller holds the task, and before it the configuration if the task may have begun to send.
     """
-    task = await db.fetchrow(Q.end, id=task_id, status=status, reason=rows.pack_cause(reason))
+    task = await db.fetchrow(Q.end, id=task_id, status=status, reason=pack_cause(reason))
     await files.discard(db, task["file_id"])
     if task["started_at"]:
         await db.execute(Q.hold, id=task_id)

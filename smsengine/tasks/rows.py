@@ -6,7 +6,6 @@ from typing import Any, Final, TypeAlias
 from msgspec import Struct, msgpack
 
 from smsengine.content.templates import VARIABLE
-from smsengine.errors import Sentence, say
 from smsengine.storage.connection import Db
 from smsengine.storage.queries import load_queries
 
@@ -40,23 +39,6 @@ def renderer(content: str) -> Callable[..., str]:
     fixed = [piece.replace("{", "{{").replace("}", "}}") for piece in VARIABLE.split(content)]
     fields = [f"{{{places[found[2:-1]]}}}" for found in VARIABLE.findall(content)]
     return "".join(piece + field for piece, field in zip(fixed, [*fields, ""], strict=True)).format
-
-
-def pack(text: object) -> Any:
-    """A sentence as plain data, so that it can be stored and still be translated."""
-    if isinstance(text, Sentence):
-        return ["".join(text.template), {name: pack(value) for name, value in text.values.items()}]
-    return text if type(text) is int else str(text).replace("\0", "")
-
-
-def pack_cause(cause: str) -> Any:
-    return pack(cause) if isinstance(cause, Sentence) else [cause, {}]
-
-
-def unpack(packed: Any) -> Any:
-    if isinstance(packed, list | tuple):
-        return say(packed[0], **{name: unpack(value) for name, value in packed[1].items()})
-    return packed
 
 
 def encode(rows: Sequence[Staged | Skipped]) -> bytes:

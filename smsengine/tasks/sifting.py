@@ -10,7 +10,7 @@ from msgspec import Struct
 from smsengine import workers
 from smsengine.access.inputs import Invalid
 from smsengine.cmpp.text import billing_units
-from smsengine.errors import say
+from smsengine.errors import pack, pack_cause, say
 from smsengine.files.store import Store, copy_out
 from smsengine.risk.variables import oddity
 from smsengine.sending.message import MAX_UNITS
@@ -19,9 +19,9 @@ from smsengine.tasks.recipients import open_list
 from smsengine.tasks.rows import Skipped, Staged
 
 MAX_ROWS: Final = 1_000_000
-_REPEATED = rows.pack(say("the number stands earlier in the list"))
-_HIDDEN = rows.pack(say("it is hidden or filtered out in the workbook"))
-_TOO_LONG = rows.pack(say("the text would be longer than {n:,} characters", n=MAX_UNITS * 67))
+_REPEATED = pack(say("the number stands earlier in the list"))
+_HIDDEN = pack(say("it is hidden or filtered out in the workbook"))
+_TOO_LONG = pack(say("the text would be longer than {n:,} characters", n=MAX_UNITS * 67))
 
 
 class Job(NamedTuple):
@@ -62,7 +62,7 @@ def _runs(job: Job, source: Path | str) -> Iterator[Sifted]:
         if found is None:
             run.hidden.append((line, written[:40], _HIDDEN))
         elif isinstance(found, Invalid):
-            run.invalid.append((line, written[:40], rows.pack_cause(found.cause)))
+            run.invalid.append((line, written[:40], pack_cause(found.cause)))
         elif (units := billing_units(render(*found))) > MAX_UNITS:
             run.invalid.append((line, found[0], _TOO_LONG))
         elif (number := int(found[0])) in seen:
@@ -71,7 +71,7 @@ def _runs(job: Job, source: Path | str) -> Iterator[Sifted]:
             seen.add(number)
             run.good.append((line, units, tuple(found)))
             if longest and (fault := oddity(found[1:], longest)):
-                run.odd.append((line, found[0], rows.pack(fault)))
+                run.odd.append((line, found[0], pack(fault)))
         if count % rows.CHUNK == 0:
             yield run
             run = Sifted(run.titles, run.by_order)

@@ -9,7 +9,7 @@ import trio
 from smsengine import clock, workers
 from smsengine.access.audit import Actor
 from smsengine.access.inputs import Invalid
-from smsengine.errors import UserError, say
+from smsengine.errors import UserError, pack, pack_cause, say, unpack
 from smsengine.files import service as files
 from smsengine.files.store import Store, StoreError
 from smsengine.protection.screening import Screen, load_screen
@@ -29,8 +29,8 @@ MEMORY_MB = 512
 _SAMPLES, _FAULTS = 5, 10
 _SOME_HIDDEN = say("Its list has hidden rows, which are left out. Confirm it if that is what you want.")
 _BARRED = {
-    "blocked": rows.pack(say("the number is on a blocklist")),
-    "opted_out": rows.pack(say("the recipient has opted out of marketing under this signature")),
+    "blocked": pack(say("the number is on a blocklist")),
+    "opted_out": pack(say("the recipient has opted out of marketing under this signature")),
 }
 
 
@@ -59,7 +59,7 @@ async def stage(engine: Engine, store: Store, task_id: int) -> None:
         raise
     except UserError as error:
         cause = error.cause if isinstance(error, Invalid) else error.args[0]
-        reason = say("The list cannot be used: {cause}", cause=rows.unpack(rows.pack_cause(cause)))
+        reason = say("The list cannot be used: {cause}", cause=unpack(pack_cause(cause)))
         await control.stop(database, task_id, "failed", reason, only_from=("importing",))
 
 
@@ -149,11 +149,11 @@ class _Stager:
             if not carriers:
                 await control.end(db, task["id"], "failed", say("No row of the list can be sent."))
             elif task["confirmed"] and stored["hidden"]:  # a filter may have been left on by mistake
-                await db.execute(Q.note_obstacle, id=task["id"], reason=rows.pack(_SOME_HIDDEN))
+                await db.execute(Q.note_obstacle, id=task["id"], reason=pack(_SOME_HIDDEN))
             elif task["confirmed"] and not found.by_order:  # which column is which is for a person to confirm
                 await db.execute("SAVEPOINT confirming")
                 try:
                     await accepting.confirm(db, Actor(task["created_by"]), self._engine, task["id"])
                 except Invalid as error:
                     await db.execute("ROLLBACK TO confirming")
-                    await db.execute(Q.note_obstacle, id=task["id"], reason=rows.pack_cause(error.cause))
+                    await db.execute(Q.note_obstacle, id=task["id"], reason=pack_cause(error.cause))

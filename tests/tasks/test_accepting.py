@@ -2,6 +2,7 @@ import pytest
 import trio
 
 from smsengine.access.inputs import Conflict, Invalid
+from smsengine.errors import unpack
 from smsengine.records.ledger import LedgerFilter, ledger
 from smsengine.tasks import control, creating, reading, rows
 from smsengine.tasks.accepting import OverDailyLimit, findings_of
@@ -25,7 +26,7 @@ async def test_a_draft_counts_what_it_leaves_out_and_is_sent_at_the_price_quoted
         task = await world.task(task_id)
         assert [task[key] for key in ("rows_read", "invalid", "repeated", "blocked", "total")] == [44, 1, 1, 1, 41]
         assert (task["units"], task["amount"], await world.stack.money()) == (42, 42 * PRICE, (0, 0))
-        assert [(line, "rounded" in rows.unpack(cause)) for line, _, cause in findings_of(task).faults] == [(42, True)]
+        assert [(line, "rounded" in unpack(cause)) for line, _, cause in findings_of(task).faults] == [(42, True)]
         left_out = await reading.read_runs(world.database, task_id, [Run(each, 0, 1) for each in rows.LEFT_OUT], 1, 9)
         assert [(pile, *row[:2]) for pile, row in left_out] == [("repeated", 43, good[0]), ("blocked", 44, NUMBER)]
 
@@ -54,7 +55,7 @@ async def test_a_file_is_read_by_a_worker_and_each_row_gets_its_own_text(config,
 async def test_a_list_in_doubt_sends_nothing_even_if_it_was_confirmed_in_advance(config):
     async with open_world(config) as world:
         task = await world.reaches(await world.create(f"{NUMBER},a,b"), "failed")
-        assert rows.unpack(task["reason"]).startswith("The list cannot be used: line 1: has 2 columns")
+        assert unpack(task["reason"]).startswith("The list cannot be used: line 1: has 2 columns")
         await world.reaches(await world.create("1.38E+10,a"), "failed")
         task = await world.reaches(await world.create(f"手机,备注\n{NUMBER},a"), "draft")
         assert findings_of(task).by_order == {"name": "备注"}
@@ -82,7 +83,7 @@ async def test_a_task_is_paid_for_whole_or_not_at_all_and_overdraws_by_one_messa
     async with open_world(config) as world:
         await world.database.execute("UPDATE accounts SET credit = $1 - cash", 9 * PRICE + 1)
         too_dear = await world.reaches(await world.create(named(numbers(11))), "draft")
-        assert rows.unpack(too_dear["reason"]) == "The task costs ¥0.5500, and ¥0.4501 is available."
+        assert unpack(too_dear["reason"]) == "The task costs ¥0.5500, and ¥0.4501 is available."
         assert (await world.stack.money(), await world.stack.column("SELECT used FROM quotas")) == ((0, 0), [])
 
         outcomes = []
@@ -141,7 +142,7 @@ async def test_risk_rules_reject_a_task_or_hold_it_for_a_reviewer(config):
 
         await world.database.execute("UPDATE risk_rules SET threshold = 3 WHERE kind = 'most_numbers'")
         task = await world.reaches(await world.create(dirty), "rejected")
-        assert (rows.unpack(task["reason"]), task["accepted_at"]) == (
+        assert (unpack(task["reason"]), task["accepted_at"]) == (
             "The task has 4 numbers, and the limit is 3.",
             None,
         )
@@ -173,7 +174,7 @@ async def test_a_filtered_workbook_waits_for_a_person_and_goes_only_to_the_rows_
     async with open_world(config) as world:
         listed = workbook([line.split(",") for line in named(recipients).splitlines()], change=filtered)
         task = await world.reaches(task_id := await world.create(listed, file="list.xlsx"), "draft")
-        assert (task["total"], task["hidden"], "hidden rows" in rows.unpack(task["reason"])) == (2, 1, True)
+        assert (task["total"], task["hidden"], "hidden rows" in unpack(task["reason"])) == (2, 1, True)
         [(_, row)] = await reading.read_runs(world.database, task_id, [Run("hidden", 0, 1)], 0, 9)
         assert row[:2] == (3, recipients[2])
         assert await world.confirm(task_id) == "queued"

@@ -15,7 +15,7 @@ from admin_ui.framework.visit import Visit
 from admin_ui.operator.filing.filings.shared import choices
 from admin_ui.operator.filing.filings.tasks import find_task
 from smsengine.access.inputs import require
-from smsengine.errors import say
+from smsengine.errors import say, unpack
 from smsengine.files import service as files
 from smsengine.files.kinds import MEDIA_TYPES
 from smsengine.files.store import open_store
@@ -24,7 +24,6 @@ from smsengine.filing.fields import Subject
 from smsengine.filing.importing import Q
 from smsengine.filing.imports import Kind, Scope, Status
 from smsengine.filing.workbooks.tables import Glimpse, Layout
-from smsengine.tasks.rows import unpack
 
 area = Area("filing_imports")
 COUNTS = {

@@ -15,13 +15,13 @@ from admin_ui.shared.choices import traffic_choices
 from admin_ui.shared.task_views import Sample, Task, TaskFilters, TaskRow
 from smsengine.access.inputs import require
 from smsengine.billing.money import Yuan
-from smsengine.errors import say
+from smsengine.errors import say, unpack
 from smsengine.logs import mask
 from smsengine.messages.wording import conceal
 from smsengine.reviews import records
 from smsengine.reviews.records import Note
 from smsengine.storage.connection import Row
-from smsengine.tasks import accepting, control, rows
+from smsengine.tasks import accepting, control
 from smsengine.tasks.reading import Q
 
 area = Area("tasks")
@@ -91,7 +91,7 @@ async def show(visit: Visit, task_id: int) -> TaskPage:
         await views.detail(visit, row, _samples(row)),
         row["origin"],
         [Hit(hit.rule_id, hit.action, hit.reason) for hit in judgment.hits],
-        odd and rows.unpack(odd[2]),
+        odd and unpack(odd[2]),
         [shaped(Decision, each) for each in await records.history(db, "task", task_id)],
         [shaped(Share, each) for each in await db.fetch(Q.shares, task_id=task_id)],
     )

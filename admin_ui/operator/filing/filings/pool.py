@@ -16,7 +16,7 @@ from admin_ui.framework.visit import Visit
 from admin_ui.operator.filing.filings.shared import About, area, choices
 from admin_ui.shared.subjects import WithMore
 from smsengine.access.inputs import Missing, Name, require
-from smsengine.errors import say
+from smsengine.errors import say, unpack
 from smsengine.filing import batches
 from smsengine.filing.batches import MAX_SUBJECTS, Made, Pair
 from smsengine.filing.fields import Subject
@@ -24,7 +24,6 @@ from smsengine.filing.importing import NAMES
 from smsengine.filing.readiness import Readiness, readiness
 from smsengine.filing.statuses import LISTS
 from smsengine.storage.connection import Row
-from smsengine.tasks.rows import unpack
 
 _EXPORTED = "tenant", "application", "signature", "site", "url"
 _NAMED = 200  # of a batch's skipped and failed pairs
