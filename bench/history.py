@@ -1,14 +1,12 @@
-"""Fills a new database with believable history, for bench/portal.py and the tests of lists."""
+"""Fills a new database with believable history, for bench/portal and the tests of lists."""
 
 import tomli_w
 import trio
 
-from bench.harness.engine import Engine
 from bench.harness.processes import LOOPBACK
-from smsengine import bridge, clock
-from smsengine.config import Config
+from smsengine import clock
 from smsengine.statistics.projector import Projector
-from smsengine.storage.database import Database, open_database
+from smsengine.storage.database import Database
 from smsengine.storage.queries import load_queries
 
 Q = load_queries(__file__, "history.sql")
@@ -86,14 +84,3 @@ async def fill(database: Database, messages: int, days: int) -> None:
         nursery.start_soon(write_days)
     await database.execute(Q.settle_accounts)
     await database.execute("VACUUM ANALYZE")
-
-
-def generate(engine: Engine, messages: int, days: int = 30) -> None:
-    """Give an engine its history, once, before it carries traffic."""
-    engine.apply(setup_text(engine.ports.carrier))
-
-    async def run() -> None:
-        async with open_database(Config(data_dir=engine.folder / "data")) as database:
-            await fill(database, messages, days)
-
-    bridge.run(run)

@@ -17,8 +17,8 @@ from bench.harness.engine import CARRIER_LINKS, Engine, setup_text
 from bench.harness.load import Driver, Load
 from bench.harness.processes import LOOPBACK, Service, fetch
 from bench.harness.verdict import Figure, Sections, conclude
-from bench.portal import LIST_MS, Operator, p95
-from bench.portal_cases import Case
+from bench.portal.cases import Case
+from bench.portal.visitor import LIST_MS, Visitor, p95
 from smsengine import bridge, clock
 from smsengine.access import sessions, users
 from smsengine.access.audit import Actor
@@ -165,7 +165,7 @@ def scale(pairs: int) -> Sections:
         engine.apply(setup_text(engine.ports.carrier))
         evaluations, session, cases = bridge.run(evaluate, engine, pairs)
         engine.start()
-        operator = Operator(engine.web_port, session)
+        operator = Visitor(engine.web_port, session)
         for _ in operator.browse(cases, PAGE_ROUNDS):
             pass
     pages = [Figure(case.name, p95(operator.millis[case.name]), "under", LIST_MS) for case in cases]

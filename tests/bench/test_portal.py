@@ -1,19 +1,25 @@
-"""A new page or filter must not break the portal's benchmark."""
+"""A new page, filter or export must not break the portal's benchmark, nor be timed on an empty list unnoticed."""
 
-from bench.harness.engine import Engine, setup_text
-from bench.portal import Operator, give_history, prepare
+from dataclasses import replace
+from itertools import chain
+
+from bench.harness.engine import Engine
+from bench.portal.business import give_business
+from bench.portal.cases import prepare
+from bench.portal.visitor import Visitor
 from smsengine import bridge
 
 
 def test_every_address_that_the_benchmark_times_is_answered():
     with Engine() as engine:
-        give_history(engine, 10_000, None)
-        engine.apply(setup_text(engine.ports.carrier))
+        give_business(engine, 10_000, 20, None)
         engine.start()
-        session, cases = bridge.run(prepare, engine)
-        operator = Operator(engine.web_port, session)
-        for _ in operator.browse(cases, 1):
+        sessions, cases, exports = bridge.run(prepare, engine)
+        cases = [case if case.name == case.route else replace(case, twin=None) for case in cases]
+        visitor = Visitor(engine.web_port, *sessions)
+        for _ in chain(visitor.browse(cases, 1), visitor.export(exports, 100, engine.service.process)):
             pass
-        operator.hang_up()
-    assert operator.refused == {}
-    assert {"messages.index", "messages.show", "tasks.index", "reports.profit"} <= set(operator.millis)
+    assert visitor.refused == {}
+    assert {"messages.show", "tasks.show", "client_home.index", "shell.bell"} <= set(visitor.first_millis)
+    assert [name for name, has_rows in visitor.filled.items() if not has_rows and "monitor" not in name] == []
+    assert [name for name, taken in visitor.exports.items() if not taken.first_row_ms] == []

@@ -1,0 +1,69 @@
+"""A platform after a month of business: the history's messages, many customers, and rows for every other list."""
+
+import hashlib
+import shutil
+from pathlib import Path
+from time import perf_counter
+
+import click
+
+from bench import history
+from bench.harness import crowd
+from bench.harness.engine import Engine
+from bench.harness.processes import BenchError
+from smsengine import bridge, clock, logs
+from smsengine.config import Config
+from smsengine.reports import building, statements
+from smsengine.storage import migrate
+from smsengine.storage.database import open_database
+from smsengine.storage.queries import load_queries
+from smsengine.tasks import rows
+
+Q = load_queries(__file__, "business.sql")
+
+LARGEST_TENANT = "history 1"
+_DAYS = 31  # so that a month has ended, and has its statements
+
+
+def give_business(engine: Engine, messages: int, applications: int, keep: Path | None) -> None:
+    """Generate it, unless `keep` has one of this size that was made by the same code."""
+    data = engine.folder / "data"
+    sources = [*migrate.steps(), Path(__file__).with_suffix(".sql"), Path(history.__file__).with_suffix(".sql")]
+    label = f"{messages} {applications} {hashlib.sha256(b''.join(map(Path.read_bytes, sources))).hexdigest()}"
+    if keep:
+        if (keep / "history").exists() and (keep / "history").read_text() != label:
+            shutil.rmtree(keep)
+        keep.mkdir(mode=0o700, parents=True, exist_ok=True)
+        data.symlink_to(keep.resolve())
+        if (data / "history").exists():
+            shutil.copy(data / "master.key", engine.folder)
+            return
+        if any(keep.iterdir()):  # it might be somebody's real data
+            raise BenchError(f"{keep} is not empty, and holds no history")
+    data.resolve().mkdir(mode=0o700, exist_ok=True)
+    (data / "history").write_text("unfinished")
+    logs.configure("warning")
+    began = perf_counter()
+    bridge.run(_generate, engine, messages, applications)
+    shutil.copy(engine.folder / "master.key", data)
+    (data / "history").write_text(label)
+    click.echo(f"Generated {messages:,} messages and the rest in {perf_counter() - began:.0f} s.", err=True)
+
+
+async def _generate(engine: Engine, messages: int, applications: int) -> None:
+    async with open_database(Config(data_dir=engine.folder / "data")) as database:
+        engine.apply(history.setup_text(engine.ports.carrier))
+        await history.fill(database, messages, _DAYS)
+        engine.apply(crowd.crowd_text(applications, LARGEST_TENANT))
+        async with database.transaction() as db:
+            await db.execute(Q.begin, messages=str(messages))
+            await db.execute("ANALYZE applications, signatures")
+            for script in Q.create_spread, Q.add_tasks, Q.add_reviews, Q.add_filings, Q.add_notifications:
+                await db.execute(script)
+            await db.execute(Q.add_lists)
+            await db.execute(Q.add_logs)
+            chunk = rows.encode([(line, "13900000000", ["is listed earlier", {}]) for line in range(rows.CHUNK)])
+            await db.execute(Q.leave_out, count=messages // 5 // rows.CHUNK * rows.CHUNK, chunk=rows.CHUNK, rows=chunk)
+        await building.build(database, *await building.due(database, clock.now()))
+        await statements.issue_due(database, clock.now() + statements.GRACE)
+        await database.execute("VACUUM ANALYZE")
