@@ -1,6 +1,8 @@
 """What the services' typed inputs share: common limits, and the error that names a field."""
 
+import contextlib
 import re
+from collections.abc import Iterator, Sequence
 from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
@@ -10,6 +12,7 @@ from smsengine.billing.money import Yuan
 from smsengine.config import Networks
 from smsengine.errors import UserError, say
 
+Id = Annotated[int, Meta(ge=1, le=2**31 - 1)]
 Name = Annotated[str, Meta(min_length=1, max_length=100)]
 Switch = Literal["active", "disabled"]
 Rate = Annotated[int, Meta(ge=1, le=1_000_000)]
@@ -40,6 +43,25 @@ class Conflict(Invalid):
 
 class Taken(Conflict):
     """The field's value must be unique, and something else has it."""
+
+
+def no_such(kind: str, row_id: int) -> Missing:
+    return Missing("", say("there is no {kind} with the id {id}", kind=say(kind), id=row_id))
+
+
+def refuse_for(obstacles: Sequence[str]) -> None:
+    """With the first, if there is any. A preflight shows them all."""
+    if obstacles:
+        raise Conflict("", obstacles[0])
+
+
+@contextlib.contextmanager
+def blaming(key: str) -> Iterator[None]:
+    """Report a fault under this field, whichever it was raised for."""
+    try:
+        yield
+    except Invalid as error:
+        raise Invalid(key, error.cause) from None
 
 
 def require(holds: object, key: str, cause: str) -> None:
@@ -74,6 +96,11 @@ def decode_custom(_kind: type, written: object) -> Yuan:
     return Yuan.parse(written)
 
 
+def narrowed(whole: object, shape: type[T]) -> T:
+    """A `shape` of those attributes that it declares."""
+    return shape(**{name: getattr(whole, name) for name in shape.__struct_fields__})
+
+
 def checked(entry: Struct, shape: type[T]) -> T:
     """The entry as a `shape`, held to its annotations, which msgspec enforces only when it decodes."""
     values = plain(entry)
@@ -88,3 +115,7 @@ def checked(entry: Struct, shape: type[T]) -> T:
     except msgspec.ValidationError as error:
         cause, _, where = str(error).partition(" - at `$")
         raise Invalid(where.strip(".`"), cause) from None
+
+
+def require_secret(secret: str | None, key: str) -> None:
+    require_form(secret, "[!-~]{16,128}", key, "16 to 128 ASCII characters, without spaces")

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from smsengine.access import audit
 from smsengine.access.audit import HIDDEN, Actor, Change
-from smsengine.access.inputs import Invalid, Missing, plain
+from smsengine.access.inputs import Invalid, Missing, no_such, plain
 from smsengine.billing.money import Yuan
 from smsengine.errors import say
 from smsengine.storage.connection import Connection, Db, Row
@@ -66,7 +66,7 @@ class Table(Generic[T]):
         return self.shape(**values)
 
     def missing(self, row_id: int) -> Missing:
-        return Missing("", say("there is no {kind} with the id {id}", kind=say(self.kind), id=row_id))
+        return no_such(self.kind, row_id)
 
     async def rows(self, db: Db) -> list[Row]:
         return await db.fetch(self.select, id=None)

@@ -5,7 +5,7 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 from smsengine.access.audit import Actor
-from smsengine.access.inputs import Invalid, checked, require, require_form
+from smsengine.access.inputs import Invalid, checked, require, require_form, require_secret
 from smsengine.access.records import Table, lock_configuration
 from smsengine.alerts.lifecycle import Q
 from smsengine.config import Networks
@@ -45,7 +45,7 @@ async def load(db: Db, vault: Vault) -> Settings:
 async def save(db: Connection, actor: Actor, vault: Vault, entry: Settings, allowed: Networks) -> int:
     entry = checked(entry, Settings)
     url, stored_url = entry.webhook_url, (await load(db, vault)).webhook_url
-    require_form(entry.webhook_secret, "[!-~]{16,128}", "webhook_secret", "16 to 128 ASCII characters, without spaces")
+    require_secret(entry.webhook_secret, "webhook_secret")
     require_form(url, r"https?://[^\s@/?#]+([/?]\S*)?", "webhook_url", "an http:// or https:// URL with no login")
     require(entry.webhook_secret or not url, "webhook_secret", say("is needed to sign what goes to the webhook"))
     if url and url != stored_url and (why := await objection_to_url(url, allowed)):

@@ -2,7 +2,7 @@
 
 from smsengine.access import audit
 from smsengine.access.audit import Actor, Change
-from smsengine.access.inputs import Conflict
+from smsengine.access.inputs import refuse_for
 from smsengine.content.signatures import SIGNATURES, Q
 from smsengine.content.templates import TEMPLATES
 from smsengine.errors import say
@@ -28,8 +28,7 @@ async def reasons_to_keep_template(db: Db, template: Row) -> list[str]:
 
 async def delete_signature(db: Connection, actor: Actor, signature_id: int, reason: str) -> None:
     row = await SIGNATURES.for_change(db, signature_id)
-    if reasons := await reasons_to_keep_signature(db, row):
-        raise Conflict("", reasons[0])
+    refuse_for(await reasons_to_keep_signature(db, row))
     await db.execute(Q.delete_signature, id=signature_id)
     detail = {"reason": reason, "status": row["status"], "extension": row["extension"]}
     await audit.record(db, actor, Change("removed", "signature", signature_id, row["label"], detail))
@@ -37,8 +36,7 @@ async def delete_signature(db: Connection, actor: Actor, signature_id: int, reas
 
 async def delete_template(db: Connection, actor: Actor, template_id: int, reason: str) -> None:
     row = await TEMPLATES.for_change(db, template_id)
-    if reasons := await reasons_to_keep_template(db, row):
-        raise Conflict("", reasons[0])
+    refuse_for(await reasons_to_keep_template(db, row))
     await db.execute(Q.delete_template, id=template_id)
     detail = {"reason": reason, "status": row["status"], "content": row["content"]}
     await audit.record(db, actor, Change("removed", "template", template_id, row["label"], detail))

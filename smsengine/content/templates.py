@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from smsengine.access import audit
 from smsengine.access.audit import Actor, Change
-from smsengine.access.inputs import Conflict, Invalid, Name, checked, plain, require
+from smsengine.access.inputs import Conflict, Id, Invalid, Name, checked, plain, require
 from smsengine.access.records import Table, lock_configuration
 from smsengine.cmpp.text import billing_units
 from smsengine.content.signatures import LISTS, SIGNATURE, SIGNATURES, Verdict
@@ -30,7 +30,6 @@ CONSENT = files.Purpose("consent", operator="review", tenant="read_content")
 _SIGNATURE = re.compile(SIGNATURE)
 _LEAST_FIXED = 4  # letters and characters
 
-Id = Annotated[int, Meta(ge=1, le=2**31 - 1)]
 ConsentNote = Annotated[str, Meta(max_length=1000)]
 
 
@@ -129,8 +128,8 @@ async def _set_consent_file(db: Connection, actor: Actor, row: Row, file_id: int
 
 async def find(db: Db, template_id: int, tenant_id: int | None = None) -> Row:
     """As the lists have it. With `tenant_id`, anyone else's is missing."""
-    unfiltered = dict.fromkeys(LISTS.list_templates.parameters) | {"search": "", "text": ""}
-    row = await db.fetchrow(LISTS.list_templates, **unfiltered | {"id": template_id, "tenant_id": tenant_id})
+    query = LISTS.list_templates
+    row = await db.fetchrow(query, **query.only(id=template_id, tenant_id=tenant_id, search="", text=""))
     if row is None:
         raise TEMPLATES.missing(template_id)
     return row

@@ -3,7 +3,7 @@
 from msgspec import Struct
 from msgspec.structs import replace
 
-from smsengine.access.inputs import Invalid, Name, plain, require
+from smsengine.access.inputs import Name, blaming, plain, require
 from smsengine.errors import say
 from smsengine.filing import fields, links, statuses
 from smsengine.filing.fields import FIELDS, Columns, FieldInput, Remark, Subject
@@ -89,8 +89,6 @@ async def _link(run: Applying, entry: LinkEntry) -> None:
         said = said and {**said, "filed_on": []}
     for channel in entry.filed_on:
         if channel not in (said["filed_on"] if said else ()):
-            try:
+            with blaming("filed_on"):
                 await statuses.save_filing(db, run.actor, FilingInput(channel=channel), link_id)
-            except Invalid as error:
-                raise Invalid("filed_on", error.cause) from None
     run.merger.remember("link", link_id, says)

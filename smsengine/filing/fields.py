@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from smsengine.access import audit
 from smsengine.access.audit import Actor, Change
-from smsengine.access.inputs import Conflict, Name, checked, plain, require, require_form
+from smsengine.access.inputs import Name, checked, plain, refuse_for, require, require_form
 from smsengine.access.records import Table
 from smsengine.errors import say
 from smsengine.filing.conversions import Conversion
@@ -92,8 +92,7 @@ def reasons_to_keep(field: Row) -> list[str]:
 
 async def delete_field(db: Connection, actor: Actor, field_id: int, reason: str) -> None:
     row = await FIELDS.for_change(db, field_id)
-    if reasons := reasons_to_keep(row):
-        raise Conflict("", reasons[0])
+    refuse_for(reasons_to_keep(row))
     await db.execute(Q.delete_field, id=field_id)
     detail = {"reason": reason, "code": row["code"]}
     await audit.record(db, actor, Change("removed", "filing field", field_id, row["name"], detail))

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from smsengine import workers
 from smsengine.access import audit
 from smsengine.access.audit import Actor, Change
-from smsengine.access.inputs import Conflict, Missing, plain, require
+from smsengine.access.inputs import Conflict, no_such, plain, refuse_for, require
 from smsengine.access.records import lock_configuration
 from smsengine.errors import pack_cause, say
 from smsengine.files import service as files
@@ -65,7 +65,7 @@ async def find(db: Db, import_id: int, lock: bool = False) -> Row:
     if lock:
         await db.execute(Q.lock_import, id=import_id)
     if (row := await db.fetchrow(Q.read_import, id=import_id)) is None:
-        raise Missing("", say("there is no {kind} with the id {id}", kind=say("import"), id=import_id))
+        raise no_such("import", import_id)
     return row
 
 
@@ -117,7 +117,7 @@ async def rearrange(
 
 async def delete_mapping(db: Connection, actor: Actor, mapping_id: int) -> None:
     if (name := await db.fetchval(Q.delete_mapping, id=mapping_id)) is None:
-        raise Missing("", say("there is no {kind} with the id {id}", kind=say("column mapping"), id=mapping_id))
+        raise no_such("column mapping", mapping_id)
     await audit.record(db, actor, Change("removed", "column mapping", mapping_id, name, {}))
 
 
@@ -131,8 +131,7 @@ def obstacles(row: Row) -> list[str]:
 
 async def confirm(db: Connection, actor: Actor, import_id: int) -> None:
     row = await find(db, import_id, lock=True)
-    if reasons := obstacles(row):
-        raise Conflict("", reasons[0])
+    refuse_for(obstacles(row))
     await db.execute(Q.confirm, id=import_id, actor=actor.name, request=actor.request)
     await db.execute(Q.wake)
     await audit.record(

@@ -7,7 +7,7 @@ from msgspec import Meta, Struct
 
 from smsengine.access import audit
 from smsengine.access.audit import Actor, Change
-from smsengine.access.inputs import Conflict, Name, checked, require
+from smsengine.access.inputs import Conflict, Name, checked, refuse_for, require
 from smsengine.access.records import lock_configuration
 from smsengine.errors import say
 from smsengine.filing import materials, statuses
@@ -112,8 +112,7 @@ async def obstacles(db: Db, link: Row, approving: bool) -> list[str]:
 async def decide(db: Connection, actor: Actor, link_id: int, approved: bool, note: str) -> None:
     await lock_configuration(db)
     row = await subject(db, link_id, "link")
-    if reasons := await obstacles(db, row, approved):
-        raise Conflict("", reasons[0])
+    refuse_for(await obstacles(db, row, approved))
     await record_decision(
         db, actor, "link", link_id, approved=approved, note=note, tenant_id=row["tenant_id"], subject=row["label"]
     )
@@ -141,8 +140,7 @@ async def delete(db: Connection, actor: Actor, link_id: int, reason: str) -> Non
     """Its row stays, since messages and reports name it."""
     await lock_configuration(db)
     row = await subject(db, link_id, "link")
-    if reasons := await reasons_to_keep(db, row):
-        raise Conflict("", reasons[0])
+    refuse_for(await reasons_to_keep(db, row))
     await db.execute(Q.delete_link, id=link_id)
     # One that is unfinished would keep its channel from being deleted.
     unsent = [each for each in await db.fetch(Q.filings_of, ids=[link_id]) if each["status"] not in statuses.SETTLED]

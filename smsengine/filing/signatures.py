@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from smsengine.access import audit
 from smsengine.access.audit import Actor, Change
-from smsengine.access.inputs import Conflict, Name, require
+from smsengine.access.inputs import Conflict, Name, refuse_for, require
 from smsengine.access.records import lock_configuration
 from smsengine.content import removal
 from smsengine.content.signatures import SIGNATURES, SignatureInput, amend_signature, check_name, save_signature
@@ -110,8 +110,7 @@ async def reasons_to_keep(db: Db, signature: Row) -> list[str]:
 
 
 async def delete(db: Connection, actor: Actor, signature_id: int, reason: str) -> None:
-    if reasons := await reasons_to_keep(db, await SIGNATURES.for_change(db, signature_id)):
-        raise Conflict("", reasons[0])
+    refuse_for(await reasons_to_keep(db, await SIGNATURES.for_change(db, signature_id)))
     await removal.delete_signature(db, actor, signature_id, reason)
 
 

@@ -7,9 +7,8 @@ from msgspec import Struct
 
 from smsengine.access import audit
 from smsengine.access.audit import Actor, Change
-from smsengine.access.inputs import Conflict, Missing, Name, checked, plain
+from smsengine.access.inputs import Conflict, Name, checked, no_such, plain
 from smsengine.access.records import lock_configuration
-from smsengine.errors import say
 from smsengine.filing.fields import Remark
 from smsengine.routing.groups import find_channel
 from smsengine.sending.message import Carrier
@@ -53,7 +52,7 @@ async def subject(db: Db, subject_id: int, kind: str | None = None, tenant_id: i
     """With a `tenant_id`, anyone else's is missing."""
     row = await db.fetchrow(Q.read_subject, id=subject_id)
     if row is None or kind not in (None, row["kind"]) or tenant_id not in (None, row["tenant_id"]):
-        raise Missing("", say("there is no {kind} with the id {id}", kind=say(kind or "signature"), id=subject_id))
+        raise no_such(kind or "signature", subject_id)
     return row
 
 

@@ -37,7 +37,7 @@ _VERDICTS: Final = {
     "rejected": say("Refused"),
     "filtered": say("Blocked"),
 }
-_MOVES: Final = {
+MOVES: Final = {
     "charge": say("{yuan} yuan charged."),
     "release": say("{yuan} yuan released."),
     "refund": say("{yuan} yuan refunded."),
@@ -214,7 +214,7 @@ def _answer(facts: Facts, row: Row) -> Event:
         other["kind"] == "lost" and _same_part(other, row) and other["at"] <= row["at"] for other in facts.answers
     )
     late = say("This answer came late.") if is_late else None
-    charge = say(_MOVES["charge"], yuan=Yuan(row["charged"])) if row["charged"] else None
+    charge = say(MOVES["charge"], yuan=Yuan(row["charged"])) if row["charged"] else None
     ok = {"accepted": True, "inferred": True, "refused": False, "lost": False}.get(row["kind"])
     return Event(row["at"], "answer", joined(text, late, charge), ok)
 
@@ -270,7 +270,7 @@ def _outcome(row: Row) -> Event:
     final = say("Final status {status}, Stat {stat}.", status=say(row["status"]), stat=row["stat"])
     money = None
     if row["move"] and row["amount"]:
-        money = say(_MOVES[row["move"]], yuan=Yuan(row["amount"]))
+        money = say(MOVES[row["move"]], yuan=Yuan(row["amount"]))
     elif row["money"] == "none":
         money = say("It costs nothing.")
     elif row["money"] == "charged" and row["status"] not in ("delivered", "accepted") and row["amount"]:

@@ -11,7 +11,7 @@ from msgspec import Meta, Struct
 from smsengine import clock
 from smsengine.access import audit
 from smsengine.access.audit import Actor, Change
-from smsengine.access.inputs import Conflict, Missing, checked, plain, require
+from smsengine.access.inputs import Conflict, Missing, checked, narrowed, plain, require
 from smsengine.access.records import lock_configuration
 from smsengine.errors import say
 from smsengine.monitor.views import VIEWS, ViewName
@@ -72,7 +72,7 @@ def rule_of(row: Row) -> Rule:
 
 
 def thresholds_of(rule: Thresholds) -> Thresholds:
-    return Thresholds(**{name: getattr(rule, name) for name in Thresholds.__struct_fields__})
+    return narrowed(rule, Thresholds)
 
 
 async def by_id(db: Db, ids: list[int]) -> dict[int, Rule]:

@@ -7,8 +7,8 @@ from msgspec import Struct, field
 from smsengine.access.inputs import Name
 from smsengine.notifications.settings import SETTINGS, SettingsInput, save_settings, settings_row
 from smsengine.notifications.templates import TEMPLATES, Q, TemplateInput, move_template, save_template
-from smsengine.protection.applying import each_once, named_scope
-from smsengine.setup.applying import Applying, at
+from smsengine.protection.applying import named_scope
+from smsengine.setup.applying import Applying, at, each_once
 
 
 class SettingsEntry(SettingsInput, kw_only=True):

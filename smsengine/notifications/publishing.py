@@ -1,7 +1,7 @@
 """A template's way through the portals. What a tenant writes, its class too, is sent only once it is approved."""
 
 from smsengine.access.audit import Actor
-from smsengine.access.inputs import Conflict, Invalid
+from smsengine.access.inputs import Conflict, Invalid, refuse_for
 from smsengine.access.records import lock_configuration
 from smsengine.errors import say
 from smsengine.notifications import templates
@@ -70,8 +70,7 @@ async def decide(db: Connection, actor: Actor, review_id: int, *, approved: bool
     """An edit closes its review, so a decision is always on what the reviewer saw."""
     await lock_configuration(db)
     case = await examine(db, review_id)
-    if obstacles := case.obstacles(approving=approved):
-        raise Conflict("", obstacles[0])
+    refuse_for(case.obstacles(approving=approved))
     row = await TEMPLATES.row(db, case.review["subject_id"])
     await records.record_decision(
         db, actor, "notification", row["id"], approved=approved, note=note, tenant_id=row["tenant_id"],

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from smsengine.access import audit
 from smsengine.access.audit import Actor, Change
-from smsengine.access.inputs import Conflict, Invalid, Name, checked, plain, require
+from smsengine.access.inputs import Conflict, Name, blaming, checked, plain, require
 from smsengine.access.records import Table
 from smsengine.channels import payloads
 from smsengine.content.templates import VARIABLE
@@ -97,10 +97,8 @@ async def validated(db: Db, entry: TemplateInput, application_id: int) -> Templa
         urls = [each.name for each in parameters if each.type == "url" and each.default != ""]  # none that may vanish
         require_safe_html(contents.email.html, urls, "contents.email.html")
     if sms := await sms_template(db, entry, application_id):
-        try:
+        with blaming(_SMS):
             await require_opt_out_line(db, application_id, entry.message_class, sms["content"])
-        except Invalid as error:
-            raise Invalid(_SMS, error.cause) from None
     return replace(entry, parameters=parameters)
 
 

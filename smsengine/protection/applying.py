@@ -1,16 +1,12 @@
 """The table `[protection]` of a setup file."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any
-
 from msgspec import field
 
-from smsengine.access.inputs import Invalid, Name, require
-from smsengine.errors import say
+from smsengine.access.inputs import Name, narrowed, require
 from smsengine.protection import settings
 from smsengine.protection.scopes import PLATFORM, Scope
 from smsengine.protection.settings import SETTINGS, SettingsInput
-from smsengine.setup.applying import Applying, at
+from smsengine.setup.applying import Applying, at, each_once
 
 
 class Override(SettingsInput, kw_only=True):
@@ -29,7 +25,7 @@ class ProtectionSetup(SettingsInput, kw_only=True):
 
 
 async def _save(run: Applying, entry: SettingsInput, scope: Scope) -> None:
-    own = SettingsInput(**{name: getattr(entry, name) for name in SettingsInput.__struct_fields__})
+    own = narrowed(entry, SettingsInput)
     row = await settings.row_of(run.db, scope)
     await run.merger.save(
         SETTINGS, row, settings.tidied(own), lambda merged, _: settings.save_settings(run.db, run.actor, merged, *scope)
@@ -44,12 +40,3 @@ async def named_scope(run: Applying, tenant: str | None, application: str | None
     require(found, "tenant", "there is no tenant of this name")
     require(application is None or found[1], "application", "the tenant has no application of this name")
     return Scope(*found)
-
-
-def each_once(key: str, entries: Sequence[Any], *fields: str) -> Iterator[tuple[str, Any]]:
-    """Each entry with its key in the file. No two may agree in all of the `fields`."""
-    places: dict[tuple[object, ...], int] = {}
-    for index, entry in enumerate(entries):
-        if (first := places.setdefault(tuple(getattr(entry, name) for name in fields), index)) != index:
-            raise Invalid(f"{key}[{index}]", say("repeats {other}", other=f"{key}[{first}]"))
-        yield f"{key}[{index}]", entry

@@ -6,7 +6,7 @@ from msgspec import Meta, Struct
 
 from smsengine.access import audit
 from smsengine.access.audit import Actor, Change
-from smsengine.access.inputs import Invalid
+from smsengine.access.inputs import Id, Invalid
 from smsengine.filing import signatures
 from smsengine.logs import mask, scrub
 from smsengine.protection.dossier import Q
@@ -18,7 +18,7 @@ from smsengine.storage.connection import Connection, Db, Row
 class Measure(Struct, kw_only=True):
     number: Annotated[str, Meta(max_length=200)]
     measure: Literal["block_number", "suspend_signature"]
-    signature_id: Annotated[int, Meta(ge=1, le=2**31 - 1)] | None = None  # the one to suspend
+    signature_id: Id | None = None  # the one to suspend
     reason: Annotated[str, Meta(min_length=4, max_length=200)]
 
 

@@ -4,8 +4,8 @@ from typing import Final, Literal
 
 from msgspec import Struct
 
-from smsengine.access.inputs import checked
-from smsengine.records.paging import Filter, Id, Page, Proposal, Q, bounded, highest, source, walk
+from smsengine.access.inputs import Id, checked
+from smsengine.records.paging import Filter, Page, Proposal, Q, bounded, highest, source, walk
 from smsengine.records.sources import is_large, messages_of
 from smsengine.storage.database import Db
 

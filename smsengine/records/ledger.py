@@ -7,8 +7,8 @@ from typing import Literal
 
 from msgspec import Struct
 
-from smsengine.access.inputs import checked
-from smsengine.records.paging import Filter, Id, Keyword, Page, Q, Source, bounded, source, walk
+from smsengine.access.inputs import Id, checked
+from smsengine.records.paging import Filter, Keyword, Page, Q, Source, bounded, source, walk
 from smsengine.records.sources import marked, messages_of, read_number
 from smsengine.storage.database import Db
 from smsengine.storage.queries import load_queries

@@ -6,10 +6,10 @@ from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from smsengine import clock
-from smsengine.access.inputs import checked, require
+from smsengine.access.inputs import Id, checked, require
 from smsengine.channels.payloads import mailbox
 from smsengine.messages.wording import readable
-from smsengine.records.paging import Filter, Id, Keyword, Page, Q, bounded, sieve, source, walk
+from smsengine.records.paging import Filter, Keyword, Page, Q, bounded, sieve, source, walk
 from smsengine.records.sources import find_keyword, is_large, messages_of, read_number
 from smsengine.sending.ids import moment_of
 from smsengine.sending.message import MEDIA
@@ -74,8 +74,8 @@ def _read_address(written: str | None) -> str | None:
 
 
 async def find(db: Db, message_id: int, tenant_id: int) -> Found | None:
-    only = {"ids": [message_id], "low": message_id, "high": message_id, "tenant_id": tenant_id}
-    row = await db.fetchrow(Q.messages, **dict.fromkeys(Q.messages.parameters) | only)
+    only = Q.messages.only(ids=[message_id], low=message_id, high=message_id, tenant_id=tenant_id)
+    row = await db.fetchrow(Q.messages, **only)
     return _found(row) if row else None
 
 

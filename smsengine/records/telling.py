@@ -11,6 +11,7 @@ from smsengine.delivery.notices import reason_for
 from smsengine.errors import say
 from smsengine.messages.codes import stat_meaning
 from smsengine.messages.facts import Facts
+from smsengine.messages.timeline import MOVES
 from smsengine.messages.wording import joined, when
 from smsengine.sending.ids import moment_of
 from smsengine.sending.message import Stat
@@ -53,13 +54,6 @@ _DOORS: Final[dict[str, str]] = {
     "client": say("Released by its task."),
     "notification": say("Made for a notification."),
 }
-_MOVES: Final = {
-    "charge": say("{yuan} yuan charged."),
-    "debit": say("{yuan} yuan charged."),
-    "release": say("{yuan} yuan released."),
-    "refund": say("{yuan} yuan refunded."),
-    "credit": say("{yuan} yuan refunded."),
-}
 
 
 class Step(NamedTuple):
@@ -97,13 +91,11 @@ def _steps(facts: Facts) -> Iterator[Step]:
             yield Step(max(remark["at"], came), say("Review"), say("A reviewer approved it."), True)
     if facts.attempts:
         charged = sum(answer["charged"] or 0 for answer in facts.answers)
-        paid = say(_MOVES["charge"], yuan=Yuan(charged)) if charged else None
+        paid = say(MOVES["charge"], yuan=Yuan(charged)) if charged else None
         yield Step(max(facts.attempts[0]["at"], came), say("Sending"), joined(say("Handed to the carrier."), paid))
     for outcome in facts.outcomes:
         moved = (
-            say(_MOVES[outcome["move"]], yuan=Yuan(outcome["amount"]))
-            if outcome["move"] and outcome["amount"]
-            else None
+            say(MOVES[outcome["move"]], yuan=Yuan(outcome["amount"])) if outcome["move"] and outcome["amount"] else None
         )
         title = say("Final status") if outcome["revision"] == 1 else say("Corrected")
         text = joined(explain(outcome["status"], outcome["stat"]), moved)

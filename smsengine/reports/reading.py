@@ -5,9 +5,9 @@ from typing import Any, Final, Self
 
 from msgspec import Struct
 
-from smsengine.access.inputs import require
+from smsengine.access.inputs import Id, require
 from smsengine.billing.money import Yuan
-from smsengine.records.paging import Id, bounded
+from smsengine.records.paging import bounded
 from smsengine.reports.building import Dimension
 from smsengine.statistics.calendar import date_of, day_number
 from smsengine.statistics.figures import days_between, today

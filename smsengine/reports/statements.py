@@ -5,8 +5,7 @@ from typing import Final
 from smsengine import clock
 from smsengine.access import audit
 from smsengine.access.audit import Actor, Change
-from smsengine.access.inputs import Missing
-from smsengine.errors import say
+from smsengine.access.inputs import no_such
 from smsengine.statistics import figures
 from smsengine.statistics.calendar import end_of, month_of, months_later
 from smsengine.storage.database import Database, Db, Row
@@ -36,5 +35,5 @@ async def issue_due(database: Database, now: int) -> int:
 async def read(db: Db, statement_id: int, tenant_id: int | None) -> Row:
     """With `tenant_id`, only that tenant's."""
     if (row := await db.fetchrow(Q.read_statement, id=statement_id, tenant_id=tenant_id)) is None:
-        raise Missing("", say("there is no {kind} with the id {id}", kind=say("statement"), id=statement_id))
+        raise no_such("statement", statement_id)
     return row

@@ -16,7 +16,7 @@ from msgspec import Struct
 from smsengine import clock
 from smsengine.access import audit
 from smsengine.access.audit import Actor, Change
-from smsengine.access.inputs import Conflict
+from smsengine.access.inputs import refuse_for
 from smsengine.access.records import lock_configuration
 from smsengine.errors import say
 from smsengine.reports import building
@@ -102,8 +102,7 @@ async def plan(db: Db, month: date, now: int) -> Plan:
 async def ask(db: Connection, actor: Actor, month: date, now: int, reason: str) -> None:
     await lock_configuration(db)
     found = await plan(db, month, now)
-    if found.blocked:
-        raise Conflict("", found.blocked[0])
+    refuse_for(found.blocked)
     await db.execute(Q.add_purge, month=month, end_day=clock.day_of(end_of(month)), actor=actor.name)
     detail = {"messages": found.messages, "uplinks": found.uplinks, "reason": reason}
     await audit.record(db, actor, Change("removed", "month of messages", None, f"{month:%Y-%m}", detail))

@@ -6,8 +6,7 @@ from msgspec import Meta
 
 from smsengine.access import audit
 from smsengine.access.audit import Actor, Change
-from smsengine.access.inputs import Missing, require
-from smsengine.errors import say
+from smsengine.access.inputs import no_such, require
 from smsengine.logs import scrub
 from smsengine.storage.connection import Connection, Db, Row
 from smsengine.storage.queries import load_queries
@@ -64,8 +63,9 @@ async def history(db: Db, kind: Kind, subject_id: int) -> list[Row]:
 
 async def find(db: Db, review_id: int, kind: Kind | None = None) -> Row:
     """With its tenant and application, and for messages their group."""
-    unfiltered = dict.fromkeys(Q.list_reviews.parameters) | {"search": "", "oldest_first": True}
-    row = await db.fetchrow(Q.list_reviews, **unfiltered | {"id": review_id, "kind": kind})
+    row = await db.fetchrow(
+        Q.list_reviews, **Q.list_reviews.only(id=review_id, kind=kind, search="", oldest_first=True)
+    )
     if row is None:
-        raise Missing("", say("there is no {kind} with the id {id}", kind=say("review"), id=review_id))
+        raise no_such("review", review_id)
     return row

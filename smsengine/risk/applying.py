@@ -4,12 +4,12 @@ from functools import partial
 
 from msgspec import Struct, field
 
-from smsengine.access.inputs import Name
-from smsengine.protection.applying import each_once, named_scope
+from smsengine.access.inputs import Name, narrowed
+from smsengine.protection.applying import named_scope
 from smsengine.protection.scopes import Scope
 from smsengine.risk import rulebook
 from smsengine.risk.rulebook import RULES, RuleInput
-from smsengine.setup.applying import Applying, at
+from smsengine.setup.applying import Applying, at, each_once
 
 
 class RuleEntry(RuleInput, kw_only=True):
@@ -24,7 +24,7 @@ class RiskSetup(Struct, kw_only=True):
         for key, entry in each_once("rules", self.rules, "kind", "tenant", "application"):
             with at(key):
                 scope = await named_scope(run, entry.tenant, entry.application)
-                own = RuleInput(**{name: getattr(entry, name) for name in RuleInput.__struct_fields__})
+                own = narrowed(entry, RuleInput)
                 row = await rulebook.row_of(run.db, entry.kind, scope)
                 await run.merger.save(RULES, row, rulebook.tidied(own), partial(_save, run, scope))
 

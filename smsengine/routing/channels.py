@@ -10,7 +10,6 @@ from msgspec.structs import replace
 from smsengine.access import audit
 from smsengine.access.audit import Actor, Change
 from smsengine.access.inputs import (
-    Conflict,
     DailyLimit,
     Invalid,
     Name,
@@ -18,6 +17,7 @@ from smsengine.access.inputs import (
     Switch,
     Window,
     checked,
+    refuse_for,
     require,
     require_form,
     require_price,
@@ -192,8 +192,7 @@ async def reasons_to_keep(db: Db, row: Row) -> list[str]:
 async def delete_channel(db: Connection, actor: Actor, channel_id: int, reason: str) -> None:
     """It leaves every list and choice. Its row stays, since messages, receipts and logs name it."""
     row = await CHANNELS.for_change(db, channel_id)
-    if reasons := await reasons_to_keep(db, row):
-        raise Conflict("", reasons[0])
+    refuse_for(await reasons_to_keep(db, row))
     await db.execute(Q.delete_channel, id=channel_id)
     await audit.record(db, actor, Change("removed", "channel", channel_id, row["name"], {"reason": reason}))
 

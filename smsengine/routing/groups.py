@@ -6,7 +6,7 @@ from msgspec import Meta, Struct
 
 from smsengine.access import audit
 from smsengine.access.audit import Actor, Change
-from smsengine.access.inputs import Conflict, Invalid, Name, checked, plain, require
+from smsengine.access.inputs import Invalid, Name, checked, plain, refuse_for, require
 from smsengine.access.records import Table
 from smsengine.errors import say
 from smsengine.routing import senders
@@ -67,8 +67,7 @@ async def reasons_to_keep(db: Db, group_id: int) -> list[str]:
 
 async def delete_group(db: Connection, actor: Actor, group_id: int, reason: str) -> None:
     row = await GROUPS.for_change(db, group_id)
-    if reasons := await reasons_to_keep(db, group_id):
-        raise Conflict("", reasons[0])
+    refuse_for(await reasons_to_keep(db, group_id))
     await db.execute(Q.delete_group, id=group_id)
     detail = {"reason": reason, "channels": row["channels"]}
     await audit.record(db, actor, Change("removed", "group", group_id, row["name"], detail))

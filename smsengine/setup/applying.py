@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 from smsengine.access.audit import Actor, quote
 from smsengine.access.inputs import Invalid
 from smsengine.config import WebhooksConfig
+from smsengine.errors import say
 from smsengine.setup.merging import Merger
 from smsengine.storage.connection import Connection
 from smsengine.storage.secrets import Vault
@@ -35,4 +36,13 @@ def each(key: str, entries: Sequence[T]) -> Iterator[tuple[str, T]]:
     for index, entry in enumerate(entries):
         if (first := places.setdefault(entry.name, index)) != index:
             raise Invalid(f"{key}[{index}].name", f"{quote(entry.name)} is already the name of {key}[{first}]")
+        yield f"{key}[{index}]", entry
+
+
+def each_once(key: str, entries: Sequence[Any], *fields: str) -> Iterator[tuple[str, Any]]:
+    """Each entry with its key in the file. No two may agree in all of the `fields`."""
+    places: dict[tuple[object, ...], int] = {}
+    for index, entry in enumerate(entries):
+        if (first := places.setdefault(tuple(getattr(entry, name) for name in fields), index)) != index:
+            raise Invalid(f"{key}[{index}]", say("repeats {other}", other=f"{key}[{first}]"))
         yield f"{key}[{index}]", entry

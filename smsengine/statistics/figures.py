@@ -6,9 +6,9 @@ from typing import Final, Literal, Self
 from msgspec import Struct
 
 from smsengine import clock
-from smsengine.access.inputs import checked, require
+from smsengine.access.inputs import Id, checked, require
 from smsengine.errors import say
-from smsengine.records.paging import Id, bounded
+from smsengine.records.paging import bounded
 from smsengine.sending import journal
 from smsengine.sending.ids import moment_of
 from smsengine.statistics.calendar import day_number

@@ -21,6 +21,10 @@ class Query:
             raise TypeError(f"query {self.name} takes {sorted(self.parameters)}, not {sorted(values)}")
         return [values[name] for name in self.parameters]
 
+    def only(self, **values: object) -> dict[str, Any]:
+        """These values, and null for every other parameter: how a list's query finds one row."""
+        return dict.fromkeys(self.parameters) | values
+
 
 class Queries:
     """One file's queries, as attributes."""

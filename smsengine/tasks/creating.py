@@ -7,7 +7,7 @@ from msgspec import Meta, Struct
 
 from smsengine import clock
 from smsengine.access.audit import Actor
-from smsengine.access.inputs import Conflict, Invalid, require
+from smsengine.access.inputs import Conflict, Id, Invalid, require
 from smsengine.config import Config
 from smsengine.content.templates import MAX_VARIABLES, VARIABLE
 from smsengine.errors import say
@@ -32,7 +32,6 @@ CONSENT = files.Purpose("task consent", tenant="messages")
 _ANY_NUMBER = "10000000000"
 _OF_THE_TEXT = Stat.NO_SIGNATURE, Stat.NO_TEMPLATE, Stat.SENSITIVE_WORD, Stat.TOO_LONG
 
-Id = Annotated[int, Meta(ge=1, le=2**31 - 1)]
 Text = Annotated[str, Meta(max_length=MAX_UNITS * 67)]
 
 

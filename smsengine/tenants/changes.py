@@ -31,8 +31,7 @@ class Outcome(Struct):
 
 
 async def read(db: Db, change_id: int, tenant_id: int | None = None) -> Row:
-    unfiltered = dict.fromkeys(Q.list_changes.parameters)
-    if row := await db.fetchrow(Q.list_changes, **unfiltered | {"id": change_id, "tenant_id": tenant_id}):
+    if row := await db.fetchrow(Q.list_changes, **Q.list_changes.only(id=change_id, tenant_id=tenant_id)):
         return row
     raise Missing("", "There is no such request.")
 

@@ -18,6 +18,7 @@ from smsengine.access.inputs import (
     networks,
     require,
     require_form,
+    require_secret,
 )
 from smsengine.access.records import Table
 from smsengine.config import Networks
@@ -89,8 +90,8 @@ async def save_http(
     """`allowed` is the node's webhooks.allow_networks, or None if no URL changes that has not passed `judge_urls`."""
     entry = checked(entry, HttpInput)
     entry.allowed_networks = networks(entry.allowed_networks)
-    _require_secret(entry.webhook_secret, "webhook_secret")
-    _require_secret(entry.old_webhook_secret, "old_webhook_secret")
+    require_secret(entry.webhook_secret, "webhook_secret")
+    require_secret(entry.old_webhook_secret, "old_webhook_secret")
     urls = {"receipt_url": entry.receipt_url, "uplink_url": entry.uplink_url}
     if allowed is not None:
         await judge_urls(db, application_id, allowed, **urls)
@@ -124,7 +125,7 @@ async def save_credential(
 ) -> int:
     entry = checked(entry, CredentialInput)
     require_form(entry.key, "[A-Za-z0-9_.-]{6,64}", "key", "6 to 64 letters, digits, dots, dashes or underscores")
-    _require_secret(entry.secret, "secret")
+    require_secret(entry.secret, "secret")
     row = await CREDENTIALS.for_change(db, credential_id, application_id=application_id)
     require(row is None or row["test"] == entry.test, "test", "cannot change: make another key")
     if entry.status == "active" and (row is None or row["status"] != "active"):
@@ -200,10 +201,6 @@ async def _existing(db: Connection, application_id: int) -> Row:
     if (row := await settings_of(db, application_id)) is None:
         raise Conflict("", "Turn on the application's HTTP interface first.")
     return row
-
-
-def _require_secret(secret: str | None, key: str) -> None:
-    require_form(secret, "[!-~]{16,128}", key, "16 to 128 ASCII characters, without spaces")
 
 
 def _is_url(url: str) -> bool:

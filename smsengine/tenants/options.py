@@ -6,7 +6,7 @@ from typing import Annotated, Any, Final, Literal
 from msgspec import Meta, Struct, field, structs
 
 from smsengine.access.audit import Actor
-from smsengine.access.inputs import AllowList, DailyLimit, Invalid, Name, Rate, checked, networks, plain
+from smsengine.access.inputs import AllowList, DailyLimit, Name, Rate, blaming, checked, networks, plain
 from smsengine.protection.scopes import Scope
 from smsengine.risk import rulebook
 from smsengine.risk.rulebook import Kind, RuleInput
@@ -63,14 +63,12 @@ def loosens(key: str, old: Any, new: Any) -> bool:
 def tidied(entry: Options) -> Values:
     """Checked, and as they are stored."""
     values = structs.asdict(checked(entry, Options))
-    key = ""
-    try:
-        for key in "allowed_networks", "http_networks":
+    for key in "allowed_networks", "http_networks":
+        with blaming(key):
             values[key] = networks(values[key])
-        for key in THRESHOLDS:
-            rulebook.tidied(RuleInput(kind=key, threshold=values[key]))
-    except Invalid as error:
-        raise Invalid(key, error.cause) from None
+    for kind in THRESHOLDS:
+        with blaming(kind):
+            rulebook.tidied(RuleInput(kind=kind, threshold=values[kind]))
     return {key: value for key, value in values.items() if value is not None or key not in THRESHOLDS}
 
 

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from smsengine.access import audit
 from smsengine.access.audit import Actor, Change
-from smsengine.access.inputs import Conflict, DailyLimit, Name, Rate, Switch, checked
+from smsengine.access.inputs import Conflict, DailyLimit, Name, Rate, Switch, checked, refuse_for
 from smsengine.access.records import Table, lock_configuration
 from smsengine.billing.money import Yuan
 from smsengine.errors import say
@@ -70,8 +70,7 @@ async def reasons_to_keep(db: Db, tenant: Row) -> list[str]:
 
 async def archive_tenant(db: Connection, actor: Actor, tenant_id: int, reason: str) -> None:
     row = await TENANTS.for_change(db, tenant_id)
-    if reasons := await reasons_to_keep(db, row):
-        raise Conflict("", reasons[0])
+    refuse_for(await reasons_to_keep(db, row))
     await db.execute(Q.archive_tenant, id=tenant_id)
     await audit.record(db, actor, Change("removed", "tenant", tenant_id, row["name"], {"reason": reason}))
 

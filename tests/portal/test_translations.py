@@ -15,7 +15,7 @@ from tests.portal.site import AREAS, samples_of
 ROOT = Path(__file__).parents[2]
 # Each function that takes a sentence, and which argument that is.
 TAKERS = {"say": 0, "translate": 0, "require": 2, "require_form": 3, "Invalid": 1, "Missing": 1, "Conflict": 1}
-TAKERS |= {"UserError": 0, "Table": 1, "Change": 1, "record_count": 3}
+TAKERS |= {"UserError": 0, "Table": 1, "Change": 1, "record_count": 3, "no_such": 0}
 
 
 def sentences(path):

@@ -14,7 +14,7 @@ from admin_ui.framework.values import Download, Upload, shaped
 from admin_ui.framework.visit import Visit
 from admin_ui.operator.filing.filings.shared import choices
 from admin_ui.operator.filing.filings.tasks import find_task
-from smsengine.access.inputs import require
+from smsengine.access.inputs import narrowed, require
 from smsengine.errors import say, unpack
 from smsengine.files import service as files
 from smsengine.files.kinds import MEDIA_TYPES
@@ -196,7 +196,7 @@ class Arrangement(Layout, kw_only=True):
 
 @area.action("PUT", "/report-imports/<id:import_id>", title=say("Read a workbook again"), permission="configure")
 async def arrange(visit: Visit, entry: Arrangement, import_id: int) -> None:
-    layout = Layout(**{name: getattr(entry, name) for name in Layout.__struct_fields__})
+    layout = narrowed(entry, Layout)
     await imports.rearrange(visit.db, visit.actor, import_id, layout, entry.skip_unknown, entry.save_as)
 
 

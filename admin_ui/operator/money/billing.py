@@ -150,8 +150,7 @@ class Receipt(Struct):
     under="billing.recharges",
 )
 async def receipt(visit: Visit, recharge_id: int) -> Receipt:
-    unfiltered = dict.fromkeys(Q.list_recharges.parameters)
-    row = await visit.database.fetchrow(Q.list_recharges, **unfiltered | {"id": recharge_id})
+    row = await visit.database.fetchrow(Q.list_recharges, **Q.list_recharges.only(id=recharge_id))
     if row is None:
         raise Missing("", "there is no such recharge")
     return Receipt(recharge_row(RechargeRow, row))

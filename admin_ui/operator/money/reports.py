@@ -12,6 +12,7 @@ from admin_ui.framework.area import Area
 from admin_ui.framework.listing import Export, Filters, Given, Select
 from admin_ui.framework.routes import Menu
 from admin_ui.framework.visit import Visit
+from smsengine.access.inputs import narrowed
 from smsengine.billing.money import Yuan
 from smsengine.errors import say
 from smsengine.reports import building, reading
@@ -69,7 +70,7 @@ class ReportFilters(Filters):
     channel_id: Id | None = None
 
     def wanted(self) -> Wanted:
-        return Wanted(**{name: getattr(self, name) for name in Wanted.__struct_fields__})
+        return narrowed(self, Wanted)
 
 
 class ReconciliationFilters(ReportFilters):
@@ -83,7 +84,7 @@ class ProfitFilters(ReportFilters):
 async def _select(visit: Visit, query: ReportFilters, shape: type[T]) -> Select[T]:
     def make(row: Any) -> T:
         line = Line.of(row)
-        return shape(**{name: getattr(line, name) for name in shape.__struct_fields__})
+        return narrowed(line, shape)
 
     if query.span == "period":
         return Given(await reading.whole_period(visit.database, query.wanted()), make)

@@ -187,7 +187,7 @@ async def system_entry(visit: Visit, entry_id: int) -> EventPage:
 
 
 async def _one(visit: Visit, query: Query, entry_id: int, **unfiltered: str) -> Row:
-    row = await visit.database.fetchrow(query, **dict.fromkeys(query.parameters) | unfiltered | {"id": entry_id})
+    row = await visit.database.fetchrow(query, **query.only(id=entry_id, **unfiltered))
     if row is None:
         raise Missing("", "there is no such log entry")
     return row

@@ -63,9 +63,7 @@ class NotificationTemplate(Struct):
 
 async def template(visit: Visit, template_id: int) -> NotificationTemplate:
     db = visit.database
-    row = await db.fetchrow(
-        LISTS.templates, **dict.fromkeys(LISTS.templates.parameters) | {"id": template_id, "search": ""}
-    )
+    row = await db.fetchrow(LISTS.templates, **LISTS.templates.only(id=template_id, search=""))
     if row is None:
         raise TEMPLATES.missing(template_id)
     entry = TEMPLATES.decode(await TEMPLATES.row(db, template_id), None)

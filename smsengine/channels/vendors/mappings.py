@@ -6,7 +6,7 @@ from msgspec import Meta, Struct, field
 
 from smsengine.access import audit
 from smsengine.access.audit import Actor, Change
-from smsengine.access.inputs import Missing, checked, require, require_form
+from smsengine.access.inputs import checked, no_such, require, require_form
 from smsengine.channels.kinds import KINDS
 from smsengine.content.templates import VARIABLE
 from smsengine.errors import say
@@ -70,5 +70,5 @@ def _variables(written: list[str], ours: list[str]) -> list[str]:
 async def delete_mapping(db: Connection, actor: Actor, channel_id: int, mapping_id: int) -> None:
     channel = await CHANNELS.for_change(db, channel_id)
     if not (code := await db.fetchval(Q.delete_mapping, channel_id=channel_id, id=mapping_id)):
-        raise Missing("", say("there is no {kind} with the id {id}", kind=say("template mapping"), id=mapping_id))
+        raise no_such("template mapping", mapping_id)
     await audit.record(db, actor, Change("removed", "template mapping", mapping_id, channel["name"], {"code": code}))

@@ -15,7 +15,7 @@ from admin_ui.framework.values import shaped
 from admin_ui.framework.visit import Visit
 from admin_ui.operator.filing.filings.shared import About, area, choices
 from admin_ui.shared.subjects import WithMore
-from smsengine.access.inputs import Missing, Name, require
+from smsengine.access.inputs import Name, no_such, require
 from smsengine.errors import say, unpack
 from smsengine.filing import batches
 from smsengine.filing.batches import MAX_SUBJECTS, Made, Pair
@@ -199,7 +199,7 @@ async def recent(visit: Visit, query: Filters) -> Select[Batch]:
 )
 async def batch(visit: Visit, batch_id: int) -> Batch:
     if not (row := await visit.database.fetchrow(LISTS.list_batches, id=batch_id, after=None, limit=1)):
-        raise Missing("", say("there is no {kind} with the id {id}", kind=say("filing batch"), id=batch_id))
+        raise no_such("filing batch", batch_id)
     return _batch(visit, row)
 
 

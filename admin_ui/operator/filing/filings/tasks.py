@@ -13,7 +13,7 @@ from admin_ui.framework.visit import Visit
 from admin_ui.operator.customers.signatures import FilingResult
 from admin_ui.operator.filing.filings import pool
 from admin_ui.operator.filing.filings.shared import About, area, choices
-from smsengine.access.inputs import Missing
+from smsengine.access.inputs import no_such
 from smsengine.errors import say
 from smsengine.filing import batches
 from smsengine.filing.batches import Made
@@ -21,7 +21,6 @@ from smsengine.filing.fields import Subject
 from smsengine.filing.statuses import LISTS, Action, FilingStatus, Page, Place
 from smsengine.routing.channels import CHANNELS
 from smsengine.storage.connection import Db, Row
-from smsengine.storage.queries import Query
 
 _SHOWN_RECORDS = 200
 
@@ -76,13 +75,9 @@ class Record(About, kw_only=True):
     row: int | None  # of the batch's workbook
 
 
-def _unfiltered(query: Query, **given: object) -> dict[str, object]:
-    return {name: {"search": "", "idle": False}.get(name) for name in query.parameters} | given
-
-
 async def find_task(db: Db, task_id: int) -> Task:
-    if not (row := await db.fetchrow(LISTS.list_filings, **_unfiltered(LISTS.list_filings, id=task_id))):
-        raise Missing("", say("there is no {kind} with the id {id}", kind=say("filing"), id=task_id))
+    if not (row := await db.fetchrow(LISTS.list_filings, **LISTS.list_filings.only(id=task_id, search="", idle=False))):
+        raise no_such("filing", task_id)
     return shaped(Task, row)
 
 
@@ -120,7 +115,7 @@ class TaskPage(Struct):
 )
 async def show(visit: Visit, task_id: int) -> TaskPage:
     task = await find_task(visit.database, task_id)
-    filters = _unfiltered(LISTS.list_records, filing_id=task_id, limit=_SHOWN_RECORDS)
+    filters = LISTS.list_records.only(filing_id=task_id, search="", limit=_SHOWN_RECORDS)
     return TaskPage(task, [shaped(Record, row) for row in await visit.database.fetch(LISTS.list_records, **filters)])
 
 
