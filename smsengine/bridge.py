@@ -5,13 +5,58 @@ functions (`Event.set`, `CancelScope.cancel`). Code inside `aio` is asyncio code
 """
 
 import asyncio
+import math
+import sys
 from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
 
+import outcome
 import trio
+import trio._core._run
 import uvloop
 
 T = TypeVar("T")
+
+
+class _Rest(trio.abc.Instrument):
+    """Has the loop watch trio's epoll while trio has nothing to do.
+
+    trio would wait in a thread, and each query's answer would then cost two thread switches and a fight for the GIL.
+    It has no option for this, so we stand in for the one call that starts that thread.
+    """
+
+    def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
+        self._loop = loop
+        self._seconds = 0.0
+        self._waiting: tuple[Callable[[outcome.Outcome[Any]], None], asyncio.TimerHandle] | None = None
+
+    def before_run(self) -> None:
+        self._io: Any = trio._core._run.GLOBAL_RUN_CONTEXT.runner.io_manager
+        self._epoll = self._io._epoll.fileno()
+        self._loop.add_reader(self._epoll, self._end)
+        _resting[self._loop] = self
+
+    def after_run(self) -> None:
+        self._loop.remove_reader(self._epoll)
+        del _resting[self._loop]
+
+    def before_io_wait(self, timeout: float) -> None:
+        self._seconds = math.ceil(timeout * 1000) / 1000  # the loop would round down, and spin
+
+    def begin(self, deliver: Callable[[outcome.Outcome[Any]], None]) -> None:
+        self._waiting = deliver, self._loop.call_later(self._seconds, self._end)
+
+    def _end(self) -> None:
+        if self._waiting:  # else trio is about to look for itself
+            (deliver, timer), self._waiting = self._waiting, None
+            timer.cancel()
+            deliver(outcome.capture(self._io.get_events, 0))
+
+
+_resting: dict[asyncio.AbstractEventLoop, _Rest] = {}
+_HAS_EPOLL = sys.platform == "linux"
+if _HAS_EPOLL:
+    vars(trio._core._run)["start_thread_soon"] = lambda _, deliver: _resting[asyncio.get_running_loop()].begin(deliver)
 
 
 def run(main: Callable[..., Awaitable[T]], *args: Any, **options: Any) -> T:
@@ -19,13 +64,15 @@ def run(main: Callable[..., Awaitable[T]], *args: Any, **options: Any) -> T:
     with asyncio.Runner(loop_factory=uvloop.new_event_loop) as runner:  # on exit, ends what asyncio still has running
         loop = runner.get_loop()
         finished = loop.create_future()
+        if _HAS_EPOLL:
+            options["instruments"] = [*options.get("instruments", ()), _Rest(loop)]
 
         def start() -> None:
             try:
                 trio.lowlevel.start_guest_run(
                     main,
                     *args,
-                    run_sync_soon_threadsafe=loop.call_soon_threadsafe,
+                    run_sync_soon_threadsafe=loop.call_soon if _HAS_EPOLL else loop.call_soon_threadsafe,
                     run_sync_soon_not_threadsafe=loop.call_soon,
                     done_callback=finished.set_result,
                     host_uses_signal_set_wakeup_fd=True,

@@ -4,10 +4,11 @@ import asyncio
 import contextlib
 import functools
 import socket
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence, Sized
 from typing import Any, TypeAlias
 
 import asyncpg
+import asyncpg.protocol.protocol
 import msgspec
 import trio
 
@@ -30,6 +31,10 @@ AWAY: tuple[type[Exception], ...] = (
 )
 CONNECT_SECONDS = 10
 _SETTINGS = {"jit": "off", "synchronous_commit": "on"}
+
+# asyncpg asks four abstract classes about each row of an array, which is a third of the cost of encoding it.
+# Concrete types give the same answers without a call into Python.
+vars(asyncpg.protocol.protocol).update(IterableABC=(tuple, Iterable), SizedABC=(tuple, Sized), MappingABC=dict)
 
 
 class Db:
