@@ -23,9 +23,9 @@ from PIL import Image, ImageDraw
 
 from bench.harness.engine import CARRIER_LINKS, Engine, setup_text
 from bench.harness.load import Driver, Load, Result
+from bench.harness.meanwhile import SUBMIT_MS
 from bench.harness.processes import LOOPBACK, BenchError
 from bench.harness.verdict import Figure, Sections, conclude
-from bench.portal import SUBMIT_MS
 from smsengine import bridge
 from smsengine.access import sessions, users
 from smsengine.config import Config

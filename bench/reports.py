@@ -15,9 +15,9 @@ import trio
 
 from bench import history
 from bench.harness.engine import Engine, setup_text
+from bench.harness.meanwhile import judge_traffic, under_load
 from bench.harness.processes import BenchError
 from bench.harness.verdict import Figure, Sections, conclude
-from bench.portal import LOAD, SUBMIT_MS, under_load
 from smsengine import bridge, clock
 from smsengine.access.audit import Actor
 from smsengine.config import Config
@@ -145,20 +145,12 @@ def measure(messages: int) -> Sections:
         click.echo(f"Generated the day in {time.monotonic() - began:.0f} s.", err=True)
         engine.apply(setup_text(engine.ports.carrier))
         engine.start()
-        loads, has_more = [], True
-        with contextlib.closing(steps := run.steps()):
-            while has_more:
-                load, has_more = under_load(engine, steps)
-                loads.append(load)
+        loads = list(under_load(engine, run.steps()))
         run.purge.append(Figure("problems that `check` finds then", len(engine.check()["problems"]), "exactly", 0))
     return {
         "Rebuilding the day's reports": run.reports,
         "Purging its month": run.purge,
-        f"The engine meanwhile, over {len(loads)} loads of {LOAD.seconds:g} s": [
-            Figure("messages a second, in the slowest", min(load.rate for load in loads), "at least", LOAD.rate * 0.98),
-            Figure("p99 ms to SUBMIT_RESP, in the worst", max(load.p99_ms for load in loads), "under", SUBMIT_MS),
-            Figure("messages lost or repeated", sum(sum(load.faults.values()) for load in loads), "exactly", 0),
-        ],
+        "The engine meanwhile": judge_traffic(loads),
     }
 
 

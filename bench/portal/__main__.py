@@ -4,18 +4,13 @@ Exits 1 on a missed target, and 2 if a measurement could not be made. Run it on 
 about 2 GB of disk.
 """
 
-import contextlib
-import threading
-from collections.abc import Generator, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from statistics import median
-from time import perf_counter
 
 import click
 
-from bench.harness.engine import CARRIER_LINKS, Engine, setup_text
-from bench.harness.load import Driver, Load, Result
+from bench.harness.engine import Engine, setup_text
+from bench.harness.meanwhile import judge_traffic, under_load
 from bench.harness.processes import BenchError
 from bench.harness.verdict import Figure, Sections, conclude
 from bench.portal.business import give_business
@@ -24,46 +19,6 @@ from bench.portal.visitor import LIST_MS, Visitor, p95
 from smsengine import bridge
 
 DETAIL_MS = 100
-SUBMIT_MS = 50
-LOAD = Load(rate=2000, seconds=10)  # repeated for as long as the visitor goes on
-
-
-def under_load(engine: Engine, visitor: Visitor, steps: Generator[None, None, None], longest: float) -> list[Result]:
-    """Take every step, and begin none in the last `longest` seconds of a load."""
-    loads, has_more = [], True
-    with contextlib.closing(steps):
-        while has_more:
-            load, has_more = _one_load(engine, steps, LOAD.seconds - longest)
-            visitor.hang_up()
-            loads.append(load)
-            click.echo(f"p99 to SUBMIT_RESP {load.p99_ms:.1f} ms", err=True)
-    return loads
-
-
-def _one_load(engine: Engine, steps: Iterator[None], seconds: float) -> tuple[Result, bool]:
-    """Also returns whether any steps are left."""
-    sending = threading.Event()
-
-    def note_first_submit() -> dict[str, float]:
-        sending.set()
-        return {}
-
-    with Driver(LOAD, engine.ports, CARRIER_LINKS) as driver, ThreadPoolExecutor(1) as thread:
-        running = thread.submit(driver.run, note_first_submit)
-        running.add_done_callback(lambda _: sending.set())
-        sending.wait()
-        end = perf_counter() + seconds
-        has_more = any(perf_counter() > end for _ in steps)
-        return running.result(), has_more
-
-
-def judge_traffic(loads: list[Result]) -> list[Figure]:
-    return [
-        Figure(f"p99 ms to SUBMIT_RESP, in the first of {len(loads)} loads", loads[0].p99_ms, "under", SUBMIT_MS),
-        Figure("in the worst", max(load.p99_ms for load in loads), "under", SUBMIT_MS),
-        Figure("messages a second, in the slowest", min(load.rate for load in loads), "at least", LOAD.rate * 0.98),
-        Figure("messages lost or repeated", sum(sum(load.faults.values()) for load in loads), "exactly", 0),
-    ]
 
 
 def judge_pages(visitor: Visitor, cases: list[Case]) -> Sections:
@@ -117,10 +72,13 @@ def measure(messages: int, applications: int, rounds: int, rows: int, keep: Path
             raise BenchError(f"there is nothing to time whose name has {only!r}")
         visitor, sections = Visitor(engine.web_port, *sessions), {}
         if cases:
-            loads = under_load(engine, visitor, visitor.browse(cases, rounds), 0)
+            loads = []
+            for load in under_load(engine, visitor.browse(cases, rounds)):
+                visitor.hang_up()
+                loads.append(load)
             sections |= judge_pages(visitor, cases) | {"The engine beside the pages": judge_traffic(loads)}
         if exports:
-            loads = under_load(engine, visitor, visitor.export(exports, rows, engine.service.process), 2)
+            loads = list(under_load(engine, visitor.export(exports, rows, engine.service.process), longest=2))
             sections |= judge_exports(visitor) | {"The engine beside the exports": judge_traffic(loads)}
         return sections | {
             "In all": [
