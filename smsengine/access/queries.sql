@@ -120,11 +120,12 @@ SELECT count(*) FROM users WHERE locked_until > now() AND status = 'active';
 -- name: tenant_names(with_archived)
 SELECT name FROM tenants WHERE :with_archived OR archived_at IS NULL ORDER BY name;
 
--- name: list_sessions(kind, idle_seconds, after, limit)
+-- name: list_sessions(kind, admin_idle, client_idle, after, limit)
 SELECT s.id, u.name AS user, s.kind, s.label, s.created_at, s.active_at, s.expires_at
 FROM sessions s JOIN users u ON u.id = s.user_id
 WHERE s.expires_at > now() AND s.kind = coalesce(:kind, s.kind) AND s.id < coalesce(:after, 2147483647)
-  AND (s.kind = 'token' OR s.active_at > now() - make_interval(secs => :idle_seconds))
+  AND (s.kind = 'token' OR s.active_at > now() - make_interval(
+      secs => CASE WHEN u.tenant_id IS NULL THEN :admin_idle::float8 ELSE :client_idle::float8 END))
 ORDER BY s.id DESC LIMIT :limit;
 
 -- name: list_audit(id, search, actor, kind, subject_id, since, until, after, limit)

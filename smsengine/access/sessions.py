@@ -42,6 +42,11 @@ def idle_minutes(config: WebConfig, portal: str) -> float:
     return config.idle_minutes * (2 if portal == "client" else 1)
 
 
+def longest_idle(config: WebConfig, portal: str) -> float:
+    """The seconds after which a browser's session can no longer be unlocked."""
+    return idle_minutes(config, portal) * 60 + LOCKED_SECONDS
+
+
 def new_secret() -> str:
     return secrets.token_urlsafe(32)
 
@@ -67,7 +72,7 @@ async def find(
     if row is None or portal_of(row["role"]) != portal:
         return None
     limit, idle, is_browser = idle_minutes(config, portal) * 60, row["idle"], kind == "browser"
-    if is_browser and idle >= limit + LOCKED_SECONDS:
+    if is_browser and idle >= longest_idle(config, portal):
         return None
     locked = is_browser and (row["locked"] or idle >= limit)
     if locked and not row["locked"]:

@@ -37,6 +37,9 @@ async def test_each_portal_admits_only_its_own_users_and_one_browser_holds_both_
     await site.database.execute("UPDATE sessions SET active_at = now() - interval '90 min' WHERE user_id > 1")
     assert (await browser.get("/api/client/auth/session")).json()["locked"] is False
     assert (await browser.get("/client/login?next=/admin/users")).headers["Location"] == "/client/"
+    await site.database.execute("UPDATE sessions SET active_at = now() - interval '330 min' WHERE user_id > 1")
+    assert (await browser.get("/api/client/auth/session")).json()["locked"] is True
+    assert "li" in [each["user"] for each in (await site.read("users.session_list"))["items"]]  # so it can be revoked
     await browser.post("/api/client/auth/logout", headers={"X-CSRF-Token": csrf})
     assert [(await browser.get(f"/api/{each}/users")).status_code for each in ("client", "admin")] == [401, 200]
 

@@ -169,8 +169,8 @@ class SessionRow(Struct):
     menu=Menu("system", "key-round", 20),
 )
 async def session_list(visit: Visit, query: SessionFilters) -> Select[SessionRow]:
-    idle = visit.config.web.idle_minutes * 60 + sessions.LOCKED_SECONDS
-    return Select(Q.list_sessions, lambda row: shaped(SessionRow, row), kind=query.kind, idle_seconds=idle)
+    idle = {f"{portal}_idle": sessions.longest_idle(visit.config.web, portal) for portal in ("admin", "client")}
+    return Select(Q.list_sessions, lambda row: shaped(SessionRow, row), key="id", kind=query.kind, **idle)
 
 
 @area.action("POST", "/sessions/revoke", title=say("Revoke"), permission="users")
