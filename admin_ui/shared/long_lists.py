@@ -13,6 +13,7 @@ from smsengine.access import audit
 from smsengine.access.audit import Change
 from smsengine.access.inputs import Invalid, Missing
 from smsengine.logs import mask
+from smsengine.risk.words import Grade
 from smsengine.routing import numberlists
 from smsengine.setup import lists
 from smsengine.storage.connection import Row
@@ -63,11 +64,13 @@ def reader(kind: str) -> Handler:
     return before
 
 
-async def store(visit: Visit, read: Read, application_id: int | None = None, reason: str = "") -> Outcome:
+async def store(
+    visit: Visit, read: Read, application_id: int | None = None, reason: str = "", grade: Grade | None = None
+) -> Outcome:
     if read.remove:
         count = await lists.remove_entries(visit.db, visit.actor, read.kind, read.entries, application_id)
     else:
-        count = await lists.add_entries(visit.db, visit.actor, read.kind, read.entries, application_id, reason)
+        count = await lists.add_entries(visit.db, visit.actor, read.kind, read.entries, application_id, reason, grade)
     first = list(islice(read.entries, 5)) if read.kind == "words" else []  # a title can slip in among words
     return Outcome(len(read.entries), count, read.remove, read.titles, first)
 

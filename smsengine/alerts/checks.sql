@@ -51,6 +51,7 @@ SELECT i.id, f.fault FROM unnest(:ids::bigint[]) WITH ORDINALITY i (id, place), 
         WHEN o.status = 'delivered'
          AND NOT EXISTS (SELECT FROM receipts WHERE message_id = i.id AND attempt = o.attempt
              AND stat = 'DELIVRD' OFFSET 0)
+         AND NOT EXISTS (SELECT FROM remarks WHERE message_id = i.id AND kind = 'settled' OFFSET 0)
          AND (SELECT carrier FROM messages WHERE id = i.id) IN ('mobile', 'unicom', 'telecom') THEN 'unproven'
     END AS fault
     FROM outcomes o, LATERAL (SELECT max(attempt) AS last FROM attempts WHERE message_id = i.id) t

@@ -1,11 +1,13 @@
 """smsengine import"""
 
 from pathlib import Path
+from typing import get_args
 
 import click
 
 from smsengine.commands import config_option, run_with_database
 from smsengine.config import Config
+from smsengine.risk.words import Grade, Level
 from smsengine.setup.lists import KINDS, import_list
 from smsengine.storage.database import Database
 from smsengine.storage.secrets import Vault
@@ -17,10 +19,21 @@ from smsengine.storage.secrets import Vault
 @config_option
 @click.option("--application", metavar="ACCOUNT|TENANT/NAME", help="Use this application's blocklist.")
 @click.option("--remove", is_flag=True, help="Take the file's entries off the list.")
-def import_(kind: str, file: Path, config: Config, application: str | None, remove: bool) -> None:
+@click.option("--category", help="Put the words into this category.")
+@click.option("--level", type=click.Choice(get_args(Level)), help="Whether the words refuse a text, or warn reviewers.")
+def import_(
+    kind: str,
+    file: Path,
+    config: Config,
+    application: str | None,
+    remove: bool,
+    category: str | None,
+    level: Level | None,
+) -> None:
     """Add a CSV or text FILE to a list: segments, prefixes, blocked numbers, ported numbers or sensitive words."""
+    grade = Grade(category=category, level=level) if category is not None or level else None
 
     async def run(database: Database, _vault: Vault) -> None:
-        click.echo("\n".join(await import_list(file, kind, database, application, remove)))
+        click.echo("\n".join(await import_list(file, kind, database, application, remove, grade)))
 
     run_with_database(config, run)

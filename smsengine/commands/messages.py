@@ -52,7 +52,7 @@ def cancel(message_id: int | None, everything: bool, config: Config, reason: str
 @config_option
 @click.option("--reason", required=True, help=_WHY)
 def correct(message_id: int, status: Literal["delivered", "undelivered"], config: Config, reason: str) -> None:
-    """Change a message's final status. Its money follows."""
+    """Change a message's final status, or give one that waits for a receipt its status. Its money follows."""
     if after := _request(config, message_id, lambda db: actions.correct(db, operator(), message_id, status, reason)):
         _report(after, after["status"] == status, f"now stands as {status}")
 

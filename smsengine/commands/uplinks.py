@@ -20,12 +20,12 @@ from smsengine.uplinks.uplink import Uplink
 
 @click.group()
 def uplinks() -> None:
-    """List, claim and resend what handsets wrote."""
+    """List, claim, dismiss and resend what handsets wrote."""
 
 
 @uplinks.command("list")
 @config_option
-@click.option("--unclaimed", is_flag=True, help="Only those that belong to no application yet.")
+@click.option("--unclaimed", is_flag=True, help="Only those that wait to be claimed.")
 @click.option("--application", help="Only this application's: its CMPP account, its name or tenant/name.")
 @click.option("--number", help="Only those from this handset.")
 @click.option("--before", type=ID, default=ID.max, help="Begin before this uplink.")
@@ -72,6 +72,19 @@ def claim(uplink_id: int, application: str, config: Config) -> None:
         is_owed = uplink.msg_ids or (owner.http and "uplink_webhook" in owner.http.webhooks)
         then = "is queued for it" if is_owed else "is not sent, since its CMPP access is switched off"
         say(f"Uplink {uplink_id} now belongs to {application_name(snapshot, owner.id)}, and {then}.")
+
+    run_with_database(config, run)
+
+
+@uplinks.command()
+@click.argument("uplink_id", type=ID)
+@config_option
+def dismiss(uplink_id: int, config: Config) -> None:
+    """Take an uplink that is nobody's off the unclaimed list."""
+
+    async def run(database: Database, vault: Vault) -> None:
+        await service.dismiss(database, await Snapshots(database, vault).load(), operator(), uplink_id)
+        say(f"Uplink {uplink_id} is dismissed. It can still be claimed.")
 
     run_with_database(config, run)
 

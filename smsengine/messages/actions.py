@@ -54,11 +54,11 @@ def obstacle(message: Row, action: str) -> str | None:
             words = say("Message {id} has gone to the carrier and cannot be called back.")
     elif action == "requeue":
         words = None if step == "parked" else say("Message {id} is not parked: its status is {status}.")
-    elif step is not None:
-        words = say("Message {id} is still open ({status}); only a final status is corrected.")
+    elif step not in (None, "sent"):
+        words = say("Message {id} is still open ({status}), and does not wait for a receipt.")
     elif not message["attempted"]:
         words = say("Message {id} ended as {status} and never went to a carrier.")
-    elif (status == "delivered") == (action == "correct_to_delivered"):
+    elif step is None and (status == "delivered") == (action == "correct_to_delivered"):
         words = say("Message {id} already stands as {status}.")
     return words and say(words, id=message["id"], status=say(status or "lost"))
 
@@ -100,11 +100,12 @@ async def correct(
     return await _ask(database, actor, message_id, f"correct_to_{status}", "corrected", reason, to=status)
 
 
-async def cost_of_correcting(db: Db, closed: Row, status: str) -> int:
-    """What the tenant would pay for it, or with a minus get back. `closed` is as `standing` gives it."""
-    message = await load_message(db, closed["id"])
-    before = State("closed", closed["status"], 0, 0, closed["money"], attempt=1, revision=closed["revision"])
-    after = lifecycle.corrected(message, before, delivered=status == "delivered", reason="")
+async def cost_of_correcting(db: Db, row: Row, status: str) -> int:
+    """What the tenant would pay for it, or with a minus get back. `row` is as `standing` gives it."""
+    message = await load_message(db, row["id"])
+    before = State(row["step"] or "closed", row["status"], 0, 0, row["money"], attempt=1, revision=row["revision"] or 0)
+    overrule = lifecycle.settled if row["step"] else lifecycle.corrected
+    after = overrule(message, before, delivered=status == "delivered", reason="")
     return message.amount * ((after.money == "charged") - (before.money == "charged"))
 
 

@@ -251,6 +251,8 @@ def _remark(snapshot: Snapshot, row: Row) -> Event:
         return Event(row["at"], "remark", say("Parked: {why}.", why=why), False)
     if row["kind"] == "approved":
         return Event(row["at"], "remark", say("Approved in review {which}.", which=why), True)
+    if row["kind"] == "settled":
+        return Event(row["at"], "remark", say("An operator gave its status, without waiting for a receipt."))
     words = {"deferred": say("Put off: {why}."), "vendor": say("The vendor said: {why}.")}
     return Event(row["at"], "remark", say(words.get(row["kind"], say("Requeued: {why}.")), why=why))
 

@@ -5,31 +5,34 @@ from typing import Final, Literal
 from msgspec import Struct
 
 from smsengine.access.inputs import Id, checked
-from smsengine.records.paging import Filter, Page, Proposal, Q, bounded, highest, source, walk
-from smsengine.records.sources import is_large, messages_of
+from smsengine.records.paging import Filter, Keyword, Page, Proposal, Q, bounded, highest, source, walk
+from smsengine.records.sources import is_large, messages_of, read_number
 from smsengine.storage.database import Db
 
 Kind = Literal["receipt", "uplink"]
 Way = Literal["cmpp", "webhook"]
 Fate = Literal["confirmed", "refused", "throttled", "unanswered", "expired"]
+TryState = Literal[Fate, "given_up"]  # the last try of a delivery, if it failed
 
 MOST_COUNTED: Final = 5000
 
 
-class OwedFilter(Filter, kw_only=True):
-    """The time is that at which it came to be owed."""
-
+class _Wanted(Filter, kw_only=True):
+    tenant_id: Id | None = None
     application_id: Id | None = None
+    number: Keyword | None = None
     kind: Kind | None = None
     way: Way | None = None
+
+
+class OwedFilter(_Wanted, kw_only=True):
+    """The time is that at which it came to be owed."""
+
     state: Literal["waiting", "retrying"] | None = None
 
 
-class TryFilter(Filter, kw_only=True):
-    application_id: Id | None = None
-    kind: Kind | None = None
-    way: Way | None = None
-    state: Fate | None = None
+class TryFilter(_Wanted, kw_only=True):
+    state: TryState | None = None
 
 
 class Delivery(Struct, frozen=True):
@@ -71,10 +74,10 @@ class Debt(Struct, frozen=True):
     since: int
 
 
-async def debts(db: Db) -> list[Debt]:
+async def debts(db: Db, tenant_id: int | None = None) -> list[Debt]:
     """The longest wait first."""
     async with bounded(db) as reader:
-        return [Debt(*row) for row in await reader.fetch(Q.debts, most=MOST_COUNTED)]
+        return [Debt(*row) for row in await reader.fetch(Q.debts, most=MOST_COUNTED, tenant_id=tenant_id)]
 
 
 async def owed(db: Db, wanted: OwedFilter) -> Page[Owed]:
@@ -85,7 +88,7 @@ async def owed(db: Db, wanted: OwedFilter) -> Page[Owed]:
         async def propose(low: int, high: int, limit: int) -> Proposal:
             rows = await reader.fetch(
                 Q.owed, low=low, high=high, limit=limit, application_id=wanted.application_id, kind=wanted.kind,
-                state=wanted.state, way=wanted.way,
+                state=wanted.state, way=wanted.way, tenant_id=wanted.tenant_id, number=read_number(wanted.number),
             )  # fmt: skip
             found.update((row[0], Owed(*row)) for row in rows)
             return highest([row[0] for row in rows], limit)
@@ -98,23 +101,29 @@ async def owed(db: Db, wanted: OwedFilter) -> Page[Owed]:
 
 async def tried(db: Db, wanted: TryFilter) -> Page[Try]:
     wanted = checked(wanted, TryFilter)
-    application_id, kind, state = wanted.application_id, wanted.kind, wanted.state
+    tenant_id, application_id, kind, state = wanted.tenant_id, wanted.application_id, wanted.kind, wanted.state
+    number = read_number(wanted.number)
     async with bounded(db) as reader:
 
         async def expand(ids: list[int]) -> list[tuple[int, int, Try]]:
             rows = await reader.fetch(
                 Q.tries, ids=ids, low=ids[-1], high=ids[0], application_id=application_id, kind=kind, state=state,
-                way=wanted.way,
+                way=wanted.way, tenant_id=tenant_id,
             )  # fmt: skip
             return [(row[0], row[1], Try(*row[2:])) for row in rows]
 
-        uplinks = source(reader, Q.uplinks, application_id=application_id, number=None, given_id=None, unclaimed=False)
+        uplinks = source(
+            reader, Q.uplinks, application_id=application_id, number=number, given_id=None, unclaimed=False
+        )
         if kind == "uplink":
             sources = [uplinks]
-        elif state not in (None, "confirmed") and await is_large(reader, wanted, None, application_id):
-            sources = [source(reader, Q.unconfirmed, state=state)]
-        elif application_id:
-            sources = [*messages_of(reader, None, application_id, is_open=False), uplinks]
+        elif number:
+            sources = [source(reader, Q.to_number, number=number), uplinks]
+        elif state not in (None, "confirmed") and await is_large(reader, wanted, tenant_id, application_id):
+            fates = ("refused", "unanswered", "expired") if state == "given_up" else (state,)
+            sources = [source(reader, Q.unconfirmed, state=fate) for fate in fates]
+        elif application_id or tenant_id:
+            sources = [*messages_of(reader, tenant_id, application_id, is_open=False), uplinks]
         else:
             sources = [source(reader, Q.tried)]
         return await walk(wanted, sources, expand, brisk=True)

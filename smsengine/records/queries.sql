@@ -80,7 +80,7 @@ ORDER BY place DESC LIMIT :limit;
 SELECT id FROM uplinks
 WHERE id >= :low AND id < :high AND (:application_id::integer IS NULL OR application_id = :application_id)
   AND (:number::text IS NULL OR address = :number) AND (:given_id::bigint IS NULL OR id = :given_id)
-  AND (NOT :unclaimed OR application_id IS NULL)
+  AND (NOT :unclaimed OR (application_id IS NULL AND status <> 'dismissed'))
 ORDER BY id DESC LIMIT :limit;
 
 -- name: tenants_uplinks(tenant_id, application_id, number, low, high, limit)
@@ -155,16 +155,17 @@ SELECT recharge_place(r.at, r.id), r.id, id_millis(recharge_place(r.at, r.id)),
        NULL, r.id, r.cash_after, r.actor, r.note
 FROM recharges r JOIN tenants t ON t.id = r.tenant_id WHERE recharge_place(r.at, r.id) = ANY (:ids);
 
--- name: debts(most)
+-- name: debts(most, tenant_id)
 SELECT a.id, w.transport, count(d.stat), count(*) - count(d.stat), count(*) FILTER (WHERE d.tries > 0),
        id_millis(min(d.id))
 FROM applications a, unnest('{cmpp,receipt_webhook,uplink_webhook}'::text[]) w (transport), LATERAL (
     SELECT id, stat, tries FROM deliveries WHERE application_id = a.id AND transport = w.transport AND address <> ''
     ORDER BY id LIMIT :most
 ) d
+WHERE :tenant_id::integer IS NULL OR a.tenant_id = :tenant_id
 GROUP BY 1, 2 ORDER BY min(d.id);
 
--- name: owed(application_id, kind, way, state, low, high, limit)
+-- name: owed(tenant_id, application_id, number, kind, way, state, low, high, limit)
 SELECT d.id, d.subject_id,
        CASE WHEN d.address = '' OR EXISTS (SELECT FROM test_messages WHERE id = d.subject_id OFFSET 0) THEN 'test'
             WHEN d.stat IS NULL THEN 'uplink' ELSE 'receipt' END,
@@ -174,14 +175,14 @@ FROM applications a JOIN tenants t ON t.id = a.tenant_id,
 unnest('{cmpp,receipt_webhook,uplink_webhook}'::text[]) w (transport), LATERAL (
     SELECT * FROM deliveries WHERE application_id = a.id AND transport = w.transport AND id >= :low AND id < :high
       AND (:kind::text IS NULL OR address <> '' AND (stat IS NULL) = (:kind = 'uplink'))
-      AND (:state::text IS NULL OR (tries > 0) = (:state = 'retrying'))
+      AND (:state::text IS NULL OR (tries > 0) = (:state = 'retrying')) AND (:number::text IS NULL OR address = :number)
     ORDER BY id DESC LIMIT :limit
 ) d
-WHERE (:application_id::integer IS NULL OR a.id = :application_id)
+WHERE (:application_id::integer IS NULL OR a.id = :application_id) AND (:tenant_id::integer IS NULL OR t.id = :tenant_id)
   AND (:way::text IS NULL OR (w.transport = 'cmpp') = (:way = 'cmpp'))
 ORDER BY d.id DESC LIMIT :limit;
 
--- name: tries(ids, low, high, application_id, kind, way, state)
+-- name: tries(ids, low, high, tenant_id, application_id, kind, way, state)
 SELECT wanted.id, d.place, d.delivery_id, wanted.id, s.kind, d.transport, d.kind, d.at, d.msg_id, s.address, d.try,
        t.id, t.name, a.id, a.name, d.written_at, d.result, d.error, d.last
 FROM unnest(:ids::bigint[]) wanted (id)
@@ -195,7 +196,9 @@ CROSS JOIN LATERAL (
 ) d
 JOIN applications a ON a.id = s.application_id JOIN tenants t ON t.id = a.tenant_id
 WHERE (:application_id::integer IS NULL OR a.id = :application_id) AND (:kind::text IS NULL OR s.kind = :kind)
-  AND (:state::text IS NULL OR d.kind = :state) AND (:way::text IS NULL OR (d.transport = 'cmpp') = (:way = 'cmpp'));
+  AND (:tenant_id::integer IS NULL OR t.id = :tenant_id)
+  AND (:state::text IS NULL OR d.kind = :state OR (:state = 'given_up' AND d.last AND d.kind <> 'confirmed'))
+  AND (:way::text IS NULL OR (d.transport = 'cmpp') = (:way = 'cmpp'));
 
 -- name: exchanges(ids, low, high, each_number)
 -- A request and its response to a row.

@@ -10,7 +10,7 @@ from smsengine.records.sources import read_number
 from smsengine.storage.database import Db
 from smsengine.uplinks.uplink import Uplink
 
-Status = Literal["unclaimed", "ambiguous", "unmatched", "matched", "claimed"]
+Status = Literal["unclaimed", "ambiguous", "unmatched", "matched", "claimed", "dismissed"]
 
 
 class UplinkFilter(Filter, kw_only=True):

@@ -38,6 +38,7 @@ class Desk:
     def __init__(self, db: Db) -> None:
         self._db = db
         self._words: WordFilter | None = None
+        self._warnings: WordFilter | None = None
 
     async def examine(self, review: Row) -> Case:
         case = Case(review, _why_closed(review))
@@ -55,6 +56,9 @@ class Desk:
             await self._template(case, words)
         elif word := words.find(review["content"] or review["subject"]):
             case.faults.append(say("It contains the sensitive word {word!r}.", word=word))
+        self._warnings = self._warnings or await load_filter(self._db, "warn")
+        if word := self._warnings.find(review["content"] or review["subject"]):
+            case.cautions.append(say("It contains {word!r}, which reviewers are to look out for.", word=word))
         if review["kind"] == "signature" and (empty := await materials.missing(self._db, review["subject_id"])):
             case.faults.append(say("Required material is missing: {names}.", names=", ".join(empty)))
         return case

@@ -1,12 +1,25 @@
--- name: all_words()
-SELECT ARRAY(SELECT word FROM sensitive_words WHERE active);
+-- name: all_words(level)
+SELECT ARRAY(SELECT word FROM sensitive_words WHERE active AND level = :level);
+
+-- name: word_categories()
+SELECT ARRAY(SELECT DISTINCT category FROM sensitive_words WHERE category <> '' ORDER BY 1 LIMIT 1000);
 
 -- name: count_words()
 SELECT count(*) FROM sensitive_words;
 
--- name: add_words(words)
-WITH added AS (INSERT INTO sensitive_words (word) SELECT unnest(:words::text[]) ON CONFLICT DO NOTHING RETURNING word)
-SELECT ARRAY(TABLE added);
+-- name: add_words(words, category, level)
+WITH added AS (
+    INSERT INTO sensitive_words (word, category, level)
+    SELECT unnest(:words::text[]), coalesce(:category::text, ''), coalesce(:level::text, 'block')
+    ON CONFLICT DO NOTHING RETURNING word
+) SELECT ARRAY(TABLE added);
+
+-- name: grade_words(words, category, level)
+WITH changed AS (
+    UPDATE sensitive_words SET category = coalesce(:category, category), level = coalesce(:level, level)
+    FROM unnest(:words::text[]) w
+    WHERE word = w AND (category <> :category OR level <> :level) RETURNING word
+) SELECT ARRAY(TABLE changed);
 
 -- name: switch_words(words, active)
 WITH changed AS (
@@ -51,13 +64,14 @@ SELECT shard, (
           WHERE list_shard(number) = shard AND active ORDER BY 1, 2) sorted
 ) FROM unnest(:shards::integer[]) shard;
 
--- name: list_words(search, active, after, limit)
+-- name: list_words(search, active, category, level, after, limit)
 SELECT * FROM sensitive_words
-WHERE strpos(word, :search) > 0 AND active = coalesce(:active, active) AND (:after::bigint IS NULL OR id < :after)
+WHERE strpos(word, :search) > 0 AND active = coalesce(:active, active) AND :category IN ('', category)
+  AND level = coalesce(:level, level) AND (:after::bigint IS NULL OR id < :after)
 ORDER BY id DESC LIMIT :limit;
 
 -- name: find_word(id)
-SELECT word FROM sensitive_words WHERE id = :id;
+SELECT * FROM sensitive_words WHERE id = :id;
 
 -- name: find_blocked(id, is_global)
 SELECT number, application_id FROM blocked_numbers

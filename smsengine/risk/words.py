@@ -2,18 +2,20 @@
 
 import string
 from collections.abc import Iterable
+from typing import Annotated, Literal
 
 import trio
 from ahocorasick_rs import AhoCorasick
+from msgspec import Meta, Struct
 
 from smsengine.access import audit
-from smsengine.access.audit import Actor
+from smsengine.access.audit import Actor, Change
 from smsengine.access.inputs import Invalid, Switch, require
 from smsengine.access.records import lock_configuration
 from smsengine.errors import say
 from smsengine.sending.message import Message, Refusal, Stat
 from smsengine.sending.snapshot import Application
-from smsengine.storage.connection import Connection, Db
+from smsengine.storage.connection import Connection, Db, Row
 from smsengine.storage.queries import load_queries
 
 Q = load_queries(__file__)
@@ -21,6 +23,15 @@ MAX_WORDS = 200_000
 _PUNCTUATION = string.punctuation + " 。、【】《》“”‘’—…·"
 _FULL_WIDTH = {code: code + 0xFEE0 for code in range(0x21, 0x7F)}
 _HALF_WIDTH = str.maketrans({full: half for half, full in _FULL_WIDTH.items()} | {0x3000: 0x20})
+Level = Literal["block", "warn"]  # a word that only warns stops nothing, and is pointed out to reviewers
+Category = Annotated[str, Meta(max_length=50)]
+
+
+class Grade(Struct, frozen=True, kw_only=True):
+    """What is None stays as it is, and for a new word means no category and `block`."""
+
+    category: Category | None = None
+    level: Level | None = None
 
 
 class WordFilter:
@@ -42,8 +53,8 @@ class WordFilter:
         return None
 
 
-async def load_filter(db: Db) -> WordFilter:
-    return await trio.to_thread.run_sync(WordFilter, await db.fetchval(Q.all_words))
+async def load_filter(db: Db, level: Level = "block") -> WordFilter:
+    return await trio.to_thread.run_sync(WordFilter, await db.fetchval(Q.all_words, level=level))
 
 
 def fold(written: str) -> str:
@@ -64,15 +75,30 @@ async def _stored(words: Iterable[str]) -> list[str]:
     return await trio.to_thread.run_sync(lambda: [word(each) for each in words])
 
 
-async def add_words(db: Connection, actor: Actor, words: Iterable[str], *, enable: bool = True) -> int:
-    """Returns how many were new or, with `enable`, had been disabled."""
+async def add_words(
+    db: Connection, actor: Actor, words: Iterable[str], grade: Grade | None = None, *, enable: bool = True
+) -> int:
+    """Returns how many were new, were graded anew or, with `enable`, had been disabled."""
     await lock_configuration(db)
-    listed = await _stored(words)
+    listed, given = await _stored(words), _given(grade or Grade())
     added = await db.fetchval(Q.switch_words, words=listed, active=True) if enable else []
-    added += await db.fetchval(Q.add_words, words=listed)
+    added += await db.fetchval(Q.grade_words, words=listed, **given)
+    added = list(dict.fromkeys(added + await db.fetchval(Q.add_words, words=listed, **given)))
     too_many = say("there may be at most {most:,} sensitive words", most=MAX_WORDS)
     require(await db.fetchval(Q.count_words) <= MAX_WORDS, "", too_many)
-    return await audit.record_count(db, actor, "added", "sensitive words", len(added), first=added[:5])
+    told = {key: value for key, value in given.items() if value}
+    return await audit.record_count(db, actor, "added", "sensitive words", len(added), first=added[:5], **told)
+
+
+def _given(grade: Grade) -> dict[str, str | None]:
+    return {"category": grade.category and grade.category.strip(), "level": grade.level}
+
+
+async def set_grade(db: Connection, actor: Actor, row: Row, grade: Grade) -> None:
+    await lock_configuration(db)
+    if await db.fetchval(Q.grade_words, words=[row["word"]], **(given := _given(grade))):
+        detail = {key: [row[key], value] for key, value in given.items() if value not in (None, row[key])}
+        await audit.record(db, actor, Change("changed", "sensitive words", None, row["word"], detail))
 
 
 async def set_status(db: Connection, actor: Actor, stored: str, status: Switch) -> None:

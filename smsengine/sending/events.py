@@ -221,7 +221,10 @@ class Asked(MessageEvent):
             state = lifecycle.resumed(message, before, batch.now)
         else:
             delivered = self.action == "correct_to_delivered"
-            state = lifecycle.corrected(message, before, delivered=delivered, reason=self.reason)
+            overrule = lifecycle.settled if before.step == "sent" else lifecycle.corrected
+            state = overrule(message, before, delivered=delivered, reason=self.reason)
+            if before.step == "sent":
+                batch.remarks.append((message.id, batch.now, state.channel_id, "settled", self.reason))
         self.outbox.move(batch, message, state)
         self._finish(batch, done=state is not before)
 

@@ -286,6 +286,14 @@ def requeued(message: Message, state: State, now: int) -> State:
     return _waiting(message, replace(state, reason=None))
 
 
+def settled(message: Message, state: State, *, delivered: bool, reason: str) -> State:
+    """An operator gives the verdict for which a message waits, having had it from the carrier in another way."""
+    if state.step != "sent":
+        return state
+    closed = _closed(message, state, "undelivered", Stat.UNDELIVERED, reason)
+    return replace(closed, status="delivered", stat=Stat.DELIVERED, money="charged") if delivered else closed
+
+
 def corrected(message: Message, state: State, *, delivered: bool, reason: str) -> State:
     """An operator overrules the final status of a message that went to a carrier."""
     if state.step != "closed" or not state.attempt:

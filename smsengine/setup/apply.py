@@ -138,10 +138,7 @@ class _Run(Applying):
 
     async def _platform(self, setup: file.Setup) -> None:
         db, actor = self.db, self.actor
-        if setup.sensitive_words:
-            listed = [words.word(one, f"sensitive_words[{i}]") for i, one in enumerate(setup.sensitive_words)]
-            with at("sensitive_words"):
-                await words.add_words(db, actor, listed, enable=False)
+        await self._words(setup.sensitive_words)
         await self._block(setup.blocked_numbers, None)
         with at("prefixes"):
             for prefix, carrier in setup.prefixes.items():
@@ -156,6 +153,20 @@ class _Run(Applying):
         elif (paused := await switches.is_normal_paused(db)) != setup.normal_paused:
             self.merger.keep("platform", "", f"normal_paused was set to {quote(paused)} elsewhere")
         self.merger.remember("normal_paused", 0, setup.normal_paused)
+
+    async def _words(self, written: list[str | file.WordEntry]) -> None:
+        grades: dict[str, words.Grade] = {}
+        for place, one in enumerate(written):
+            entry, key = file.WordEntry(word=one) if isinstance(one, str) else one, f"sensitive_words[{place}]"
+            grade = words.Grade(category=entry.category, level=entry.level)
+            earlier = grades.setdefault(words.word(entry.word, key), grade)
+            require(earlier == grade, key, "is listed earlier with another category or level")
+        by_grade: dict[words.Grade, list[str]] = {}
+        for word, grade in grades.items():
+            by_grade.setdefault(grade, []).append(word)
+        with at("sensitive_words"):
+            for grade, listed in by_grade.items():
+                await words.add_words(self.db, self.actor, listed, grade, enable=False)
 
     async def _block(self, written: list[str | int], application_id: int | None) -> None:
         if written:

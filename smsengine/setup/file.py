@@ -18,6 +18,7 @@ from smsengine.notifications.applying import NotificationsSetup
 from smsengine.protection.applying import ProtectionSetup
 from smsengine.retention.applying import RetentionSetup
 from smsengine.risk.applying import RiskSetup
+from smsengine.risk.words import Grade
 from smsengine.routing.channels import ChannelInput
 from smsengine.routing.groups import GroupInput
 from smsengine.sending.message import Carrier
@@ -55,9 +56,13 @@ class UserEntry(UserInput, kw_only=True):
     password: str | None = None
 
 
+class WordEntry(Grade, frozen=True, kw_only=True):
+    word: str
+
+
 class Setup(Struct, kw_only=True):
     normal_paused: bool | None = None
-    sensitive_words: list[str] = field(default_factory=list)
+    sensitive_words: list[str | WordEntry] = field(default_factory=list)
     blocked_numbers: list[str | int] = field(default_factory=list)
     prefixes: dict[str, Carrier] = field(default_factory=dict)
     ported_numbers: dict[str, Carrier] = field(default_factory=dict)

@@ -1,12 +1,14 @@
 """Imports a list from a file: all of it, or nothing."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from smsengine.access.audit import Actor, quote
-from smsengine.access.inputs import Invalid, require
+from smsengine.access.inputs import Invalid, checked, require
 from smsengine.errors import UserError, say
 from smsengine.risk import blocklists, words
+from smsengine.risk.words import Grade
 from smsengine.routing import numbering, numberlists
 from smsengine.setup.sheets import Column, Sheet, at_line
 from smsengine.storage.connection import Connection
@@ -66,14 +68,23 @@ def read_entries(path: Path, kind: str, keys_only: bool = False) -> tuple[dict[A
 
 
 async def import_list(
-    path: Path, kind: str, database: Database, application: str | None = None, remove: bool = False
+    path: Path,
+    kind: str,
+    database: Database,
+    application: str | None = None,
+    remove: bool = False,
+    grade: Grade | None = None,
 ) -> list[str]:
     """Returns lines that say what was read and done."""
     require(application is None or kind == "blocked", "--application", "only blocklists belong to an application")
+    require(
+        grade is None or (kind == "words" and not remove), "", "only words that are added have a category or a level"
+    )
     entries, titles = read_list(path, kind, keys_only=remove)
     async with database.transaction() as db:
         application_id = None if application is None else await _find_application(db, application)
-        count = await (remove_entries if remove else add_entries)(db, Actor("import"), kind, entries, application_id)
+        change = remove_entries if remove else partial(add_entries, grade=grade and checked(grade, Grade))
+        count = await change(db, Actor("import"), kind, entries, application_id)
 
     lines = [f"Passed over as a title: line {', '.join(map(str, titles))}."] if titles else []
     if kind == "words":  # the one list that a wrong encoding, or a title with no header below it, can slip into
@@ -83,7 +94,13 @@ async def import_list(
 
 
 async def add_entries(
-    db: Connection, actor: Actor, kind: str, entries: dict[Any, Any], application_id: int | None, reason: str = ""
+    db: Connection,
+    actor: Actor,
+    kind: str,
+    entries: dict[Any, Any],
+    application_id: int | None,
+    reason: str = "",
+    grade: Grade | None = None,
 ) -> int:
     if kind == "blocked":
         return await blocklists.block(db, actor, entries, application_id, reason)
@@ -93,7 +110,7 @@ async def add_entries(
         return await numbering.add_segments(db, actor, entries)
     if kind == "prefixes":
         return sum([await numbering.set_prefix(db, actor, prefix, carrier) for prefix, (carrier,) in entries.items()])
-    return await words.add_words(db, actor, entries)
+    return await words.add_words(db, actor, entries, grade)
 
 
 async def remove_entries(

@@ -113,4 +113,4 @@ UPDATE applications SET paused_by_tenant = :paused WHERE id = :id AND paused_by_
 SELECT number, node, application_id, peer, version, since FROM live_connections WHERE application_id = :application_id ORDER BY since;
 
 -- name: connected_applications()
-SELECT DISTINCT application_id FROM live_connections;
+SELECT application_id, array_agg(DISTINCT node) FROM live_connections GROUP BY 1;

@@ -71,7 +71,9 @@ SELECT m.id, m.application_id, m.content, m.class,
 FROM messages m WHERE m.id = ANY (:ids) ORDER BY m.id DESC;
 
 -- name: count_unclaimed(since)
-SELECT count(*) FROM (SELECT FROM uplinks WHERE application_id IS NULL AND id >= first_id(:since) LIMIT 99999) few;
+SELECT count(*) FROM (
+    SELECT FROM uplinks WHERE application_id IS NULL AND status <> 'dismissed' AND id >= first_id(:since) LIMIT 99999
+) few;
 
 -- name: lock_uplink(id)
 SELECT * FROM uplinks WHERE id = :id FOR UPDATE;
@@ -84,7 +86,7 @@ WHERE id = :id;
 -- name: find(before, unclaimed, tenant_id, application_id, address, limit)
 SELECT * FROM uplinks
 WHERE id < :before
-  AND (NOT :unclaimed OR application_id IS NULL)
+  AND (NOT :unclaimed OR (application_id IS NULL AND status <> 'dismissed'))
   AND (:tenant_id::integer IS NULL OR tenant_id = :tenant_id)
   AND (:application_id::integer IS NULL OR application_id = :application_id)
   AND (:address::text IS NULL OR address = :address)

@@ -68,16 +68,13 @@ async def reveal(database: Db, actor: Actor, uplinks: list[Uplink]) -> None:
 
 
 async def claim(database: Db, snapshot: Snapshot, actor: Actor, uplink_id: int, application_id: int) -> Uplink:
-    """Give an ambiguous or unmatched uplink to an application, which need not be among its candidates."""
+    """Give an uplink that is nobody's to an application, which need not be among its candidates."""
     unknown = say("There is no application {id}.", id=application_id)
     require(application_id and application_id in snapshot.applications, "application_id", unknown)
     application = snapshot.applications[application_id]
     async with within(database) as db:
         uplink = await _hold(db, uplink_id)
-        if uplink.application_id is not None:
-            owner = snapshot.applications.get(uplink.application_id)
-            name = owner.name if owner else f"#{uplink.application_id}"
-            raise Conflict("", say("Uplink {id} already belongs to {name}.", id=uplink_id, name=name))
+        _require_unowned(snapshot, uplink)
         await audit(db, actor, "claimed", "uplink", uplink_id, application_id=application_id, was=uplink.status)
         Directory(snapshot).give(uplink, application, (await recent_traffic(db, [uplink]))[0])
         uplink.status = "claimed"
@@ -85,6 +82,24 @@ async def claim(database: Db, snapshot: Snapshot, actor: Actor, uplink_id: int, 
         await _save(db, uplink)
         await note_replies(db, [uplink], snapshot.piece(Rules).opt_out_words)
     return uplink
+
+
+async def dismiss(database: Db, snapshot: Snapshot, actor: Actor, uplink_id: int) -> None:
+    """It no longer waits for anyone. It stays stored, and can still be claimed."""
+    async with within(database) as db:
+        uplink = await _hold(db, uplink_id)
+        _require_unowned(snapshot, uplink)
+        if uplink.status != "dismissed":
+            await audit(db, actor, "dismissed", "uplink", uplink_id, was=uplink.status)
+            uplink.status = "dismissed"
+            await _save(db, uplink)
+
+
+def _require_unowned(snapshot: Snapshot, uplink: Uplink) -> None:
+    if uplink.application_id is not None:
+        owner = snapshot.applications.get(uplink.application_id)
+        name = owner.name if owner else f"#{uplink.application_id}"
+        raise Conflict("", say("Uplink {id} already belongs to {name}.", id=uplink.id, name=name))
 
 
 async def resend(database: Db, snapshot: Snapshot, actor: Actor, uplink_id: int) -> Resent:

@@ -10,7 +10,7 @@ from smsengine.delivery import notices
 from smsengine.messages.deliveries import Packet, webhook
 from smsengine.sending.snapshot import Application
 
-UplinkStatus = Literal["matched", "claimed", "ambiguous", "unmatched"]
+UplinkStatus = Literal["matched", "claimed", "ambiguous", "unmatched", "dismissed"]
 
 _PIECE: Final = 134  # bytes of content beside a UDH
 _msg_ids = stamps.MsgIds(node=0)

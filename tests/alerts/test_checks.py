@@ -105,6 +105,7 @@ async def test_a_parked_message_is_an_alert_until_it_is_requeued(world):
     ("fault", "damage", "repair"),
     [
         ("unproven", "UPDATE receipts SET stat = 'UNDELIV'", "UPDATE receipts SET stat = 'DELIVRD'"),
+        ("unproven", "DELETE FROM receipts", "INSERT INTO remarks SELECT id, 0, 1, 'settled', '' FROM messages"),
         ("no_attempt", "UPDATE outcomes SET attempt = 2", "UPDATE outcomes SET attempt = 1"),
         ("sent_after_closing", "UPDATE outcomes SET attempt = 0, status = 'canceled'", "DELETE FROM attempts"),
         (

@@ -34,7 +34,7 @@ async def test_what_cannot_be_done_is_refused_with_the_cause_and_leaves_nothing(
         (actions.cancel, (waiting, "x" * 501), "Give a reason"),
         (actions.requeue, (waiting, "why"), "not parked"),
         (actions.requeue_all, ("why",), "No parked message"),
-        (actions.correct, (sent, "delivered", "why"), "still open"),
+        (actions.correct, (waiting, "delivered", "why"), "still open"),
         (actions.correct, (done, "delivered", "why"), "already stands as delivered"),
         (actions.correct, (done, "timeout", "why"), "to delivered or to undelivered"),
         (actions.correct, (refused, "delivered", "why"), "never went to a carrier"),

@@ -55,7 +55,9 @@ async def test_an_ambiguous_uplink_is_listed_and_claimed(world, run):
     )  # fmt: skip
     listed = await run("uplinks", "list", "--unclaimed")
     assert all(words in listed for words in ("north/news, south/taxi", "138****8000", "TD\\x1b"))
+    assert "is dismissed" in await run("uplinks", "dismiss", uplink_id)
+    assert "No uplinks" in await run("uplinks", "list", "--unclaimed")
     assert "no application 'nobody'" in await run("uplinks", "claim", uplink_id, "nobody", status=1)
     assert "now belongs to south/taxi" in await run("uplinks", "claim", uplink_id, "taxi")
     assert NUMBER in await run("uplinks", "list", "--application", "south/taxi", "--reveal")
-    assert [verb for verb, *_ in await world.audited()] == ["claimed", "revealed"]
+    assert [verb for verb, *_ in await world.audited()] == ["dismissed", "claimed", "revealed"]

@@ -163,6 +163,23 @@ async def test_a_late_success_changes_nothing_until_it_is_corrected(config, char
         assert [receipt.stat for receipt in await customer.next_receipts(3)] == ["UNDELIV", "DELIVRD", "UNDELIV"]
 
 
+@pytest.mark.parametrize("charge_on", ["acceptance", "delivery"])
+async def test_an_operator_gives_the_status_of_a_message_whose_receipt_does_not_come(config, charge_on):
+    async with (
+        open_stack(config, Behaviour(lose_report_share=1), application={"charge_on": charge_on}) as stack,
+        stack.customer() as customer,
+    ):
+        for number, status, stat in (NUMBER, "delivered", "DELIVRD"), ("13900000001", "undelivered", "UNDELIV"):
+            await customer.submit(number, TEXT)
+            message_id = await told(stack, "waits for a final receipt", wanted=number)
+            spent, row = (await stack.money())[0], await actions.standing(stack.database, message_id)
+            foreseen = await actions.cost_of_correcting(stack.database, row, status)
+            await actions.correct(stack.database, ACTOR, message_id, status, "the carrier confirmed")
+            assert (await customer.next_receipt()).stat == stat
+            await told(stack, "An operator gave its status", f"Final status {status}", wanted=number)
+            assert await stack.money() == (spent + foreseen, 0) == (PRICE, 0)
+
+
 async def test_a_parked_message_is_sent_once_its_cause_is_fixed_and_it_is_requeued(config):
     application = {"extension": "12", "allow_suffix": True}
     async with open_stack(config, Behaviour(refuse_logins=3), start=False, application=application) as stack:

@@ -83,6 +83,10 @@ async def test_one_refusal_in_bulk_stops_no_other_and_the_bell_follows(site):
 
     assert await bell() == (3, 2)
     assert {int(row["id"]) for row in (await site.read("messages.index"))["items"] if row["is_parked"]} == {*ids.parked}
+    tally = (await site.act("uplinks.dismiss_ticked", {"ids": [ids.matched, ids.ambiguous[0]]})).json()
+    assert (tally["done"], await bell()) == (1, (3, 1))
+    for status, uplink_id in zip(("dismissed", "unclaimed"), ids.ambiguous, strict=True):
+        assert [int(row["id"]) for row in (await site.read("uplinks.index", status=status))["items"]] == [uplink_id]
     for name, body, refused in [
         ("messages.requeue_ticked", {"ids": [ids.failed, *ids.parked], "reason": "mended"}, ids.failed),
         ("uplinks.claim_ticked", {"ids": [ids.matched, *ids.ambiguous], "application_id": 2}, ids.matched),
@@ -98,6 +102,12 @@ async def test_an_absent_customer_is_shown_with_what_it_is_owed_until_it_comes(s
     await traffic(site)
     [debt] = (await site.read("deliveries.index"))["items"]
     assert (debt["application"], debt["link"], debt["receipts"], debt["uplinks"]) == ("青山/web", "not_connected", 1, 1)
+    for filters, count in (
+        ({"tenant_id": 1, "link": "not_connected"}, 1),
+        ({"tenant_id": 2}, 0),
+        ({"link": "connected"}, 0),
+    ):
+        assert (await site.read("deliveries.index", **filters))["total"] == count
     async with site.stack.customer() as customer:
         assert (await customer.next_receipt()).stat == "MK:0012"
         await site.stack.until("SELECT count(*) FROM deliveries", [0])

@@ -3,10 +3,12 @@
 import pytest
 import trio
 
+from smsengine.errors import UserError
 from tests.portal.browser import browse
 from tests.portal.samples.numbering import upload
 from tests.portal.samples.risk import OFF
 from tests.portal.test_channels import followed
+from tests.portal.test_reviews import submitted
 from tests.support.stack import NUMBER, TEXT, numbers, stat_of
 
 WORD = TEXT[-3:]
@@ -71,6 +73,29 @@ async def test_adding_or_importing_enables_an_entry_and_applying_the_setup_does_
         assert await statuses() == ["disabled"]
         assert (await site.act(f"risk.{action}", **sent)).json()["changed"] == 1
         assert await statuses() == ["active"]
+
+
+async def test_words_have_categories_and_one_that_only_warns_is_shown_to_the_reviewer(site):
+    async def listed(**filters):
+        return [(row["word"], row["category"]) for row in (await site.read("risk.word_list", **filters))["items"]]
+
+    site.stack.setup["sensitive_words"] = ["赌博", {"word": WORD, "category": "诈骗", "level": "warn"}]
+    await site.stack.apply()
+    await site.act("risk.import_words", {"category": " 涉赌 "}, files=upload("赌博"))
+    await site.stack.apply()
+    assert (await listed(category="涉赌"), await listed(level="warn")) == ([("赌博", "涉赌")], [(WORD, "诈骗")])
+    _, review_id = await submitted(site, text=f"请勿{WORD}")
+    review = await site.read("reviews.show", review_id=review_id)
+    assert (review["faults"], [WORD in each for each in review["cautions"]]) == ([], [True])
+    async with site.stack.customer() as customer:
+        assert await stat_of(customer) == "DELIVRD"
+        await followed(site, "risk.edit_word", {"level": "block"}, entry_id=2)
+        assert await stat_of(customer) == "KEYWORD"
+    changes = await site.stack.column("SELECT detail FROM audit_log WHERE subject = $1", WORD)
+    assert changes == [{"category": ["诈骗", ""], "level": ["warn", "block"]}]
+    site.stack.setup["sensitive_words"].append(WORD)
+    with pytest.raises(UserError, match=r"sensitive_words\[2\]: is listed earlier"):
+        await site.stack.apply()
 
 
 async def test_an_entry_is_disabled_on_its_own_list_alone_and_filters_combine(site):

@@ -106,9 +106,16 @@ async def test_the_ledger_deliveries_and_packets_hold_all_the_facts(db):
 
     tries = await everything(deliveries.tried, db, deliveries.TryFilter)
     assert len(tries) == await db.fetchval("SELECT count(*) FROM delivery_attempts")
-    for values in {"state": "unanswered"}, {"application_id": 3}, {"application_id": 1, "state": "unanswered"}:
+    unanswered = {"state": "unanswered"}
+    for values in unanswered, {"application_id": 3}, {"tenant_id": 2}, {"application_id": 1, **unanswered}:
         expected = [row for row in tries if all(getattr(row, key) == value for key, value in values.items())]
         assert await everything(deliveries.tried, db, deliveries.TryFilter, **values) == expected
+    number = tries[0].address
+    found = await everything(deliveries.tried, db, deliveries.TryFilter, number=number)
+    assert found == [row for row in tries if row.address == number]
+    await db.execute("UPDATE delivery_attempts SET kind = 'refused' WHERE subject_id = $1", tries[0].subject_id)
+    found = await everything(deliveries.tried, db, deliveries.TryFilter, state="given_up")
+    assert [(row.subject_id, row.is_last) for row in found] == [(tries[0].subject_id, True)]
 
     since = clock.now() - 12 * clock.HOUR
     lines = await everything(packets, db, PacketFilter, since=since)

@@ -74,7 +74,9 @@ async def test_a_receipt_for_an_absent_customer_is_listed_as_owed(config):
         await eventually(lambda: stack.column("SELECT id FROM deliveries"))
         [owed] = (await deliveries.owed(stack.database, deliveries.OwedFilter(application_id=1))).rows
         assert (owed.kind, owed.state, owed.stat, owed.address) == ("receipt", "waiting", "DELIVRD", NUMBER)
-        for values in {"kind": "uplink"}, {"state": "retrying"}, {"application_id": 2}:
+        assert (await deliveries.owed(stack.database, deliveries.OwedFilter(tenant_id=1, number=NUMBER))).rows == [owed]
+        others = {"application_id": 2}, {"tenant_id": 2}, {"number": "13900000000"}
+        for values in {"kind": "uplink"}, {"state": "retrying"}, *others:
             assert (await deliveries.owed(stack.database, deliveries.OwedFilter(**values))).rows == []
 
 

@@ -8,7 +8,7 @@ from msgspec import Struct, structs
 
 from admin_ui.framework.actions import Id, Ticked
 from admin_ui.framework.area import Area
-from admin_ui.framework.listing import Export, Select
+from admin_ui.framework.listing import Export, Filters, Given, Search, Select
 from admin_ui.framework.routes import Menu
 from admin_ui.framework.values import BigId, shaped
 from admin_ui.framework.visit import Visit
@@ -23,7 +23,7 @@ from smsengine.messages.outlook import why_owed
 from smsengine.messages.reasons import retold
 from smsengine.messages.wording import span
 from smsengine.records import deliveries
-from smsengine.records.deliveries import Debt, Fate, Kind, Way
+from smsengine.records.deliveries import Debt, Kind, TryState, Way
 from smsengine.tenants import applications
 from smsengine.uplinks.service import resend_either
 
@@ -37,6 +37,7 @@ class DebtRow(Struct, kw_only=True):
     application: str
     transport: str
     link: Link
+    nodes: list[int]  # to which it is connected, if there are several
     receipts: int
     uplinks: int
     retrying: int
@@ -46,49 +47,70 @@ class DebtRow(Struct, kw_only=True):
     is_overdue: bool
 
 
-class Debts(Struct):
-    items: list[DebtRow]
+class DebtFilters(Filters):
+    tenant_id: Id | None = None
+    link: Link | None = None
 
 
-def _link(visit: Visit, debt: Debt, elsewhere: set[int]) -> Link:
+def _link(visit: Visit, debt: Debt, nodes: list[int]) -> Link:
     application = visit.snapshot.applications.get(debt.application_id)
     if debt.transport != "cmpp":
         is_set = application and application.http and debt.transport in application.http.webhooks
         return "webhook_on" if is_set else "switched_off"
-    if visit.node.server.sessions.get(debt.application_id) or debt.application_id in elsewhere:
+    if nodes or visit.node.server.sessions.get(debt.application_id):
         return "connected"
     may_connect = application and application.cmpp_enabled and application.active and application.tenant.active
     return "not_connected" if may_connect else "switched_off"
 
 
-@area.page(
+_DEBT_COLUMNS = {
+    "application": say("Application"),
+    "transport": say("Sent by"),
+    "link": say("Connection"),
+    "nodes": say("Nodes"),
+    "receipts": say("Receipts"),
+    "uplinks": say("Uplinks"),
+    "retrying": say("Being retried"),
+    "since": say("Owed since"),
+}
+
+
+@area.listing(
     "/deliveries",
     "deliveries/debts.html",
     api="/deliveries",
     title=say("Deliveries to customers"),
     permission="view",
     menu=Menu("messages", "send", 30),
+    extras=traffic_choices,
+    export=Export(_DEBT_COLUMNS),
 )
-async def index(visit: Visit) -> Debts:
-    elsewhere = {row[0] for row in await visit.database.fetch(applications.Q.connected_applications)}
+async def index(visit: Visit, query: DebtFilters) -> Select[DebtRow]:
+    connected = dict(await visit.database.fetch(applications.Q.connected_applications))
 
     def make(debt: Debt) -> DebtRow:
         waited = clock.now() - debt.since
+        nodes = connected.get(debt.application_id, []) if debt.transport == "cmpp" else []
         return shaped(
             DebtRow,
             structs.asdict(debt),
             application=application_name(visit.snapshot, debt.application_id),
-            link=_link(visit, debt, elsewhere),
+            transport=say(debt.transport),
+            link=say(_link(visit, debt, nodes)),
+            nodes=nodes,
             is_capped=debt.receipts + debt.uplinks == deliveries.MOST_COUNTED,
             waited=span(waited),
             is_overdue=waited > _LONG_WAIT,
         )
 
-    return Debts([make(debt) for debt in await deliveries.debts(visit.database)])
+    rows = map(make, await deliveries.debts(visit.database, query.tenant_id))
+    return Given([row for row in rows if query.link in (None, row.link)], lambda row: row)
 
 
 class DeliveryFilters(Timed):
+    tenant_id: Id | None = None
     application_id: Id | None = None
+    number: Search = ""
     kind: Kind | None = None
     way: Way | None = None
 
@@ -138,7 +160,7 @@ async def waiting(visit: Visit, query: WaitingFilters) -> Select[WaitingRow]:
 
 
 class TryFilters(DeliveryFilters):
-    state: Fate | None = None
+    state: TryState | None = None
 
 
 class TryRow(DeliveryRow):

@@ -196,6 +196,22 @@ async def claim_ticked(visit: Visit, entry: TickedClaim) -> Tally:
     return await in_bulk(visit, entry.ids, give)
 
 
+@area.action("POST", f"{_ONE}/dismiss", title=say("Dismiss"), permission="operate")
+async def dismiss(visit: Visit, uplink_id: int) -> None:
+    await service.dismiss(visit.db, visit.snapshot, visit.actor, uplink_id)
+
+
+@area.action(
+    "POST",
+    "/sms/uplinks/dismiss",
+    title=say("Dismiss the selected"),
+    permission="operate",
+    result="messages/tally.html",
+)
+async def dismiss_ticked(visit: Visit, entry: Ticked) -> Tally:
+    return await in_bulk(visit, entry.ids, partial(service.dismiss, visit.db, visit.snapshot, visit.actor))
+
+
 @area.action("POST", f"{_ONE}/resend", title=say("Resend"), permission="operate", result="messages/resent.html")
 async def resend(visit: Visit, uplink_id: int) -> Resent:
     visit.wake_node()

@@ -306,7 +306,9 @@ CREATE TABLE sensitive_words (
     word text PRIMARY KEY CHECK (word <> ''),  -- in lower case
     created_at timestamptz NOT NULL DEFAULT now(),
     id bigint GENERATED ALWAYS AS IDENTITY UNIQUE,
-    active boolean NOT NULL DEFAULT true
+    active boolean NOT NULL DEFAULT true,
+    category text NOT NULL DEFAULT '',
+    level text NOT NULL DEFAULT 'block' CHECK (level IN ('block', 'warn'))  -- `warn` is only pointed out to reviewers
 );
 
 -- Lists of millions are read a shard at a time, each entry as a number with a 22-bit tag.
@@ -612,7 +614,7 @@ CREATE TABLE remarks (
     message_id bigint NOT NULL,
     at bigint NOT NULL,
     channel_id integer,
-    kind text NOT NULL,             -- moved, parked, requeued, approved, deferred
+    kind text NOT NULL,             -- moved, parked, requeued, approved, deferred, settled
     detail text NOT NULL
 ) PARTITION BY RANGE (message_id);
 CREATE INDEX remarks_by_message ON remarks (message_id);
@@ -814,7 +816,7 @@ CREATE TABLE uplinks (
     parts smallint NOT NULL,
     missing smallint NOT NULL,      -- parts that never came
     fault text,                     -- in words, why it is not whole or not text
-    status text NOT NULL CHECK (status IN ('matched', 'claimed', 'ambiguous', 'unmatched')),
+    status text NOT NULL CHECK (status IN ('matched', 'claimed', 'ambiguous', 'unmatched', 'dismissed')),
     candidates integer[] NOT NULL,  -- the applications that an ambiguous one may be meant for
     hints bigint[] NOT NULL,        -- recent messages to the handset, for whoever decides
     tenant_id integer,
@@ -827,7 +829,7 @@ CREATE TABLE uplinks (
 );
 CREATE INDEX uplinks_by_application ON uplinks (application_id, id);
 CREATE INDEX uplinks_by_address ON uplinks (address, id);
-CREATE INDEX uplinks_unclaimed ON uplinks (id) WHERE application_id IS NULL;
+CREATE INDEX uplinks_unclaimed ON uplinks (id) WHERE application_id IS NULL AND status <> 'dismissed';
 
 -- Rows of uplink_parts that wait for the rest of their long message.
 CREATE TABLE uplink_fragments (

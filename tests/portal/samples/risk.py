@@ -16,7 +16,7 @@ async def samples(site):
     for action, owner in ("risk.add_global", {}), ("risk.add_own", {"application_id": 1}):
         await site.act(action, {"numbers": ["13912345678"], "reason": MARKUP, **owner})
         await site.act(action, {"numbers": ["13587654321", "18600104477"], "reason": "用户投诉", **owner})
-    await site.act("risk.add_words", {"words": [MARKUP, "代开发票", "casino"]})
+    await site.act("risk.add_words", {"words": [MARKUP, "代开发票", "casino"], "category": MARKUP})
     await site.act("risk.set_word_status", OFF, entry_id=2)
     site.secrets.append("13587654321")
     shared, own = (
@@ -39,6 +39,7 @@ async def samples(site):
         "risk.remove_own": Sample(own),
         "risk.import_own": Sample(body={"application_id": "1"}, files=upload("13700002222\n")),
         "risk.add_words": Sample(body={"words": ["贷款"]}),
+        "risk.edit_word": Sample({"entry_id": 1}, body={"category": "金融", "level": "warn"}),
         "risk.set_word_status": Sample({"entry_id": 1}, body=OFF),
         "risk.remove_word": Sample({"entry_id": 1}),
         "risk.import_words": Sample(files=upload("敏感词\n赌博\n")),

@@ -15,6 +15,8 @@ async def samples(site):
         "uplinks.index": Sample(),
         "uplinks.show": Sample({"uplink_id": second}),
         "uplinks.reveal": Sample({"uplink_id": second}),
+        "uplinks.dismiss": Sample({"uplink_id": first}),
+        "uplinks.dismiss_ticked": Sample(body={"ids": [second]}),
         "uplinks.claim": Sample({"uplink_id": first}, {"application_id": 1}),
         "uplinks.claim_ticked": Sample(body={"ids": [second], "application_id": 2}),
         "uplinks.resend": Sample({"uplink_id": ids.matched}),

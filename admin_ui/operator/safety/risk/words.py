@@ -16,6 +16,7 @@ from smsengine.access.inputs import Switch
 from smsengine.errors import say
 from smsengine.risk import words
 from smsengine.risk.blocklists import Q
+from smsengine.risk.words import Grade, Level
 from smsengine.storage.connection import Row
 
 WORDS = "/dictionaries/sensitive-words"
@@ -23,17 +24,35 @@ WORDS = "/dictionaries/sensitive-words"
 
 class WordFilters(StatusFilters):
     search: Search = ""
+    category: Search = ""
+    level: Level | None = None
 
 
 class WordRow(Struct):
     id: int
     word: str
+    category: str
+    level: Level
     status: Switch
     created_at: datetime
 
 
-class NewWords(Struct):
+class NewWords(Grade, frozen=True, kw_only=True):
     words: Lines
+
+
+class WordFile(ListFile, kw_only=True):
+    category: words.Category | None = None
+    level: Level | None = None
+
+
+class WordGrade(Struct, kw_only=True):
+    category: words.Category = ""
+    level: Level
+
+
+async def _categories(visit: Visit) -> dict[str, object]:
+    return {"categories": await visit.database.fetchval(Q.word_categories)}
 
 
 @area.listing(
@@ -43,18 +62,26 @@ class NewWords(Struct):
     title=say("Sensitive words"),
     permission="view",
     menu=Menu("safety", "message-square-warning", 30),
+    extras=_categories,
 )
 async def word_list(visit: Visit, query: WordFilters) -> Select[WordRow]:
     def make(row: Row) -> WordRow:
         return shaped(WordRow, row, status=status_of(row))
 
-    return Select(Q.list_words, make, search=words.fold(query.search), active=query.active())
+    sought = {"search": words.fold(query.search), "category": query.category, "level": query.level}
+    return Select(Q.list_words, make, active=query.active(), **sought)
 
 
 @area.action("POST", WORDS, title=say("Add words"), permission="configure", result=OUTCOME)
 async def add_words(visit: Visit, entry: NewWords) -> Outcome:
     listed = {words.word(line, "words") for line in entry.words}
-    return Outcome(len(listed), await words.add_words(visit.db, visit.actor, listed))
+    return Outcome(len(listed), await words.add_words(visit.db, visit.actor, listed, entry))
+
+
+@area.action("PUT", f"{WORDS}/<big:entry_id>", title=say("Edit a word"), permission="configure", recent_password=True)
+async def edit_word(visit: Visit, entry: WordGrade, entry_id: int) -> None:
+    row = long_lists.present(await visit.db.fetchrow(Q.find_word, id=entry_id))
+    await words.set_grade(visit.db, visit.actor, row, Grade(category=entry.category, level=entry.level))
 
 
 @area.action("POST", f"{WORDS}/<big:entry_id>/status", title=say("Enable or disable a word"), permission="configure")
@@ -77,5 +104,5 @@ async def remove_word(visit: Visit, entry_id: int) -> None:
     before=long_lists.reader("words"),
     result=OUTCOME,
 )
-async def import_words(visit: Visit, entry: ListFile, prepared: Read) -> Outcome:
-    return await long_lists.store(visit, prepared)
+async def import_words(visit: Visit, entry: WordFile, prepared: Read) -> Outcome:
+    return await long_lists.store(visit, prepared, grade=Grade(category=entry.category, level=entry.level))
