@@ -15,7 +15,7 @@ from smsengine.billing.money import Yuan
 from smsengine.cmpp.text import billing_units
 from smsengine.content import removal
 from smsengine.content.signatures import LISTS, Verdict
-from smsengine.content.templates import VARIABLE, Draft, TemplateInput
+from smsengine.content.templates import VARIABLE, Draft, TemplateInput, names_in
 from smsengine.errors import say
 from smsengine.sending.message import MessageClass
 from smsengine.storage.connection import Row
@@ -53,7 +53,7 @@ class TemplateRow(Struct):
 
 
 def template_row(row: Row) -> TemplateRow:
-    variables = [each[2:-1] for each in VARIABLE.findall(row["content"])]
+    variables = names_in(row["content"])
     units = billing_units(VARIABLE.sub("", row["content"]))
     return shaped(TemplateRow, row, variables=variables, least_units=units, least_price=Yuan(units * row["price"]))
 

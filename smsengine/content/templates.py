@@ -205,3 +205,8 @@ def _judge_text(content: str, signatures: Mapping[str, int], words: WordFilter) 
         not word, "content", say("contains the sensitive word {word!r}, so no such message could be sent", word=word)
     )
     return signatures[signature[0]]
+
+
+def names_in(text: str) -> list[str]:
+    """Of its variables, in order and with repeats."""
+    return [variable[2:-1] for variable in VARIABLE.findall(text)]

@@ -134,16 +134,6 @@ async def discard(db: Db, *file_ids: int | None) -> None:
     await db.execute(Q.discard, ids=file_ids)
 
 
-async def read(config: Config, row: Row) -> bytes:
-    """A small file, whole."""
-
-    def whole() -> bytes:
-        with open_store(config).open(row["key"]) as stream:
-            return stream.read()
-
-    return await trio.to_thread.run_sync(whole)
-
-
 async def _no_room(db: Db, tenant_id: int | None, key: str) -> Invalid:
     allowed = await db.fetchval(Q.storage_mb, tenant_id=tenant_id)
     return Invalid(key, say("does not fit in the {n:,} MB that this tenant's files may take", n=allowed))

@@ -13,8 +13,9 @@ from msgspec.structs import replace
 from smsengine.access.inputs import Name, require
 from smsengine.channels import payloads
 from smsengine.channels.payloads import Chat, Email, Note
+from smsengine.content.templates import names_in
 from smsengine.errors import say
-from smsengine.notifications.parameters import fill, names_in
+from smsengine.notifications.parameters import fill
 from smsengine.sending.message import Medium
 
 Means = Literal["push", "inapp", "wecom", "webhook", "email", "sms"]  # the media, SMS among them

@@ -100,10 +100,6 @@ _WRITERS: dict[Kind, Callable[[Parameter, str, str], str]] = {
 }
 
 
-def names_in(text: str) -> list[str]:
-    return [variable[2:-1] for variable in VARIABLE.findall(text)]
-
-
 def fill(text: str, values: Mapping[str, str], escape: Callable[[str], str] = str) -> str:
     """In one pass, so that a value which looks like a variable stays as it is."""
     return VARIABLE.sub(lambda found: escape(values[found[0][2:-1]]), text)

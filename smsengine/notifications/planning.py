@@ -7,11 +7,12 @@ from msgspec import Struct
 
 from smsengine import clock
 from smsengine.access.inputs import require
+from smsengine.content.templates import names_in
 from smsengine.errors import say
 from smsengine.notifications import contents
 from smsengine.notifications.contents import Means
 from smsengine.notifications.directory import Person
-from smsengine.notifications.parameters import fill, names_in
+from smsengine.notifications.parameters import fill
 from smsengine.notifications.settings import SettingsInput
 from smsengine.notifications.templates import TemplateInput
 

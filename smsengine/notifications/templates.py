@@ -11,10 +11,10 @@ from smsengine.access.audit import Actor, Change
 from smsengine.access.inputs import Conflict, Name, blaming, checked, plain, require
 from smsengine.access.records import Table
 from smsengine.channels import payloads
-from smsengine.content.templates import VARIABLE
+from smsengine.content.templates import VARIABLE, names_in
 from smsengine.errors import say
 from smsengine.notifications.contents import Contents, Means, require_safe_html, texts_of
-from smsengine.notifications.parameters import Parameter, names_in, written
+from smsengine.notifications.parameters import Parameter, written
 from smsengine.protection.wording import require_opt_out_line
 from smsengine.risk.words import WordFilter, load_filter
 from smsengine.sending.message import MEDIA, MessageClass

@@ -63,11 +63,6 @@ class Figures(Struct, frozen=True):
     arrival_millis: int | None = None  # the mean time to a good receipt
 
 
-class Money(Struct, frozen=True):
-    spent: int  # charged less refunded
-    returned: int
-
-
 class Queue(Struct, frozen=True):
     channel_id: int
     channel: str
@@ -110,17 +105,6 @@ async def names(db: Db) -> dict[str, dict[int, str]]:
 
 async def channel_quality_today(db: Db) -> dict[int, Figures]:
     return {each.key: each for each in await breakdown(db, "channel", Scope(first_day=today()))}
-
-
-async def money_today(db: Db) -> dict[int, Money]:
-    """By tenant: what moved today, whenever its message came. A tenant with no movement is absent."""
-    rows = await db.fetch(Q.money_moved, day=clock.day_of(clock.now()))
-    return {tenant_id: Money(spent, returned) for tenant_id, spent, returned in rows}
-
-
-async def messages_today(db: Db) -> dict[int, int]:
-    """By application."""
-    return dict(map(tuple, await db.fetch(Q.application_counts, day=clock.day_of(clock.now()))))
 
 
 async def queues(db: Db) -> list[Queue]:

@@ -33,14 +33,6 @@ UNION ALL SELECT 'application', a.id, t.name || ' / ' || a.name FROM application
 UNION ALL SELECT 'channel', id, name FROM channels
 ORDER BY 3;
 
--- name: money_moved(day)
-SELECT tenant_id, sum(charged - refunded)::bigint, sum(refunded + released)::bigint FROM money_days
-WHERE day = :day GROUP BY tenant_id;
-
--- name: application_counts(day)
-SELECT id, (SELECT coalesce(sum(messages), 0)::bigint FROM daily_totals WHERE application_id = a.id AND day = :day)
-FROM applications a;
-
 -- name: queue_depths(cap)
 SELECT id, name, (
     SELECT count(*) FROM (

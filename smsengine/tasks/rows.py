@@ -5,7 +5,7 @@ from typing import Any, Final, TypeAlias
 
 from msgspec import Struct, msgpack
 
-from smsengine.content.templates import VARIABLE
+from smsengine.content.templates import VARIABLE, names_in
 from smsengine.storage.connection import Db
 from smsengine.storage.queries import load_queries
 
@@ -30,14 +30,14 @@ class Findings(Struct, kw_only=True):
 
 
 def variables_of(content: str) -> list[str]:
-    return list(dict.fromkeys(found[2:-1] for found in VARIABLE.findall(content)))
+    return list(dict.fromkeys(names_in(content)))
 
 
 def renderer(content: str) -> Callable[..., str]:
     """Takes the cells of a staged row."""
     places = {name: place for place, name in enumerate(variables_of(content), 1)}
     fixed = [piece.replace("{", "{{").replace("}", "}}") for piece in VARIABLE.split(content)]
-    fields = [f"{{{places[found[2:-1]]}}}" for found in VARIABLE.findall(content)]
+    fields = [f"{{{places[name]}}}" for name in names_in(content)]
     return "".join(piece + field for piece, field in zip(fixed, [*fields, ""], strict=True)).format
 
 

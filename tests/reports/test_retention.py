@@ -14,7 +14,7 @@ from smsengine.access.audit import Actor
 from smsengine.access.inputs import Conflict, Invalid
 from smsengine.demo.replay import Conduct
 from smsengine.files import service as files
-from smsengine.files.store import StoreError
+from smsengine.files.store import StoreError, open_store
 from smsengine.messages.check import check
 from smsengine.reports import building, statements
 from smsengine.retention import expiry, feature, purge, rows, settings
@@ -258,7 +258,8 @@ async def test_old_months_of_the_audit_log_move_to_files_and_stay_if_that_fails(
     assert await expiry.archive_audit_log(database, config, now) == 4
     archived = []
     for file_id, month, _ in await database.fetch("SELECT * FROM audit_archives ORDER BY file_id"):
-        entries = json.loads(await files.read(config, await files.find(database, file_id)))
+        with open_store(config).open((await files.find(database, file_id))["key"]) as stream:
+            entries = json.load(stream)
         archived.append((month, [(entry["actor"], entry["subject_id"]) for entry in entries]))
     assert archived == [
         (month_ago(9), [("张三", 0)]),

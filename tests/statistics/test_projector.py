@@ -15,7 +15,7 @@ from smsengine.statistics import figures, projector
 from smsengine.statistics.figures import Scope
 from smsengine.statistics.projector import Projector
 from tests.support.machine import eventually
-from tests.support.stack import NUMBER, PRICE, SIGNATURE, TEXT, open_stack
+from tests.support.stack import NUMBER, SIGNATURE, TEXT, open_stack
 
 LONG = SIGNATURE + "长" * 150
 QUICK = {"answer_seconds": 0.2, "doubt_seconds": 0.2}
@@ -169,8 +169,6 @@ async def test_today_shows_money_counts_quality_and_queues(config, monkeypatch):
         [queue] = await figures.queues(db)
         assert (queue.channel, queue.waiting, queue.is_capped) == ("a", 2, True)
         assert began <= queue.oldest_at <= clock.now()
-        assert await figures.money_today(db) == {1: figures.Money(PRICE, 0)}
-        assert await figures.messages_today(db) == {1: 4}
         quality = (await figures.channel_quality_today(db))[1]
         assert (quality.name, quality.messages) == ("a", figures.Counts(1, 1, 1, 0, 0))
         assert 0 <= quality.arrival_millis < 10_000

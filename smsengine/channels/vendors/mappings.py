@@ -8,7 +8,7 @@ from smsengine.access import audit
 from smsengine.access.audit import Actor, Change
 from smsengine.access.inputs import checked, no_such, require, require_form
 from smsengine.channels.kinds import KINDS
-from smsengine.content.templates import VARIABLE
+from smsengine.content.templates import names_in
 from smsengine.errors import say
 from smsengine.routing.channels import CHANNELS
 from smsengine.storage.connection import Connection
@@ -40,7 +40,7 @@ async def save_mapping(db: Connection, actor: Actor, entry: MappingInput, channe
         "content": content,
         "code": entry.code,
         "sign_name": content.partition("】")[0].removeprefix("【"),
-        "variables": _variables(entry.variables, [found[0][2:-1] for found in VARIABLE.finditer(content)]),
+        "variables": _variables(entry.variables, names_in(content)),
     }
     before = await db.fetchrow(Q.find_mapping, channel_id=channel_id, template_id=template["id"])
     changed = {key: [before[key], value] for key, value in values.items() if before[key] != value} if before else None
