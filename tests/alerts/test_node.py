@@ -2,6 +2,7 @@
 
 import hashlib
 import hmac
+import json
 
 import pytest
 
@@ -16,6 +17,7 @@ from smsengine.storage.secrets import open_vault
 from smsengine.storage.system_log import SystemLog
 from tests.support.api import Receiver
 from tests.support.machine import eventually
+from tests.support.manual import block
 from tests.support.stack import fetch, numbers, open_stack, post_each, stat_of, stats, tuned
 
 SECRET = "a-secret-for-alerts"
@@ -82,6 +84,7 @@ async def test_a_low_disk_is_posted_signed_and_in_order_through_failures_and_a_c
         receiver.status = 204
         await stack.until("SELECT id FROM alert_posts", [])
     opened, closed = receiver.events[-2:]
+    assert opened.keys() == json.loads(block("docs/monitor.md", '{"eventId"').text).keys()
     assert (opened["eventId"], opened["kind"], closed["closeReason"]) == ("1-opened", "disk_low", "recovered")
     assert "GB are free" in opened["evidence"]
     post = receiver.posts[-1]

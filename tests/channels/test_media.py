@@ -1,5 +1,7 @@
 """What holds for every medium, and what is particular to push, WeCom, webhooks and the in-app inbox."""
 
+import json
+
 import trio
 
 from smsengine import clock
@@ -8,6 +10,7 @@ from smsengine.simulator.vendors import Fcm, Jpush, Webhook, Wecom
 from smsengine.simulator.vendors.mail import MailServer
 from tests.channels.world import AMOUNT, NOTE, open_world
 from tests.support.machine import eventually, free_port
+from tests.support.manual import block
 from tests.support.stack import fetch
 
 ACCEPTED, DELIVERED = ("accepted", "ACCEPTD", "charged"), ("delivered", "DELIVRD", "charged")
@@ -167,6 +170,7 @@ async def test_a_webhook_is_signed_with_its_applications_secret_and_never_leaves
         assert await world.ending(message_id) == DELIVERED
         event = {"type": "notification", "eventId": str(message_id), "notificationId": "7"}
         assert hook.received[0].body == {**event, "title": NOTE.title, "body": NOTE.body, "data": NOTE.data}
+        assert hook.received[0].body.keys() == json.loads(block("docs/channels.md", '{"type"').text).keys()
 
 
 async def test_a_webhook_to_an_address_that_is_not_allowed_is_refused_without_a_request(config):
