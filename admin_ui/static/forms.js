@@ -35,11 +35,16 @@ function showErrors(form, problem = {}) {
   else if (text) box.scrollIntoView({ block: "center" });
 }
 
+function sizeFault(file, megabytes) {
+  const n = file.type.startsWith("image/") ? Math.min(2, megabytes) : megabytes;
+  return file.size > n * 2 ** 20 ? fill(settings.words.tooLarge, { n }) : "";
+}
+
 function faultsOf(form) {
   const errors = {};
   for (const input of $$("input[type=file]", form)) {
-    const n = input.closest("[data-megabytes]")?.dataset.megabytes;
-    if (input.files[0]?.size > n * 2 ** 20) errors[input.name] = fill(settings.words.tooLarge, { n });
+    const fault = input.files[0] && sizeFault(input.files[0], input.closest("[data-megabytes]").dataset.megabytes);
+    if (fault) errors[input.name] = fault;
   }
   for (const input of $$("[data-repeats]", form)) if (input.value !== form.elements[input.dataset.repeats].value) errors[input.name] = input.dataset.differs;
   return errors;
@@ -92,7 +97,10 @@ on("submit", "form[data-method]", async (form, event) => {
   }
 });
 
-on("change", "input[type=file]", (input) => showErrors(input.form, { errors: faultsOf(input.form) }));
+on("change", "input[type=file]", (input) => {
+  $("[data-file-name]", input.closest(".field")).textContent = input.files[0]?.name ?? ""; // the browser's own is cut short
+  showErrors(input.form, { errors: faultsOf(input.form) });
+});
 
 async function newCaptcha(button) {
   try {

@@ -132,3 +132,6 @@ LEFT JOIN filing_subjects m ON m.kind = 'signature' AND m.is_present AND m.statu
 LEFT JOIN filings f ON f.subject_id = m.id AND f.channel_id = c.id,
 LATERAL (SELECT m.id IS NOT NULL AND c.needs_filing AND f.status IS DISTINCT FROM 'approved' AS lacks) judged
 WHERE c.name = ANY (:channels::text[]) AND c.deleted_at IS NULL GROUP BY c.id ORDER BY c.name;
+
+-- name: count_pool()
+SELECT count(*) FROM filing_pool;

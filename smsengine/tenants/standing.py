@@ -22,6 +22,7 @@ class Standing(Struct):
     signatures: Tally
     templates: Tally
     needs_no_template: bool  # an application may send any text
+    is_filed: bool  # some channel would carry one of its signatures
     has_money: bool
     has_delivered: bool
     waiting_for_review: int

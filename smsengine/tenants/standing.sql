@@ -12,6 +12,11 @@ SELECT kind, status, count(*) FROM (
 
 -- name: standing(tenant_id)
 SELECT EXISTS (SELECT FROM applications WHERE tenant_id = :tenant_id AND mismatch <> 'reject') AS needs_no_template,
+       EXISTS (SELECT FROM applications a JOIN signatures s ON s.application_id = a.id
+                    JOIN filing_routes() r ON r.application_id = a.id JOIN channels c ON c.id = r.channel_id
+                    LEFT JOIN filings f ON (f.subject_id, f.channel_id) = (s.id, c.id)
+               WHERE a.tenant_id = :tenant_id AND s.status = 'approved'
+                 AND (f.status = 'approved' OR NOT c.needs_filing)) AS is_filed,
        (SELECT cash + credit - frozen > 0 FROM accounts WHERE tenant_id = :tenant_id) AS has_money,
        EXISTS (SELECT FROM applications a JOIN daily_totals d ON d.application_id = a.id
                WHERE a.tenant_id = :tenant_id AND d.delivered > 0) AS has_delivered,

@@ -63,6 +63,16 @@ async def test_reading_is_granted_apart_from_changing_and_from_exporting(site):
             assert (await users["browse"].get(link)).status_code == 200, (page, link)
 
 
+async def test_both_sides_are_told_that_an_approved_signature_is_not_filed_yet(site):
+    async def told():
+        bell = {item["label"]: item["count"] for item in (await site.read("shell.bell"))["items"]}
+        return bell.get("Waiting to be filed"), (await site.read("client_home.index"))["standing"]["is_filed"]
+
+    assert await told() == (None, True)
+    await site.database.execute("UPDATE filings SET status = 'pending'")
+    assert await told() == (1, False)
+
+
 async def test_the_menu_reads_the_same_on_every_page(site):
     tenant, menus = await site.tenant(), set()
     for page in "", "messages", "applications", "templates":

@@ -50,6 +50,11 @@ def hand_in_list(page):
     page.get_by_label("Upload a file").check()
     content = workbook(ORDERS, ["General", "General", "0.00"])
     page.get_by_label("File", exact=True).set_input_files({"name": "名单.xlsx", "mimeType": "", "buffer": content})
+    expect(page.locator("[data-file-name]").first).to_have_text("名单.xlsx")
+    photo = {"name": "同意.png", "mimeType": "image/png", "buffer": bytes((2 << 20) + 1)}
+    page.get_by_label("Evidence of consent").set_input_files(photo)
+    expect(page.get_by_text("A file may have at most 2 MB.")).to_be_visible()
+    page.get_by_label("Evidence of consent").set_input_files([])
     page.get_by_label("Task name").fill("一月到书")
     page.get_by_role("button", name="Check and preview").click()
     expect(page.get_by_text(f"{SIGNATURE}读者0您好，您订的书已到店，应付12.50元。")).to_be_visible(timeout=30_000)

@@ -3,6 +3,7 @@ from playwright.sync_api import expect
 from smsengine.setup.apply import apply_file
 from tests.portal.browser import browse
 from tests.portal.samples.tenants import add_tenant
+from tests.portal.site import PASSWORD
 from tests.support.machine import eventually
 from tests.support.stack import NUMBER, TEXT, stat_of
 
@@ -88,8 +89,20 @@ async def test_a_tenant_is_created_in_a_browser_after_a_taken_name_is_refused(si
         page.get_by_role("button", name="Save").click()
         expect(page.get_by_role("heading", level=1)).to_have_text("远帆")
         expect(page.locator("main")).to_contain_text("5,000 a day")
+        expect(page.locator("main")).to_contain_text(f"{site.address}/client/")
+        page.get_by_role("link", name="Add its administrator").click()
+        page.get_by_label("User name").fill("boss")
+        page.locator("[name=password]").fill(PASSWORD)
+        page.get_by_role("button", name="Save").click()
+        page.wait_for_url("**/admin/users")
 
     await browse(site, script, refusals=True)
+    users = (
+        await site.read(
+            "users.user_list", tenant_id=(await site.read("tenants.index", search="远帆"))["items"][0]["id"]
+        )
+    )["items"]
+    assert [(user["name"], user["role"], user["tenant"]) for user in users] == [("boss", "tenant_admin", "远帆")]
 
 
 async def test_with_no_tenant_left_each_page_says_what_to_do_next(site):

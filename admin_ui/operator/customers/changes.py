@@ -134,13 +134,19 @@ class Opening(Approval, kw_only=True):
     extension: str = ""
 
 
+async def _before_opening(visit: Visit, entry: Opening, change_id: int) -> Preflight:
+    found = await _before_approving(visit, change_id)
+    found.facts |= {say("Unit price"): entry.price, say("Channel groups"): ", ".join(entry.groups)}
+    return found
+
+
 @area.action(
     "POST",
     f"{ONE}/open",
     title=say("Open the application"),
     permission="configure",
     status=201,
-    preflight=_before_approving,
+    preflight=_before_opening,
 )
 async def open_application(visit: Visit, entry: Opening, change_id: int) -> Created:
     terms = entry.price, entry.groups, entry.extension, entry.note

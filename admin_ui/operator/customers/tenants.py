@@ -13,6 +13,7 @@ from admin_ui.framework.routes import Menu
 from admin_ui.framework.values import BigId, shaped
 from admin_ui.framework.visit import Visit
 from smsengine import clock
+from smsengine.access import users
 from smsengine.access.inputs import Switch
 from smsengine.billing.money import Yuan
 from smsengine.errors import say
@@ -123,6 +124,7 @@ class TenantPage(Struct):
     tenant: TenantRow
     papers: TenantPapers | None
     applications: list[TenantApplication]
+    users: int
 
 
 @area.page(
@@ -146,6 +148,7 @@ async def show(visit: Visit, tenant_id: int) -> TenantPage:
         _tenant_row(visit, row),
         papers and shaped(TenantPapers, papers),
         [shaped(TenantApplication, each) for each in applications],
+        await visit.database.fetchval(users.Q.count_users, tenant_id=tenant_id),
     )
 
 

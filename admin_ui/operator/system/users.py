@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from admin_ui.framework.actions import Created, Preflight, Reason, Switching, Ticked
+from admin_ui.framework.actions import Created, Id, Preflight, Reason, Switching, Ticked
 from admin_ui.framework.area import Area
 from admin_ui.framework.listing import Filters, Search, Select
 from admin_ui.framework.routes import Menu
@@ -17,6 +17,7 @@ from smsengine.access.roles import Grant, Role
 from smsengine.access.users import Q, UserInput
 from smsengine.errors import say
 from smsengine.logs import mask
+from smsengine.tenants.tenants import tenant_choices
 
 area = Area("users")
 Status = Literal["active", "disabled", "locked", "deleted"]
@@ -27,6 +28,10 @@ class UserFilters(Filters):
     search: Search = ""
     role: Role | None = None
     status: Status | None = None
+
+
+class PlatformUserFilters(UserFilters):
+    tenant_id: Id | None = None
 
 
 class UserRow(Struct):
@@ -41,17 +46,27 @@ class UserRow(Struct):
     last_login_at: datetime | None
 
 
+async def _owners(visit: Visit) -> dict[str, object]:
+    return {"tenants": await tenant_choices(visit.database, with_archived=True)}
+
+
 @area.listing(
-    "/users", "users/list.html", api="/users", title=say("Users"), permission="users", menu=Menu("system", "users", 10)
+    "/users",
+    "users/list.html",
+    api="/users",
+    title=say("Users"),
+    permission="users",
+    menu=Menu("system", "users", 10),
+    extras=_owners,
 )
-async def user_list(visit: Visit, query: UserFilters) -> Select[UserRow]:
+async def user_list(visit: Visit, query: PlatformUserFilters) -> Select[UserRow]:
     return Select(
         Q.list_users,
         lambda row: shaped(UserRow, row, mobile=row["mobile"] and mask(row["mobile"])),
         search=query.search.strip(),
         role=query.role,
         status=query.status,
-        tenant_id=None,
+        tenant_id=query.tenant_id,
     )
 
 

@@ -33,6 +33,8 @@
     error.textContent = application ? "" : first;
     input.onchange = async () => {
       const [file] = input.files, body = new FormData();
+      error.textContent = sizeFault(file, 10);
+      if (error.textContent) return;
       for (const [name, value] of Object.entries({ purpose: material, application_id: application, file })) body.append(name, value);
       button.form.setAttribute("aria-busy", "true");
       try {

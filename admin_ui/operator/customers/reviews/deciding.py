@@ -12,6 +12,7 @@ from admin_ui.framework.visit import Visit
 from admin_ui.operator.customers.reviews.shared import KINDS, area, review_row
 from admin_ui.shared.reviewing import Approval, Rejection, Why
 from smsengine.errors import say
+from smsengine.filing import materials
 from smsengine.reviews import desk
 from smsengine.reviews.desk import Case
 from smsengine.reviews.feature import Reviews
@@ -78,6 +79,9 @@ def _looking(*, approving: bool, kind: Kind | None = None) -> Handler:
             say("Unified social credit code") if review.kind == "certification" else say("Text"): review.content,
             say("Frozen"): review.group and review.group.amount,
         }
+        if review.kind == "signature" and (fields := await materials.shown(visit.db, case.review["subject_id"])):
+            given = sum(field.text is not None for field in fields)
+            facts[say("Material")] = say("{given} of {all} fields are filled in", given=given, all=len(fields))
         return Preflight(
             facts={label: value for label, value in facts.items() if value},
             state=_state([case], approving=approving),

@@ -55,6 +55,11 @@ def _worded(visit: Visit, pairs: Sequence[Pair]) -> list[Pair]:
     return [replace(pair, reason=visit.translate(pair.reason)) for pair in pairs]
 
 
+@area.pending(say("Waiting to be filed"), "filings.pool")
+async def waiting(visit: Visit) -> int:
+    return int(await visit.database.fetchval(LISTS.count_pool))
+
+
 @area.listing(
     "/filing/pool",
     "filings/pool.html",
