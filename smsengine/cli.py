@@ -1,43 +1,54 @@
 """The `smsengine` command."""
 
+import gc
 from importlib import import_module
 
 import click
 
 from smsengine.errors import UserError
 
-# A command's module is imported only when it runs, so that each starts quickly.
-_MODULES = {
-    "init": "init",
-    "serve": "serve",
-    "apply": "apply",
-    "import": "lists",
-    "demo": "demo",
-    "simulate": "simulate",
-    "send": "send",
-    "trace": "trace",
-    "check": "check",
-    "messages": "messages",
-    "uplinks": "uplinks",
-    "reports": "reports",
-    "purge": "purge",
-    "backup": "operations",
-    "restore": "operations",
-    "rotate-key": "operations",
-    "doctor": "operations",
-    "token": "token",
-    "users": "users",
+# Each command's module, and its line in the help. A module is imported only when its command runs.
+_COMMANDS = {
+    "init": ("init", "Write config.toml and a master key, and create the database and the first admin."),
+    "serve": ("serve", "Run a node."),
+    "apply": ("apply", "Create or update what a setup file lists."),
+    "import": ("lists", "Add a CSV or text file to a list, such as the blocked numbers."),
+    "demo": ("demo", "Run the real engine with a simulated carrier and sample data."),
+    "simulate": ("simulate", "Run a simulated carrier."),
+    "send": ("send", "Send a message and wait for its receipt."),
+    "trace": ("trace", "Tell a message's story."),
+    "check": ("check", "Recompute balances and counts from the stored facts."),
+    "messages": ("messages", "Cancel, correct, requeue and resend messages."),
+    "uplinks": ("uplinks", "List, claim and resend what handsets wrote."),
+    "reports": ("reports", "Rebuild the daily reports."),
+    "purge": ("purge", "Delete a month's messages for good."),
+    "backup": ("operations", "Write the database and the files to an archive, while running."),
+    "restore": ("operations", "Load an archive into an empty data folder or database."),
+    "rotate-key": ("operations", "Replace the master key, and encrypt every stored secret again."),
+    "doctor": ("operations", "Check ports, clock, disk, the database's settings and each channel."),
+    "token": ("token", "Print a token for scripts that call a portal."),
+    "users": ("users", "Unlock a portal's user, or reset a password."),
 }
 
 
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(_MODULES)
+        return list(_COMMANDS)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl([(name, line) for name, (_, line) in _COMMANDS.items()])
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in _MODULES:
+        if cmd_name not in _COMMANDS:
             return None
-        members = vars(import_module(f"smsengine.commands.{_MODULES[cmd_name]}")).values()
+        # Modules live for good. Looking for garbage among them, now and at the exit, is a third of a short command.
+        gc.disable()
+        try:
+            members = vars(import_module(f"smsengine.commands.{_COMMANDS[cmd_name][0]}")).values()
+        finally:
+            gc.freeze()
+            gc.enable()
         return next(member for member in members if isinstance(member, click.Command) and member.name == cmd_name)
 
     def invoke(self, ctx: click.Context) -> object:

@@ -7,6 +7,7 @@ The function is one of a module's own. It, its arguments, its reports and its re
 """
 
 import contextlib
+import gc
 import inspect
 import io
 import multiprocessing
@@ -111,7 +112,10 @@ def _serve(pipe: Connection, memory_mb: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the whole group, and the parent decides
     threading.Thread(target=_die_with_parent, daemon=True).start()
     try:
+        gc.disable()  # this imports the function's modules, which hold no garbage
         function, args = pipe.recv()
+        gc.freeze()
+        gc.enable()
         os.nice(_NICENESS)
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         with contextlib.suppress(ValueError, OSError):  # a lower limit is in force, or the system has none

@@ -57,11 +57,11 @@ class Form(Struct):
     "/sms/send", "client_tasks/new.html", title=say("Send SMS"), permission="send", menu=Menu("sending", "send", 10)
 )
 async def new(visit: Visit) -> Form:
+    found = await visit.database.fetch(Q.applications, tenant_id=visit.tenant_id)
+    limits = await rules.most_numbers(visit.database, visit.tenant_id, [row["id"] for row in found])
     offers = [
-        shaped(
-            Offer, row, price=str(Yuan(row["price"])), most_numbers=await rules.most_numbers(visit.database, row["id"])
-        )
-        for row in await visit.database.fetch(Q.applications, tenant_id=visit.tenant_id)
+        shaped(Offer, row, price=str(Yuan(row["price"])), most_numbers=most)
+        for row, most in zip(found, limits, strict=True)
         if row["signatures"] and (row["templates"] or row["mismatch"] != "reject")
     ]
     return Form(jsonable(offers), await is_certified(visit.database, visit.tenant_id))

@@ -1,9 +1,10 @@
 """A list: filters in the URL, paging by key, a capped count, and the same rows as a streamed CSV file."""
 
 import base64
+import contextlib
 import csv
 import io
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 from typing import Annotated, Any, Generic, NamedTuple, TypeVar
@@ -29,7 +30,7 @@ from smsengine.storage.queries import Query
 T = TypeVar("T")
 COUNT_CAP = 1000
 _TRAIL = 20  # pages that a cursor can step back
-_EXPORT_ROWS = 250  # written between two chances for the engine to run
+EXPORT_ROWS = 250  # written between two chances for the engine to run
 
 Search = Annotated[str, Meta(max_length=200)]
 
@@ -77,6 +78,13 @@ class Select(Generic[T]):
         total = await self.count(visit, COUNT_CAP) if more or after is not None else len(rows)
         listed = Listed([self.make(row) for row in rows], min(total, COUNT_CAP), total > COUNT_CAP)
         return listed, rows[-1][self.key] if more else None
+
+    async def everything(self, visit: Visit) -> AsyncGenerator[list[T], None]:
+        """For an export, a few at a time."""
+        after = None
+        while rows := await self.rows(visit, after, EXPORT_ROWS):
+            after = rows[-1][self.key]
+            yield [self.make(row) for row in rows]
 
     async def count(self, visit: Visit, cap: int) -> int:
         """Up to one more than the cap."""
@@ -164,12 +172,12 @@ class Listing:
 
         async def body() -> AsyncIterator[bytes]:
             yield "\ufeff".encode() + csv_rows(visit, [[visit.translate(each) for each in export.columns.values()]])
-            after, left = None, export.most or 2**63
-            while left and (rows := await select.rows(visit, after, min(left, _EXPORT_ROWS))):
-                after, left = rows[-1][select.key], left - len(rows)
-                yield csv_rows(
-                    visit, [[getattr(item, name) for name in export.columns] for item in map(select.make, rows)]
-                )
+            left = export.most or 2**62
+            async with contextlib.aclosing(select.everything(visit)) as pieces:
+                async for items in pieces:
+                    yield csv_rows(visit, [[getattr(item, name) for name in export.columns] for item in items[:left]])
+                    if (left := left - len(items)) <= 0:
+                        break
             if cut:
                 yield csv_rows(visit, [[notice]])
 

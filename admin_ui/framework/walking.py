@@ -1,18 +1,17 @@
 """Lists over the facts, which `smsengine.records` walks for a limited time instead of asking one query."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncGenerator, Awaitable, Callable
 from datetime import datetime
 from typing import Any, TypeVar
 
 from msgspec import structs
 
-from admin_ui.framework.listing import Filters, Listed, Select
+from admin_ui.framework.listing import EXPORT_ROWS, Filters, Listed, Select
 from admin_ui.framework.values import BigId
 from admin_ui.framework.visit import Visit
 from smsengine import clock
 from smsengine.access.inputs import require
 from smsengine.records.paging import Filter, Page
-from smsengine.storage.connection import Row
 from smsengine.storage.database import Db
 
 T = TypeVar("T")
@@ -42,27 +41,28 @@ class Walk(Select[T]):
             if name in shape.__struct_fields__
         }
         for name in "since", "until":
-            if moment := values[name]:
+            if moment := values.get(name):
                 require(2000 <= moment.year <= 2090, name, "expected a time from 2000 to 2090")
                 values[name] = round(moment.timestamp() * clock.SECOND)
-        self._read: Callable[[Db, Any, int], Awaitable[Page[Any]]] = lambda db, after, size: service(
+        self._read: Callable[[Db, Any, int | None], Awaitable[Page[Any]]] = lambda db, after, size: service(
             db, shape(**values | fixed, after=after, size=size)
         )
-        self._make, self.make, self.key = make, lambda row: make(row["found"]), "after"
+        self.make = make
 
     async def window(self, visit: Visit, after: Any, limit: int) -> tuple[Listed[T], object]:
         key, before = after or (None, 0)
         page = await self._read(visit.database, key, limit)
-        listed = Listed([self._make(row) for row in page.rows], before + page.count, page.is_capped)
+        listed = Listed([self.make(row) for row in page.rows], before + page.count, page.is_capped)
         if page.searched_to is not None:
             listed.searched_to = clock.in_beijing(page.searched_to)
         return listed, page.after and (page.after, before + len(page.rows))
 
-    async def rows(self, visit: Visit, after: object, limit: int) -> list[Row]:
-        """For an export, which goes on through stretches that hold nothing. "" follows the last row."""
-        while after != "":
-            page = await self._read(visit.database, after, limit)
-            after = page.after or ""
-            if page.rows:
-                return [{"found": row, "after": after} for row in page.rows]
-        return []
+    async def everything(self, visit: Visit) -> AsyncGenerator[list[T], None]:
+        """It goes on through stretches that hold nothing."""
+        after = None
+        while True:
+            page = await self._read(visit.database, after, None)
+            for start in range(0, len(page.rows), EXPORT_ROWS):
+                yield [self.make(row) for row in page.rows[start : start + EXPORT_ROWS]]
+            if not (after := page.after):
+                return

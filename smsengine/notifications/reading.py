@@ -8,14 +8,16 @@ from msgspec import Struct, field
 from smsengine.access.inputs import Invalid
 from smsengine.billing.money import Yuan
 from smsengine.channels import payloads
+from smsengine.records.paging import Filter, Page, Proposal, bounded, highest, walk
 from smsengine.routing import numberlists
-from smsengine.storage.connection import Db
+from smsengine.storage.connection import Db, Row
 from smsengine.storage.queries import load_queries
 
 LISTS = load_queries(__file__, "reading.sql")
 Dimension = Literal["business_type", "medium", "template", "channel"]
 MOST_LINES = 100  # of one breakdown, the busiest first
 WORST = 10
+_SIFTED = 40_000
 
 
 def spellings(recipient: str) -> list[str]:
@@ -25,6 +27,46 @@ def spellings(recipient: str) -> list[str]:
         with contextlib.suppress(Invalid):
             found.append(str(tidy(recipient, "")))
     return found
+
+
+class NotificationFilter(Filter, kw_only=True):
+    reference: str = ""  # a notification's or a message's id, a trace id or a business number
+    recipient: str = ""
+    tenant_id: int | None = None
+    application_id: int | None = None
+    status: str | None = None
+    business_type: str = ""
+    template: str = ""
+
+
+async def search(db: Db, wanted: NotificationFilter) -> Page[Row]:
+    reference, tenant_id = wanted.reference, wanted.tenant_id
+    is_id = reference.isascii() and reference.isdigit() and int(reference) < 2**63
+    is_indexed = bool(reference or wanted.recipient or wanted.status == "dead")
+    async with bounded(db) as reader:
+        if wanted.application_id and not tenant_id:  # only a tenant's are indexed
+            tenant_id = await reader.fetchval(LISTS.tenant_of, application_id=wanted.application_id)
+        values = {name: getattr(wanted, name) for name in ("application_id", "status", "business_type", "template")}
+        is_sifted = any(values.values()) and not is_indexed
+        values |= {"reference": reference, "id": int(reference) if is_id else None, "tenant_id": tenant_id}
+        found: dict[int, Row] = {}
+
+        async def propose(low: int, high: int, limit: int) -> Proposal:
+            floor = None
+            if is_sifted:  # so many at a time, however few of them match
+                floor = await reader.fetchval(LISTS.stride, tenant_id=tenant_id, low=low, high=high, skip=_SIFTED)
+            recipients = spellings(wanted.recipient)
+            rows = await reader.fetch(
+                LISTS.notifications, recipients=recipients, low=floor or low, high=high, limit=limit, **values
+            )
+            found.update((row["id"], row) for row in rows)
+            proposal = highest([row["id"] for row in rows], limit)
+            return Proposal(proposal.ids, proposal.floor or floor)
+
+        async def expand(ids: list[int]) -> list[tuple[int, int, Row]]:
+            return [(id_, 0, found[id_]) for id_ in ids]
+
+        return await walk(wanted, [propose], expand, brisk=True)
 
 
 class Line(Struct):

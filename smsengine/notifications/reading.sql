@@ -1,8 +1,8 @@
--- name: notifications(reference, id, recipients, tenant_id, application_id, status, business_type, template, low, high, after, limit)
+-- name: notifications(reference, id, recipients, tenant_id, application_id, status, business_type, template, low, high, limit)
 -- Just one branch runs, each on its own index. A look-up sorts by id + 0, so that it never walks the primary key.
 WITH wanted AS NOT MATERIALIZED (
     SELECT * FROM notifications
-    WHERE id >= :low::bigint AND id < coalesce(:after::bigint, :high::bigint)
+    WHERE id >= :low::bigint AND id < :high::bigint
         AND (:recipients::text[] = '{}' OR recipient = ANY (:recipients) OR mobile = ANY (:recipients) OR email = ANY (:recipients))
         AND (:tenant_id::integer IS NULL OR tenant_id = :tenant_id)
         AND (:application_id::integer IS NULL OR application_id = :application_id)
@@ -30,6 +30,13 @@ FROM (
     (SELECT * FROM wanted WHERE :reference = '' AND :recipients = '{}' AND :status IS DISTINCT FROM 'dead'
         AND :tenant_id IS NULL ORDER BY id DESC LIMIT :limit)
 ) n ORDER BY n.id DESC;
+
+-- name: stride(tenant_id, low, high, skip)
+SELECT id FROM notifications WHERE id >= :low AND id < :high AND (:tenant_id::integer IS NULL OR tenant_id = :tenant_id)
+ORDER BY id DESC OFFSET :skip LIMIT 1;
+
+-- name: tenant_of(application_id)
+SELECT tenant_id FROM applications WHERE id = :application_id;
 
 -- name: owner_of_notification(id)
 SELECT tenant_id FROM notifications WHERE id = :id;

@@ -49,7 +49,7 @@ class Filter(Struct, kw_only=True):
     since: Moment | None = None  # 30 days before `until`
     until: Moment | None = None  # not included
     after: Annotated[str, Meta(max_length=40)] | None = None  # from the page before
-    size: Annotated[int, Meta(ge=1, le=COUNT_CAP)] = 50
+    size: Annotated[int, Meta(ge=1, le=COUNT_CAP)] | None = 50  # None takes all that was found for the count too
 
     def ids(self, *, any_time: bool = False) -> tuple[int, int]:
         """The lowest id in the range, and the first beyond it."""

@@ -71,10 +71,11 @@ def figure(value: float) -> str:
     return f"{value:,.2f}".rstrip("0").rstrip(".")
 
 
-async def most_numbers(db: Db, application_id: int) -> int:
-    """The most that a task may have without being rejected for it."""
-    rule = (await rules_for(db, application_id)).get("most_numbers")
-    return int(rule.threshold) if rule and rule.action == "reject" else MOST_NUMBERS
+async def most_numbers(db: Db, tenant_id: int, application_ids: Sequence[int]) -> list[int]:
+    """For each, the most that a task may have without being rejected for it."""
+    rules = await active_rules(db, Scope(tenant_id, None))
+    held = (holding(rules, Scope(tenant_id, each)).get("most_numbers") for each in application_ids)
+    return [int(rule.threshold) if rule and rule.action == "reject" else MOST_NUMBERS for rule in held]
 
 
 async def longest_variable(db: Db, application_id: int) -> int | None:

@@ -3,7 +3,9 @@
 import io
 import zipfile
 import zlib
+from collections.abc import Container
 from pathlib import Path
+from typing import NamedTuple
 
 from smsengine.access.inputs import Invalid, require
 from smsengine.errors import say
@@ -11,8 +13,16 @@ from smsengine.errors import say
 MAX_UNPACKED = 256 * 1024 * 1024
 MAX_MEMBERS = 10_000
 DAMAGED = say("is not an XLSX workbook, or is damaged; save it again as XLSX")
+TOO_WIDE = say("is too large to read; clear any cells far from the table, or save it as CSV")
 _PIECE = 1 << 20
 _OLD_OR_LOCKED = b"\xd0\xcf\x11\xe0"  # how both an XLS file and an encrypted XLSX begin
+
+
+class Hidden(NamedTuple):
+    """What a filter, a folded group or a hand keeps out of sight."""
+
+    lines: Container[int] = ()
+    places: Container[int] = ()  # among a line's cells
 
 
 def is_workbook(start: bytes) -> bool:

@@ -40,7 +40,7 @@ SELECT a.id, a.name, a.price, a.mismatch, a.message_class,
        ARRAY(SELECT (s.id, s.name) FROM signatures s WHERE s.application_id = a.id AND s.status = 'approved' ORDER BY s.id)
            AS signatures,
        ARRAY(SELECT (t.id, t.signature_id, t.name, t.content) FROM templates t
-             WHERE t.application_id = a.id AND t.status = 'approved' ORDER BY t.id DESC) AS templates
+             WHERE t.application_id = a.id AND t.deleted_at IS NULL AND t.status = 'approved' ORDER BY t.id DESC) AS templates
 FROM applications a WHERE a.tenant_id = :tenant_id AND a.status = 'active' ORDER BY a.id;
 
 -- name: own_template(id, tenant_id)

@@ -8,6 +8,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from smsengine import numbers
 from smsengine.access.inputs import UNSTORABLE, Invalid, require
@@ -15,8 +16,10 @@ from smsengine.errors import say
 from smsengine.routing import numberlists
 from smsengine.setup.lists import NUMBER
 from smsengine.setup.sheets import ROUNDED, SEPARATORS, Grid, Line, Sheet, at_line, rounded
-from smsengine.setup.workbooks import is_workbook
-from smsengine.tasks.worksheets import Hidden, Workbook
+from smsengine.setup.workbooks import Hidden, is_workbook
+
+if TYPE_CHECKING:
+    from smsengine.tasks.worksheets import Workbook
 
 _BETWEEN = re.compile(f"[{SEPARATORS}\\s/]+")
 _RUN_TOGETHER = re.compile(r"[0-9]{11}\s+[0-9]")  # a number and then a value, which would pass for thirteen digits
@@ -160,12 +163,14 @@ def open_list(source: Path | str, variables: Sequence[str], shared: Mapping[str,
     if isinstance(source, Path):
         with source.open("rb") as file:
             if is_workbook(file.read(8)):
+                from smsengine.tasks.worksheets import Workbook  # slow to import, and the node never needs it
+
                 name = _the_sheet(book := Workbook(source))
                 return Recipients(book.grid(name), variables, shared, book.hidden(name))
     return Recipients(source, variables, shared)
 
 
-def _the_sheet(book: Workbook) -> str:
+def _the_sheet(book: "Workbook") -> str:
     """The one visible sheet that has numbers."""
     if len(book.names) == 1:
         return book.names[0]

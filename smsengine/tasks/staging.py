@@ -15,11 +15,11 @@ from smsengine.files.store import Store, StoreError
 from smsengine.protection.screening import Screen, load_screen
 from smsengine.risk import rules
 from smsengine.sending.engine import Engine
+from smsengine.setup.workbooks import TOO_WIDE
 from smsengine.storage.connection import Row
 from smsengine.tasks import accepting, control, rows
 from smsengine.tasks.rows import CHUNK, Findings, Q
 from smsengine.tasks.sifting import Job, Sifted, sift
-from smsengine.tasks.worksheets import TOO_WIDE
 
 DRAFT_LIFE = clock.DAY
 SMALL = 32 << 10  # bytes of text that are read sooner than a worker starts

@@ -9,10 +9,9 @@ import functools
 import posixpath
 import re
 import zipfile
-from collections.abc import Callable, Container, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import date, datetime, time, timedelta
 from pathlib import Path
-from typing import NamedTuple
 from xml.etree.ElementTree import Element, ParseError
 from xml.parsers import expat
 
@@ -21,26 +20,17 @@ from openpyxl.utils import column_index_from_string
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, CellError, SheetTypeEnum, SheetVisibleEnum
 
 from smsengine.access.inputs import Invalid
-from smsengine.errors import say
 from smsengine.setup.sheets import Grid, Line, tidy
-from smsengine.setup.workbooks import DAMAGED, check_workbook
+from smsengine.setup.workbooks import DAMAGED, TOO_WIDE, Hidden, check_workbook
 from smsengine.tasks import cellformats
 from smsengine.tasks.cellformats import Show
 
 # Calamine holds every cell between a sheet's corners, so one stray cell can take it past its own limit or a worker's.
-TOO_WIDE = say("is too large to read; clear any cells far from the table, or save it as CSV")
 _DAYS_TO_1904 = 1462
 _LAST_COLUMN = 16_384
 _TRUE = "1", "true"
 _UNREADABLE = CalamineError, ParseError, expat.ExpatError, KeyError, ValueError, ArithmeticError
 _MAY_HIDE = re.compile(rb"""hidden=["'][1t]"""), re.compile(rb"""ht=["']0""")
-
-
-class Hidden(NamedTuple):
-    """What a filter, a folded group or a hand keeps out of sight."""
-
-    lines: Container[int] = ()
-    places: Container[int] = ()  # among a line's cells
 
 
 class Workbook:

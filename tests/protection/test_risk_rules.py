@@ -75,7 +75,7 @@ async def test_the_narrowest_rule_holds_unless_a_wider_one_has_priority(config):
         await stack.apply()
 
         async def limits():
-            return [await most_numbers(stack.database, application) for application in (1, 2)]
+            return await most_numbers(stack.database, 1, [1, 2])
 
         await save(stack, Scope(1), kind="most_numbers", threshold=50_000)
         own = await save(stack, Scope(None, 1), kind="most_numbers", threshold=1_000_000)

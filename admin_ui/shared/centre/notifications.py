@@ -10,6 +10,7 @@ from admin_ui.framework.listing import Dated, Export, Search, Select
 from admin_ui.framework.routes import Menu
 from admin_ui.framework.values import BigId, shaped
 from admin_ui.framework.visit import Visit
+from admin_ui.framework.walking import Timed, Walk
 from admin_ui.shared.centre import shared
 from admin_ui.shared.centre.shared import MEDIA_NAMES, Side
 from admin_ui.shared.traffic import Tally, in_bulk
@@ -22,13 +23,13 @@ from smsengine.messages.wording import readable
 from smsengine.notifications import tracing
 from smsengine.notifications.notification import Standing
 from smsengine.notifications.planning import LeftOut, Scores
-from smsengine.notifications.reading import LISTS, spellings
+from smsengine.notifications.reading import LISTS, NotificationFilter, search
 from smsengine.records import telling
 from smsengine.sending.admission import FURTHEST_SCHEDULE, LONGEST_VALIDITY
 from smsengine.sending.ids import first_id, moment_of
 from smsengine.storage.connection import Db, Row
 
-_LARGEST = 2**63 - 1
+_LATEST = moment_of(2**63 - 1)
 
 
 class Sought(Dated, kw_only=True):
@@ -83,21 +84,21 @@ def _row(visit: Visit, row: Row) -> NotificationRow:
 
 def _select(visit: Visit, query: Sought, status: Standing | None) -> Select[NotificationRow]:
     reference = query.reference.strip()
-    low, high = (min(max(first_id(round(day.timestamp()) * clock.SECOND), 0), _LARGEST) for day in query.period())
-    is_id = reference.isascii() and reference.isdigit() and int(reference) <= _LARGEST
-    return Select(
-        LISTS.notifications,
+    since, until = (round(day.timestamp()) * clock.SECOND for day in query.period())
+    return Walk(
+        search,
+        NotificationFilter,
+        Timed(),
         partial(_row, visit),
         reference=reference,
-        id=int(reference) if is_id else None,
-        recipients=spellings(query.recipient.strip()),
+        recipient=query.recipient.strip(),
         tenant_id=visit.held_to or query.tenant_id,
         application_id=query.application_id,
         status=status,
         business_type=query.business_type.strip(),
         template=query.template.strip(),
-        low=0 if (reference or status == "dead") and not query.since else low,
-        high=high,
+        since=0 if (reference or status == "dead") and not query.since else min(since, _LATEST),
+        until=min(until, _LATEST),
     )
 
 
