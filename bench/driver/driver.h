@@ -13,7 +13,7 @@ struct options {
     const char *protocol, *login, *account, *password, *sender, *report_time, *api_key, *api_secret, *webhook_secret;
     int port, second_port, third_port; /* the others are further nodes, or 0 */
     int first; /* the place, among all the numbers, of the one that gets message 0 */
-    int carrier_port, callback_port, connections, window, links, count, bridge, batch, client_ids, outstanding;
+    int carrier_port, callback_port, connections, window, links, count, bridge, batch, client_ids, outstanding, in_flight;
     double seconds, rate, receipt_delay, idle, linger, timeout, sample_seconds;
     const char *mix; /* a file, or empty */
     double skew, failing, silent, receipt_spread;
@@ -71,9 +71,9 @@ int message_to(const uint8_t *number); /* -1 if no message sent so far has that 
 enum { CONNECT_SIZE = 39, MAX_CONTENT = 140 };
 void mix_begin(void);
 const uint8_t *mix_login(int application);
-int mix_application(int first);
+int mix_draw_application(void);
 int mix_parts(int first);
-void mix_note_place(int n, int place);
+void mix_note(int n, int application, int place);
 int mix_place(int n);
 size_t mix_content(int n, uint8_t content[MAX_CONTENT]); /* with a UDH if it is one of several parts */
 bool mix_fails_over(int n); /* its first receipt says that it failed */

@@ -54,7 +54,7 @@ static void read_options(char **arguments) {
         NUMBER(carrier_port), NUMBER(callback_port), NUMBER(bridge), NUMBER(first),
         NUMBER(connections), NUMBER(window), NUMBER(links), NUMBER(count), NUMBER(seconds), NUMBER(rate),
         NUMBER(receipt_delay), NUMBER(idle), NUMBER(linger), NUMBER(timeout), NUMBER(sample_seconds),
-        TEXT(mix), NUMBER(skew), NUMBER(failing), NUMBER(silent), NUMBER(receipt_spread),
+        TEXT(mix), NUMBER(in_flight), NUMBER(skew), NUMBER(failing), NUMBER(silent), NUMBER(receipt_spread),
     };
     door = !strcmp(options.protocol, "http") ? KANNEL : !strcmp(options.protocol, "api") ? API : CMPP;
     if (options.connections < 1 || options.connections > MAX_CONNECTIONS)
@@ -112,14 +112,19 @@ static bool may_be_outstanding(int more) {
     return !options.outstanding || tally.sent - tally.refused - tally.receipts + more <= options.outstanding;
 }
 
-/* In a mix a message has its connection, and one window serves them all. Returns whether there was room. */
+/* Returns whether there was room. A message whose application's window is full goes to the next that has room. */
 static bool send_mixed(double due) {
-    int first = tally.sent, parts = mix_parts(first);
+    int first = tally.sent, unanswered = first - tally.accepted - tally.refused;
+    if (unanswered >= fmin(options.in_flight, options.connections * options.window)) return false;
+    int application = mix_draw_application();
+    while (customers[application]->unanswered >= options.window) application = (application + 1) % options.connections;
+    mix_note(first, application, 0);
+    int parts = mix_parts(first);
     if (first + parts > options.count) options.count = first;
-    if (first == options.count || first + parts - tally.accepted - tally.refused > options.window) return false;
-    for (int place = 0; place < parts; place++) {
-        mix_note_place(tally_send(due), place);
-        cmpp_submit(customers[mix_application(first)], first + place);
+    for (int place = 0; place < parts && first < options.count; place++) {
+        mix_note(tally_send(due), application, place);
+        customers[application]->unanswered++;
+        cmpp_submit(customers[application], first + place);
     }
     return true;
 }

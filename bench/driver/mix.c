@@ -14,10 +14,12 @@ static struct application {
     } texts[TEXTS];
 } *applications;
 static double *busier; /* the share of the messages that each application and those before it send */
-static uint8_t *places; /* of each part in its message, from 0 */
+static struct part {
+    uint16_t application, place; /* its place in its message, from 0 */
+} *parts;
 
 /* Chance, but the same whenever it is asked about the same message. */
-enum question { APPLICATION, TEXT, FATE, DELAY };
+enum question { TEXT, FATE, DELAY };
 static double chance(int first, enum question question) {
     uint64_t bits = (4ull * first + question + 1) * 0x9e3779b97f4a7c15;
     bits = (bits ^ bits >> 32) * 0xd6e8feb86659fd93;
@@ -29,8 +31,8 @@ void mix_begin(void) {
     size_t count = options.connections;
     applications = calloc(count, sizeof *applications);
     busier = calloc(count, sizeof *busier);
-    places = calloc(options.count + MOST_PARTS, 1);
-    if (!applications || !busier || !places) fail("out of memory");
+    parts = calloc(options.count + MOST_PARTS, sizeof *parts);
+    if (!applications || !busier || !parts) fail("out of memory");
     FILE *file = fopen(options.mix, "rb");
     if (!file || fread(applications, sizeof *applications, count, file) != count) fail("cannot read %s", options.mix);
     fclose(file);
@@ -41,8 +43,8 @@ void mix_begin(void) {
 
 const uint8_t *mix_login(int application) { return applications[application].login; }
 
-int mix_application(int first) {
-    double drawn = chance(first, APPLICATION);
+int mix_draw_application(void) {
+    double drawn = drand48();
     int low = 0, high = options.connections - 1;
     while (low < high) {
         int middle = (low + high) / 2;
@@ -55,7 +57,7 @@ int mix_application(int first) {
 /* The size of the message's text, and the text itself if there is a place for it. */
 static size_t whole_text(int first, uint8_t *units) {
     int text = chance(first, TEXT) * TEXTS;
-    const struct application *application = &applications[mix_application(first)];
+    const struct application *application = &applications[parts[first].application];
     size_t size = get_number(application->texts[text].size, 2);
     if (units) set_code(first, memcpy(units, application->texts[text].units, size));
     return size;
@@ -63,19 +65,19 @@ static size_t whole_text(int first, uint8_t *units) {
 
 static int parts_of(size_t size) { return size <= WHOLE ? 1 : (size + PIECE - 1) / PIECE; }
 
-int mix_parts(int first) { return places ? parts_of(whole_text(first, NULL)) : 1; }
+int mix_parts(int first) { return parts ? parts_of(whole_text(first, NULL)) : 1; }
 
-void mix_note_place(int n, int place) { places[n] = place; }
+void mix_note(int n, int application, int place) { parts[n] = (struct part){application, place}; }
 
-int mix_place(int n) { return places ? places[n] : 0; }
+int mix_place(int n) { return parts ? parts[n].place : 0; }
 
 size_t mix_content(int n, uint8_t content[MAX_CONTENT]) {
-    if (!places) {
+    if (!parts) {
         text_of(n, content);
         return TEXT_SIZE;
     }
     uint8_t units[MOST_PARTS * PIECE];
-    size_t place = places[n], size = whole_text(n - place, units);
+    size_t place = parts[n].place, size = whole_text(n - place, units);
     if (size <= WHOLE) {
         memcpy(content, units, size);
         return size;

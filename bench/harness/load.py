@@ -50,9 +50,9 @@ class Load:
     batch: int = 0  # messages in each request to the API's batch route; 0 sends them singly
     client_ids: bool = False  # whether each message to the API has a clientMessageId
     sample_seconds: float = 0  # between samples; 0 takes none
-    # A file of applications and their texts, one for each connection: see bench/mix. Counts are then of parts, and
-    # `window` is shared by all the connections.
+    # A file of applications and their texts, one for each connection: see bench/mix. Counts are then of parts.
     mix: str = ""
+    in_flight: int = 512  # unanswered submits on all the connections together
     skew: float = 0  # the nth application sends 1 / n**skew of what the first does
     failing: float = 0  # the share of messages whose first receipt says that they failed
     silent: float = 0  # and of those that get none

@@ -85,7 +85,7 @@ def measure(world: World, keep: Path | None, latest: int, seconds: int, skew: fl
         plain = [measure_engine(Load(), "2.0", 0) for _ in range(rounds - rounds // 2)]
         world.write_for_driver(script := engine.folder / "mix")
         load = Load(
-            connections=world.applications, window=Load.connections * Load.window, seconds=latest + seconds,
+            connections=world.applications, seconds=latest + seconds,
             idle=Load.idle + latest, sample_seconds=SAMPLE_SECONDS, mix=str(script), skew=skew, failing=FAILING,
             silent=SILENT, receipt_delay=1, receipt_spread=latest - 1,
         )  # fmt: skip

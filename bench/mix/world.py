@@ -1,5 +1,6 @@
 """The mix's customers, channels and lists: as a setup for the engine, and as a file for the driver."""
 
+import hashlib
 import random
 import shutil
 import struct
@@ -22,6 +23,7 @@ GROUP_SIZE = 5  # channels, which share its load
 TENANT_SIZE = 5  # applications
 OPERATOR = "bench"
 
+_MIGRATIONS = Path(__file__).parents[2] / "smsengine/storage/migrations"
 _WRITTEN = [chr(code) for code in range(0x6000, 0x7000)]  # texts are made of these
 _UNWRITTEN = [chr(code) for code in range(0x7000, 0x8000)]
 
@@ -49,6 +51,11 @@ class World:
             for n in range(self.applications)
         ]
 
+    @property
+    def _label(self) -> str:
+        schema = b"".join(file.read_bytes() for file in sorted(_MIGRATIONS.glob("*.sql")))
+        return f"{self!r} {hashlib.sha256(schema).hexdigest()}"
+
     def write_for_driver(self, path: Path) -> None:
         now = datetime.now(BEIJING)
         with path.open("wb") as file:
@@ -61,13 +68,13 @@ class World:
     def load(self, engine: Engine, keep: Path | None = None) -> None:
         """Fill a new engine's database, or give it a copy of the one that was kept."""
         data, key = engine.folder / "data", engine.folder / "master.key"
-        if keep and (keep / "world").exists() and (keep / "world").read_text() == repr(self):
+        if keep and (keep / "world").exists() and (keep / "world").read_text() == self._label:
             _copy(keep / "data", data)
             shutil.copy(keep / key.name, key)
             engine.apply(tomli_w.dumps({"channels": _channels(engine.ports.carrier)}))
             return
         if keep and keep.exists() and any(keep.iterdir()):  # it might be somebody's real data
-            raise BenchError(f"{keep} is not empty, and holds no finished database of this size")
+            raise BenchError(f"{keep} is not empty, and holds no finished database of this size and schema")
         engine.apply(self._setup(engine.ports.carrier))
         if self.blocked:
             listed = engine.folder / "blocked.txt"
@@ -80,7 +87,7 @@ class World:
             keep.mkdir(mode=0o700, parents=True, exist_ok=True)
             _copy(data, keep / "data")
             shutil.copy(key, keep)
-            (keep / "world").write_text(repr(self))
+            (keep / "world").write_text(self._label)
 
     def _setup(self, carrier_port: int) -> str:
         chance, words = random.Random(2), set[str]()

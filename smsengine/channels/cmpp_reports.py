@@ -5,6 +5,7 @@ from itertools import islice
 from msgspec import Struct
 from msgspec.structs import astuple
 
+from smsengine import clock
 from smsengine.cmpp.codec import decode_report
 from smsengine.cmpp.connection import Connection
 from smsengine.cmpp.packets import Deliver, DeliverResp, Result, string
@@ -13,10 +14,11 @@ from smsengine.numbers import normalise
 from smsengine.sending.engine import Engine
 from smsengine.sending.events import Reported
 from smsengine.sending.lifecycle import INTERIM_STATS
+from smsengine.sending.outbox import surplus
 from smsengine.sending.snapshot import Channel
 from smsengine.sending.strays import Arrived, Stray
 
-MOST_EXPECTED = 150_000  # for all channels together; older ones are matched through the database
+_TRIM_EVERY = 2000  # parts
 MOST_UNSTORED = 50_000  # events that wait for a commit, past which a carrier is asked to deliver later
 
 
@@ -35,14 +37,17 @@ class _Accepted(Struct, gc=False):
 class Reports:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
-        self._expected: dict[_Key, _Accepted] = {}
+        self._expected: dict[_Key, _Accepted] = {}  # for all channels; older ones are matched through the database
+        self._trim_at = _TRIM_EVERY
 
     def expect(self, channel_id: int, carrier_id: int, message_id: int, attempt: int, part: int, address: str) -> None:
         expected = self._expected
         expected[_Key(channel_id, carrier_id, address)] = _Accepted(message_id, attempt, part)
-        if len(expected) > MOST_EXPECTED:
-            for key in list(islice(expected, MOST_EXPECTED // 16)):
+        if len(expected) > self._trim_at:
+            oldest = next(iter(expected.values()))
+            for key in list(islice(expected, surplus(len(expected), oldest.message_id, clock.now()))):
                 del expected[key]
+            self._trim_at = len(expected) + _TRIM_EVERY
 
     def take(self, channel: Channel, link: Connection, packet: Deliver, now: int) -> None:
         """Queue a DELIVER for the journal, which acknowledges it once it is stored."""

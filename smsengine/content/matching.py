@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 
 import trio
-from ahocorasick_rs import AhoCorasick
+from ahocorasick_rs import AhoCorasick, Implementation
 from msgspec import Struct
 
 from smsengine.content.templates import VARIABLE
@@ -76,7 +76,9 @@ class Signature:
             for rank, own in enumerate(all_pieces):
                 owners[min(own, key=lambda piece: (uses[piece], -len(piece)))].append(rank)
             self._owners = tuple(map(tuple, owners.values()))
-            self._search = AhoCorasick(list(owners), store_patterns=False).find_matches_as_indexes
+            # Left to itself the library makes a full table for so few patterns: over a megabyte for each signature.
+            search = AhoCorasick(list(owners), store_patterns=False, implementation=Implementation.ContiguousNFA)
+            self._search = search.find_matches_as_indexes
 
     def match(self, text: str) -> Template | None:
         """Of the templates that fit, the one with the most fixed text."""

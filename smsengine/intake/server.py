@@ -88,6 +88,8 @@ class CmppServer:
         snapshot = self.engine.router.snapshot
         for application_id, sessions in list(self.sessions.items()):
             application = snapshot.applications[application_id]
+            if all(session.application is application for session in sessions):
+                continue  # it is made anew whenever it or a channel changes
             kept = 0
             for session in list(sessions):
                 old = session.application

@@ -7,7 +7,7 @@ A message is left alone for its first few seconds. By then most have their recei
 """
 
 from collections.abc import Sequence
-from typing import Final
+from typing import Final, NamedTuple, Self
 
 from smsengine import clock
 from smsengine.monitor.views import REVISED_FOR, VIEWS
@@ -20,24 +20,42 @@ Q = load_queries(__file__, "slots.sql")
 WAIT: Final = 6 * clock.SECOND  # little is lost by it, since no sample is mature before five
 
 
+class Ranges(NamedTuple):
+    """Ranges of message ids that do not overlap. There may be very many, so the arrays stay as SQL wrote them."""
+
+    firsts: str
+    lasts: str
+    low: int  # nothing outside these two is read
+    high: int
+
+    @classmethod
+    def of(cls, *ranges: Sequence[int]) -> Self:
+        firsts, lasts = zip(*ranges, strict=True)
+        return cls(_array(firsts), _array(lasts), min(firsts), max(lasts))
+
+
+def _array(ids: Sequence[int]) -> str:
+    return "{" + ",".join(map(str, ids)) + "}"
+
+
 async def take_in(db: Db, until: int) -> None:
     """Add all that has been folded of the messages that came before this moment, and were left alone so far."""
     frontier = first_id(until)
     if (before := await db.fetchval(Q.move_frontier, id=frontier)) is not None:
-        await fold(db, [(before, frontier - 1)], None)
+        await fold(db, Ranges.of((before, frontier - 1)), None)
 
 
-async def fold(db: Db, ranges: Sequence[tuple[int, int]], writers: list[int] | None) -> None:
+async def fold(db: Db, ranges: Ranges, writers: list[int] | None) -> None:
     """Add what these transactions wrote in these ranges of ids, or all that has been folded if `writers` is None.
 
     Call it before the projector's cursor moves past them.
     """
     frontier, unfolded = await db.fetchrow(Q.uncounted)
-    if not (ranges := [(first, min(last, frontier - 1)) for first, last in ranges if first < frontier]):
+    if ranges.low >= frontier:
         return
     await db.execute(
         Q.add,
-        **bounds(ranges),
+        **ranges._replace(high=min(ranges.high, frontier - 1))._asdict(),
         hidden=list(set(unfolded).difference(writers or ())),
         fresh=writers,
         limits=sorted({limit for view in VIEWS.values() for limit in view.limits}),
@@ -50,8 +68,3 @@ async def fold(db: Db, ranges: Sequence[tuple[int, int]], writers: list[int] | N
 async def forget_day(db: Db, day: int) -> None:
     """Take out the messages that came on this day, before they are folded again."""
     await db.execute(Q.forget_day, day=day, views=list(VIEWS))
-
-
-def bounds(ranges: Sequence[tuple[int, int]]) -> dict[str, object]:
-    firsts, lasts = zip(*ranges, strict=True)
-    return {"firsts": firsts, "lasts": lasts, "low": min(firsts), "high": max(lasts)}

@@ -7,7 +7,7 @@ UPDATE monitor_frontier f SET id = :id FROM monitor_frontier old WHERE f.id < :i
 
 -- name: busy_ranges(firsts, lasts, low, high)
 -- The parts of these ranges that hold samples.
-SELECT f.* FROM unnest(:firsts::bigint[], :lasts::bigint[]) r (first, last), LATERAL (
+SELECT f.* FROM unnest(:firsts::text::bigint[], :lasts::text::bigint[]) r (first, last), LATERAL (
     SELECT min(message_id) AS low, max(message_id) FROM (
         SELECT message_id FROM answers WHERE message_id BETWEEN first AND last AND message_id BETWEEN :low AND :high
         OFFSET 0) a
@@ -22,7 +22,7 @@ WITH changes AS MATERIALIZED (
            old_flaw, monitor_slot(old_sent_at) AS old_slot,
            width_bucket(old_arrived_at - old_sent_at - 1, :limits) AS old_missed,
            count(*) AS n, min(message_id) AS first_id, max(message_id) AS last_id
-    FROM monitor_samples(:firsts, :lasts, :low, :high, :hidden, :fresh)
+    FROM monitor_samples(:firsts::text::bigint[], :lasts::text::bigint[], :low, :high, :hidden, :fresh)
     GROUP BY 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14
 ), alike AS (
     SELECT is_attempt, is_message, channel_id, carrier, application_id, signature_id, is_otp, message_day, first_id,

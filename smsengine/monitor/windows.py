@@ -73,8 +73,8 @@ async def compute_windows(database: Database, since: int, until: int) -> None:
             await slots.forget_day(db, day)
             hours = range(clock.start_of(day), clock.start_of(day + 1), HOUR)
             ranges = [(first_id(hour), first_id(hour + HOUR) - 1) for hour in hours]
-            for busy in await db.fetch(slots.Q.busy_ranges, **slots.bounds(ranges)):
-                await slots.fold(db, [busy], None)
+            for busy in await db.fetch(slots.Q.busy_ranges, **slots.Ranges.of(*ranges)._asdict()):
+                await slots.fold(db, slots.Ranges.of(busy), None)
         await db.execute(Q.plan_freely)
         for view in VIEWS.values():
             last = min(until, now - GRACE - view.settling)

@@ -6,10 +6,11 @@ from itertools import islice
 
 from msgspec.structs import replace
 
+from smsengine import clock
 from smsengine.sending import lifecycle
 from smsengine.sending.batch import MESSAGE_COLUMNS, Batch, Delivery
 from smsengine.sending.books import book, tally_for
-from smsengine.sending.ids import Ids
+from smsengine.sending.ids import Ids, moment_of
 from smsengine.sending.journal import Keeper, Q
 from smsengine.sending.lanes import Queue
 from smsengine.sending.message import Message, State
@@ -17,7 +18,16 @@ from smsengine.sending.routing import Router
 from smsengine.storage.database import Connection
 
 MOST_IN_MEMORY = 120_000  # the rest are read back when something happens to them
-MOST_CHARACTERS = 27_000_000  # long texts count for more
+MOST_YOUNG = 500_000  # but this many stay for as long as most receipts take, since reading back costs more than sending
+YOUNG_FOR = 2 * clock.MINUTE
+MOST_CHARACTERS = 50_000_000  # long texts count for more
+_MOST_DROPPED = 10_000  # at a time
+
+
+def surplus(count: int, oldest_id: int, now: int) -> int:
+    """How many of the oldest entries to drop from a cache that holds one for each open message, or part of one."""
+    most = MOST_YOUNG if now - moment_of(oldest_id) < YOUNG_FOR else MOST_IN_MEMORY
+    return min(count - most + most // 64, _MOST_DROPPED) if count > most else 0
 
 
 class Outbox(Keeper):
@@ -96,8 +106,10 @@ class Outbox(Keeper):
 
     async def read(self, db: Connection, now: int, poll: bool) -> None:
         self.foreign.clear()
-        if len(self.cached) > MOST_IN_MEMORY or (poll and self._holds_much_text()):
-            for message in list(islice(self.cached.values(), len(self.cached) // 16)):
+        if self.cached and (poll or len(self.cached) > MOST_YOUNG):
+            count = len(self.cached)
+            count = count // 16 if self._holds_much_text() else surplus(count, next(iter(self.cached)), now)
+            for message in list(islice(self.cached.values(), count)):
                 if message.state.step != "sending":  # a channel holds that very object
                     del self.cached[message.id]
         if self.wanted:

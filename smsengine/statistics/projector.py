@@ -8,7 +8,7 @@ What a fact adds depends only on facts that were committed before it, so the bat
 any order.
 """
 
-from collections.abc import AsyncIterator, Iterable, Sequence
+from collections.abc import AsyncIterator, Iterable
 from time import monotonic
 from typing import Final
 
@@ -16,7 +16,8 @@ import trio
 
 from smsengine import clock
 from smsengine.monitor import slots as monitor_slots
-from smsengine.sending.ids import day_of_id, first_id
+from smsengine.monitor.slots import Ranges
+from smsengine.sending.ids import first_id
 from smsengine.storage.database import Database, Db, Row
 from smsengine.storage.queries import load_queries
 
@@ -35,7 +36,9 @@ class Projector:
         while True:
             began = monotonic()
             is_behind = await self.step()
-            await trio.sleep(monotonic() - began if is_behind else PAUSE_SECONDS)
+            took = monotonic() - began
+            # With many applications a step is dear whatever it folds, since each has its rows. So take fewer.
+            await trio.sleep(took if is_behind else min(max(8 * took, PAUSE_SECONDS), 3 * PAUSE_SECONDS))
 
     async def catch_up(self) -> None:
         while await self.step(wait=0):
@@ -68,11 +71,15 @@ async def _fold_next(db: Db, node: int, after: int, latest: int) -> bool:
     if after >= latest:
         return False
     last, writers = await db.fetchrow(
-        Q.next_batches, node=node, after=after, most_batches=MOST_BATCHES, most_ids=MOST_IDS
+        Q.next_batches,
+        node=node,
+        after=after,
+        most_batches=MOST_BATCHES,
+        most_ids=3 * MOST_IDS,  # most are touched thrice
     )
-    if ranges := await db.fetch(Q.touched_ranges, node=node, after=after, last=last):
-        await _fold(db, ranges, writers)
-        await db.execute(Q.note_changed, days=list({day_of_id(first) for first, _ in ranges}))
+    if touched := await db.fetchrow(Q.touched_ranges, node=node, after=after, last=last):
+        await _fold(db, Ranges(*touched[:4]), writers)
+        await db.execute(Q.note_changed, days=touched[4])
     await db.execute(Q.advance, node=node, number=last)
     return bool(last < latest)
 
@@ -90,7 +97,7 @@ async def _start_over(db: Db, cursors: list[Row], days: Iterable[int]) -> None:
         await monitor_slots.forget_day(db, day)
         await db.execute(Q.note_changed, days=[day])
         async for ids in slices(db, day):
-            await _fold(db, [ids], None)
+            await _fold(db, Ranges.of(ids), None)
 
 
 async def slices(db: Db, day: int) -> AsyncIterator[tuple[int, int]]:
@@ -102,7 +109,6 @@ async def slices(db: Db, day: int) -> AsyncIterator[tuple[int, int]]:
     yield low, high
 
 
-async def _fold(db: Db, ranges: Sequence[tuple[int, int]], writers: list[int] | None) -> None:
-    firsts, lasts = zip(*ranges, strict=True)
-    await db.execute(Q.fold, firsts=firsts, lasts=lasts, low=min(firsts), high=max(lasts), writers=writers)
+async def _fold(db: Db, ranges: Ranges, writers: list[int] | None) -> None:
+    await db.execute(Q.fold, **ranges._asdict(), writers=writers)
     await monitor_slots.fold(db, ranges, writers)

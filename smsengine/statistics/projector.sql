@@ -27,10 +27,20 @@ SELECT max(number) AS last, array_agg(writer) AS writers FROM (
 ) b WHERE earlier < :most_ids;
 
 -- name: touched_ranges(node, after, last)
--- Ids that lie within 16 ms of each other are read as one range.
-SELECT min(id), max(id) FROM (
-    SELECT unnest(touched) AS id FROM batches WHERE node = :node AND number > :after AND number <= :last
-) t GROUP BY id >> 26;
+-- Ids that lie within 16 ms of each other are read as one range, if they are new or many. Late receipts touch a few
+-- among hundreds, and those are read one by one.
+WITH taken AS (SELECT at, touched FROM batches WHERE node = :node AND number > :after AND number <= :last),
+near AS (
+    SELECT min(id) AS first, max(id) AS last, array_agg(id) AS ids,
+           count(*) >= 48 OR min(id) >= (SELECT first_id(min(at) - 100) FROM taken) AS is_dense
+    FROM (SELECT unnest(touched) AS id FROM taken) t GROUP BY id >> 26
+), ranges AS (
+    SELECT first, last FROM near WHERE is_dense
+    UNION SELECT id, id FROM (SELECT unnest(ids) AS id FROM near WHERE NOT is_dense) alone ORDER BY 1
+)
+SELECT array_agg(first)::text, array_agg(last)::text, min(first), max(last),
+       array_agg(DISTINCT day_of(id_millis(first)))
+FROM ranges HAVING count(*) > 0;
 
 -- name: touched_days(node, after)
 SELECT DISTINCT day_of(id_millis(unnest(touched))) FROM batches WHERE node = :node AND number > :after;
@@ -59,7 +69,7 @@ DELETE FROM message_marks WHERE minute >= day_start(:day) / 60000 AND minute < d
 
 -- name: fold(firsts, lasts, low, high, writers)
 -- Adds the facts in these ranges of ids that these transactions wrote, or all of them if `writers` is null.
-WITH ranges AS (SELECT * FROM unnest(:firsts::bigint[], :lasts::bigint[]) r (first, last)),
+WITH ranges AS (SELECT * FROM unnest(:firsts::text::bigint[], :lasts::text::bigint[]) r (first, last)),
 m AS MATERIALIZED (
     SELECT f.* FROM ranges, LATERAL (
         SELECT id, (id_millis(id) / 60000)::integer AS minute, tenant_id, application_id,

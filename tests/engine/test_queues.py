@@ -122,7 +122,8 @@ async def test_a_backlog_far_beyond_memory_goes_out_once_and_in_order(config, mo
     monkeypatch.setattr(lanes, "MOST_IN_LANE", 40)
     monkeypatch.setattr(dispatch, "PAGE", 20)
     monkeypatch.setattr(outbox, "MOST_IN_MEMORY", 25)
-    monkeypatch.setattr(cmpp_reports, "MOST_EXPECTED", 32)
+    monkeypatch.setattr(outbox, "YOUNG_FOR", 0)
+    monkeypatch.setattr(cmpp_reports, "_TRIM_EVERY", 8)
     async with open_stack(config, start=False, window=8) as stack:
         stack.carrier.hold_reports()
         assert await queue_then_connect(stack, (stack.application, numbers(400))) == numbers(400)
