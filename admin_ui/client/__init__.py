@@ -1,1 +1,1 @@
-"""The client portal's areas."""
+"""The client portal. Every `area` in the modules below is part of it."""

@@ -19,7 +19,7 @@ from smsengine.access.inputs import Missing
 from smsengine.billing.money import Yuan
 from smsengine.errors import say
 from smsengine.messages.facts import load_facts
-from smsengine.messages.timeline import carrier_name
+from smsengine.messages.wording import carrier_name
 from smsengine.records import telling
 from smsengine.records.paging import Q
 from smsengine.records.search import Found, MessageFilter, Status, find, search

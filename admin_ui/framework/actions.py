@@ -17,11 +17,10 @@ from admin_ui.framework.values import BigId, Upload, jsonable
 from admin_ui.framework.visit import Visit
 from smsengine.access import audit
 from smsengine.access.audit import Change
+from smsengine.access.inputs import Id as Id
 from smsengine.access.inputs import Switch
 from smsengine.access.records import Q, lock_configuration
 from smsengine.errors import Sentence, say
-
-Id = Annotated[int, Meta(ge=1, le=2**31 - 1)]
 
 
 class Reason(Struct):

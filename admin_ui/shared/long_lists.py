@@ -11,7 +11,7 @@ from admin_ui.framework.values import Upload
 from admin_ui.framework.visit import Visit
 from smsengine.access import audit
 from smsengine.access.audit import Change
-from smsengine.access.inputs import Invalid, Missing
+from smsengine.access.inputs import Missing, blaming
 from smsengine.logs import mask
 from smsengine.risk.words import Grade
 from smsengine.routing import numberlists
@@ -56,10 +56,8 @@ def reader(kind: str) -> Handler:
             return Read(kind, entry.remove, *lists.read_entries(path, kind, keys_only=entry.remove))
 
     async def before(visit: Visit, entry: ListFile) -> Read:
-        try:
+        with blaming("file"):
             return await trio.to_thread.run_sync(read, entry, limiter=_one_file)
-        except Invalid as error:
-            raise Invalid("file", error.cause) from None
 
     return before
 

@@ -6,7 +6,7 @@ import click
 
 from smsengine.billing.money import Yuan
 from smsengine.commands import config_option, run_with_database
-from smsengine.commands.showing import say, table
+from smsengine.commands.showing import echo, table
 from smsengine.config import Config
 from smsengine.messages import check as books
 from smsengine.messages.wording import counted
@@ -24,11 +24,11 @@ def check(config: Config, as_json: bool) -> None:
         click.echo(json.dumps({"ok": report.ok, "messages": report.messages, "tenants": tenants, "problems": problems}))
     else:
         statuses = ", ".join(f"{count:,} {status}" for status, count in report.messages.items())
-        say(counted(sum(report.messages.values()), "message") + (f": {statuses}" if statuses else ""))
+        echo(counted(sum(report.messages.values()), "message") + (f": {statuses}" if statuses else ""))
         if tenants:
             table(("Tenant", "Cash", "Frozen"), [list(tenant.values()) for tenant in tenants])
         for problem in report.problems:
-            say(f"Problem: {problem.text}.")
-        say("Everything agrees." if report.ok else f"Found {counted(len(report.problems), 'problem')}.")
+            echo(f"Problem: {problem.text}.")
+        echo("Everything agrees." if report.ok else f"Found {counted(len(report.problems), 'problem')}.")
     if not report.ok:
         raise SystemExit(1)

@@ -7,7 +7,7 @@ import click
 
 from smsengine import clock
 from smsengine.commands import config_option, run_with_database
-from smsengine.commands.showing import ID, operator, say, say_resent, table
+from smsengine.commands.showing import ID, echo, echo_resent, operator, table
 from smsengine.config import Config
 from smsengine.messages import actions, deliveries
 from smsengine.messages.facts import application_name, channel_name
@@ -38,7 +38,9 @@ def cancel(message_id: int | None, everything: bool, config: Config, reason: str
         count, last = await actions.cancel_parked(database, operator(), reason)
         if await _waited(database, last):
             left, _page = await actions.parked(database, limit=0)
-            say(f"Cancelled {counted(count - left, 'message')}. Still parked, since a carrier may have them: {left:,}.")
+            echo(
+                f"Cancelled {counted(count - left, 'message')}. Still parked, since a carrier may have them: {left:,}."
+            )
 
     if message_id is None:
         run_with_database(config, run)
@@ -71,7 +73,7 @@ def requeue(message_id: int | None, everything: bool, config: Config, reason: st
         count, last = await actions.requeue_all(database, operator(), reason)
         if await _waited(database, last):
             left, _page = await actions.parked(database, limit=0)
-            say(f"Requeued {counted(count, 'message')}. Parked now: {left:,}.")
+            echo(f"Requeued {counted(count, 'message')}. Parked now: {left:,}.")
 
     if message_id is None:
         run_with_database(config, run)
@@ -102,7 +104,7 @@ def parked(config: Config, after: int | None, limit: int) -> None:
         ]
         if rows:
             table(("Message", "Application", "To", "For", "Expires", "Reason"), rows)
-        say(f"{counted(count, 'message')} parked." if count else "No message is parked.")
+        echo(f"{counted(count, 'message')} parked." if count else "No message is parked.")
 
     run_with_database(config, run)
 
@@ -115,7 +117,7 @@ def resend(message_id: int, config: Config) -> None:
 
     async def run(database: Database, vault: Vault) -> None:
         snapshot = await Snapshots(database, vault).load()
-        await say_resent(database, await deliveries.resend(database, snapshot, operator(), message_id))
+        await echo_resent(database, await deliveries.resend(database, snapshot, operator(), message_id))
 
     run_with_database(config, run)
 
@@ -140,7 +142,7 @@ def owed(config: Config) -> None:
         if rows:
             table(("Application", "Receipts", "Uplink packets", "Being retried", "Since"), rows)
         else:
-            say("Nobody is owed anything.")
+            echo("Nobody is owed anything.")
 
     run_with_database(config, run)
 
@@ -158,9 +160,9 @@ async def _waited(database: Database, request_id: int) -> bool:
     if await actions.acted_on(database, request_id):
         return True
     if await actions.node_running(database):
-        say("The request is stored, but the node has not got to it yet. `smsengine trace` shows when it has.")
+        echo("The request is stored, but the node has not got to it yet. `smsengine trace` shows when it has.")
     else:
-        say("The request is stored. No node is running: it takes effect when `smsengine serve` starts.")
+        echo("The request is stored. No node is running: it takes effect when `smsengine serve` starts.")
     return False
 
 
@@ -168,4 +170,4 @@ def _report(after: Row, succeeded: bool, words: str) -> None:
     if not succeeded:
         stands = {"parked": "parked", "sending": "with the carrier"}.get(after["step"], after["status"])
         raise click.ClickException(f"Message {after['id']} is {stands}. To see why: smsengine trace {after['id']}")
-    say(f"Message {after['id']} {words}.")
+    echo(f"Message {after['id']} {words}.")

@@ -6,7 +6,7 @@ import click
 
 from smsengine import bridge, clock, logs
 from smsengine.commands import config_option
-from smsengine.commands.showing import operator, say
+from smsengine.commands.showing import echo, operator
 from smsengine.config import Config
 from smsengine.files.store import open_store
 from smsengine.messages.wording import counted
@@ -33,12 +33,12 @@ def backup(archive: Path, config: Config, keep: int | None) -> None:
 
     logs.configure("error")
     manifest, gone = bridge.run(main)
-    say(f"Wrote {path}: {path.stat().st_size / 1e6:,.1f} MB, with {counted(manifest.files, 'file')}.")
+    echo(f"Wrote {path}: {path.stat().st_size / 1e6:,.1f} MB, with {counted(manifest.files, 'file')}.")
     for name in gone:
-        say(f"The file store no longer has {name}, so it is left out.")
+        echo(f"The file store no longer has {name}, so it is left out.")
     for old in backups.prune(archive, keep) if keep else ():
-        say(f"Deleted {old}.")
-    say(f"It does not hold the master key. Keep a copy of {config.key_file} elsewhere.")
+        echo(f"Deleted {old}.")
+    echo(f"It does not hold the master key. Keep a copy of {config.key_file} elsewhere.")
 
 
 @click.command()
@@ -49,10 +49,12 @@ def restore(archive: Path, config: Config, moving: bool) -> None:
     """Load ARCHIVE into an empty data folder or database. What was open in it is held for your decision."""
     logs.configure("error")
     manifest, messages, tasks = bridge.run(lambda: restoring.restore(config, archive, operator(), is_moving=moving))
-    say(f"Restored the backup of {manifest.made_at.astimezone(clock.BEIJING):%F %T}, Beijing time.")
+    echo(f"Restored the backup of {manifest.made_at.astimezone(clock.BEIJING):%F %T}, Beijing time.")
     if messages or tasks:
-        say(f"Held {counted(messages, 'message')} and paused {counted(tasks, 'task')}, which may have been sent since.")
-        say("See `smsengine messages parked`. Then `requeue --all` sends them, or `cancel --parked` drops them.")
+        echo(
+            f"Held {counted(messages, 'message')} and paused {counted(tasks, 'task')}, which may have been sent since."
+        )
+        echo("See `smsengine messages parked`. Then `requeue --all` sends them, or `cancel --parked` drops them.")
 
 
 @click.command("rotate-key")
@@ -66,8 +68,8 @@ def rotate_key(config: Config) -> None:
 
     logs.configure("error")
     old = bridge.run(main)
-    say(f"{config.key_file} is the new master key. Copy it to every other node, and keep a copy elsewhere.")
-    say(f"The old one is {old}. Earlier backups need it: move it away with them.")
+    echo(f"{config.key_file} is the new master key. Copy it to every other node, and keep a copy elsewhere.")
+    echo(f"The old one is {old}. Earlier backups need it: move it away with them.")
 
 
 @click.command()
@@ -79,11 +81,11 @@ def doctor(config: Config) -> None:
     async def main() -> int:
         problems = 0
         async for level, subject, text in examine(config):
-            say(f"{level:<8} {subject}: {text}")
+            echo(f"{level:<8} {subject}: {text}")
             problems += level == "problem"
         return problems
 
     logs.configure("error")
     problems = bridge.run(main)
-    say(f"Found {counted(problems, 'problem')}." if problems else "Found no problem.")
+    echo(f"Found {counted(problems, 'problem')}." if problems else "Found no problem.")
     raise SystemExit(bool(problems))

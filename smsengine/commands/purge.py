@@ -4,7 +4,7 @@ import click
 
 from smsengine import clock
 from smsengine.commands import config_option, run_with_database
-from smsengine.commands.showing import operator, say, table
+from smsengine.commands.showing import echo, operator, table
 from smsengine.config import Config
 from smsengine.errors import UserError
 from smsengine.messages.wording import counted
@@ -30,15 +30,15 @@ def purge(month: str | None, config: Config, dry_run: bool, yes: bool, reason: s
     wanted = read_month(month)
     has_begun = any(each.month == wanted and each.state == "purging" for each in months)
     if has_begun:
-        say(f"The purge of {month} has begun and is not finished.")
+        echo(f"The purge of {month} has begun and is not finished.")
     else:
         plan = run_with_database(config, lambda database, _: service.plan(database, wanted, clock.now()))
         if plan.blocked:
             raise UserError(" ".join([f"{month} cannot be purged.", *plan.blocked]))
-        say(f"{month} has {counted(plan.messages, 'message')} and {counted(plan.uplinks, 'uplink')}.")
-        say(f"Purging it frees about {plan.megabytes:,} MB. Balances, reports and statements stay.")
+        echo(f"{month} has {counted(plan.messages, 'message')} and {counted(plan.uplinks, 'uplink')}.")
+        echo(f"Purging it frees about {plan.megabytes:,} MB. Balances, reports and statements stay.")
     if dry_run:
-        say("Dry run: nothing was changed.")
+        echo("Dry run: nothing was changed.")
         return
     if not (yes or has_begun):
         click.confirm("Delete them for good?", abort=True)
@@ -51,4 +51,4 @@ def purge(month: str | None, config: Config, dry_run: bool, yes: bool, reason: s
 
     if obstacle := run_with_database(config, run):
         raise UserError(f"The purge of {month} must wait. {obstacle} A running node finishes it by itself.")
-    say(f"Purged {month}.")
+    echo(f"Purged {month}.")

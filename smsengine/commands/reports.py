@@ -5,7 +5,7 @@ from datetime import datetime
 import click
 
 from smsengine.commands import config_option, run_with_database
-from smsengine.commands.showing import operator, say
+from smsengine.commands.showing import echo, operator
 from smsengine.config import Config
 from smsengine.messages.wording import counted
 from smsengine.reports import building
@@ -38,4 +38,4 @@ def rebuild(first_day: datetime, last_day: datetime | None, config: Config, reco
         await building.build(database, *([day] for day in days))
         return len(days)
 
-    say(f"Rebuilt the reports of {counted(run_with_database(config, run), 'day')}.")
+    echo(f"Rebuilt the reports of {counted(run_with_database(config, run), 'day')}.")

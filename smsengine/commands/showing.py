@@ -23,7 +23,7 @@ def operator() -> Actor:
         return Actor("command line")
 
 
-def say(line: str = "") -> None:
+def echo(line: str = "") -> None:
     click.echo(printable(line))
 
 
@@ -31,19 +31,19 @@ def table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
     lines = [[printable(str(cell)) for cell in row] for row in (header, *rows)]
     widths = [max(map(_width, column)) for column in zip(*lines, strict=True)]
     for line in lines:
-        say("  ".join(cell + " " * (width - _width(cell)) for cell, width in zip(line, widths, strict=True)).rstrip())
+        echo("  ".join(cell + " " * (width - _width(cell)) for cell, width in zip(line, widths, strict=True)).rstrip())
 
 
 def _width(text: str) -> int:
     return sum(2 if unicodedata.east_asian_width(character) in "WF" else 1 for character in text)
 
 
-async def say_resent(db: Db, resent: Resent) -> None:
+async def echo_resent(db: Db, resent: Resent) -> None:
     if resent.added:
-        say(f"Queued {counted(resent.added, 'packet')}. A customer who had it before will see it twice.")
+        echo(f"Queued {counted(resent.added, 'packet')}. A customer who had it before will see it twice.")
     if resent.hurried:
-        say(f"Brought the next try of {counted(resent.hurried, 'packet')} forward to now.")
+        echo(f"Brought the next try of {counted(resent.hurried, 'packet')} forward to now.")
     if resent.unchanged:
-        say(f"Left {counted(resent.unchanged, 'packet')} alone: already waiting for the customer, or on the way.")
+        echo(f"Left {counted(resent.unchanged, 'packet')} alone: already waiting for the customer, or on the way.")
     if not await node_running(db):
-        say(NO_NODE)
+        echo(NO_NODE)

@@ -3,7 +3,7 @@
 import click
 
 from smsengine.commands import config_option, run_with_database
-from smsengine.commands.showing import operator, say
+from smsengine.commands.showing import echo, operator
 from smsengine.config import Config
 from smsengine.messages import trace as tracing
 from smsengine.messages.wording import when
@@ -32,30 +32,30 @@ def trace(wanted: str, config: Config, limit: int, reveal: bool) -> None:
 
     found = run_with_database(config, run)
     for each in found.unfinished:
-        say(f"A long message from {each.application} to {', '.join(each.addresses)} began at {when(each.at)}.")
-        say(f"Of its {each.total} parts the customer has sent only {', '.join(map(str, each.numbers))}.")
-        say("It waits for the rest. If they do not come, it is refused and costs nothing.")
-        say()
+        echo(f"A long message from {each.application} to {', '.join(each.addresses)} began at {when(each.at)}.")
+        echo(f"Of its {each.total} parts the customer has sent only {', '.join(map(str, each.numbers))}.")
+        echo("It waits for the rest. If they do not come, it is refused and costs nothing.")
+        echo()
     for story in found.stories:
         _tell(story)
-    say("Times are Beijing's." + (" Older messages match too: see --limit." if found.more else ""))
+    echo("Times are Beijing's." + (" Older messages match too: see --limit." if found.more else ""))
 
 
 def _tell(story: tracing.Story) -> None:
-    say(f"Message {story.id}: {story.status}")
-    say(f"  From  {story.application}")
-    say(f"  To    {story.address}")
-    say(f"  Text  {story.content}")
+    echo(f"Message {story.id}: {story.status}")
+    echo(f"  From  {story.application}")
+    echo(f"  To    {story.address}")
+    echo(f"  Text  {story.content}")
     day = None
     for event in story.events:
         date, time = when(event.at).split()
         if date != day:
             day = date
-            say()
-            say(f"  {date}")
-        say(f"  {time}.{event.at % 1000:03}  {event.text}")
+            echo()
+            echo(f"  {date}")
+        echo(f"  {time}.{event.at % 1000:03}  {event.text}")
     if story.outlook:
-        say()
+        echo()
     for line in story.outlook:
-        say(f"  {line}")
-    say()
+        echo(f"  {line}")
+    echo()

@@ -3,7 +3,7 @@
 import click
 
 from smsengine.commands import config_option, run_with_database
-from smsengine.commands.showing import ID, operator, say, say_resent
+from smsengine.commands.showing import ID, echo, echo_resent, operator
 from smsengine.config import Config
 from smsengine.logs import mask
 from smsengine.messages.facts import application_name, channel_name, find_application
@@ -51,9 +51,9 @@ def list_uplinks(
         for uplink in found[:limit]:
             _show(snapshot, uplink, reveal)
         if len(found) > limit:
-            say(f"For older ones, add --before {found[limit - 1].id}")
+            echo(f"For older ones, add --before {found[limit - 1].id}")
         elif not found:
-            say("No uplinks.")
+            echo("No uplinks.")
 
     run_with_database(config, run)
 
@@ -71,7 +71,7 @@ def claim(uplink_id: int, application: str, config: Config) -> None:
         uplink = await service.claim(database, snapshot, operator(), uplink_id, owner.id)
         is_owed = uplink.msg_ids or (owner.http and "uplink_webhook" in owner.http.webhooks)
         then = "is queued for it" if is_owed else "is not sent, since its CMPP access is switched off"
-        say(f"Uplink {uplink_id} now belongs to {application_name(snapshot, owner.id)}, and {then}.")
+        echo(f"Uplink {uplink_id} now belongs to {application_name(snapshot, owner.id)}, and {then}.")
 
     run_with_database(config, run)
 
@@ -84,7 +84,7 @@ def dismiss(uplink_id: int, config: Config) -> None:
 
     async def run(database: Database, vault: Vault) -> None:
         await service.dismiss(database, await Snapshots(database, vault).load(), operator(), uplink_id)
-        say(f"Uplink {uplink_id} is dismissed. It can still be claimed.")
+        echo(f"Uplink {uplink_id} is dismissed. It can still be claimed.")
 
     run_with_database(config, run)
 
@@ -97,28 +97,28 @@ def resend(uplink_id: int, config: Config) -> None:
 
     async def run(database: Database, vault: Vault) -> None:
         snapshot = await Snapshots(database, vault).load()
-        await say_resent(database, await service.resend(database, snapshot, operator(), uplink_id))
+        await echo_resent(database, await service.resend(database, snapshot, operator(), uplink_id))
 
     run_with_database(config, run)
 
 
 def _show(snapshot: Snapshot, uplink: Uplink, reveal: bool) -> None:
     address = uplink.address if reveal else mask(uplink.address)
-    say(f"Uplink {uplink.id}: {uplink.status}, {when(moment_of(uplink.id))}")
-    say(f"  From        {address} to {uplink.dest_id} on {channel_name(snapshot, uplink.channel_id)}")
+    echo(f"Uplink {uplink.id}: {uplink.status}, {when(moment_of(uplink.id))}")
+    echo(f"  From        {address} to {uplink.dest_id} on {channel_name(snapshot, uplink.channel_id)}")
     if uplink.text is not None:
-        say(f"  Text        {uplink.text if reveal else conceal(uplink.text)}")
+        echo(f"  Text        {uplink.text if reveal else conceal(uplink.text)}")
     else:
         content = uplink.content.hex() if reveal else "(--reveal shows them)"
-        say(f"  Bytes       {len(uplink.content)} in Msg_Fmt {uplink.fmt}: {content}")
+        echo(f"  Bytes       {len(uplink.content)} in Msg_Fmt {uplink.fmt}: {content}")
     if uplink.fault:
-        say(f"  Fault       {uplink.fault}")
+        echo(f"  Fault       {uplink.fault}")
     if uplink.application_id is not None:
         answers = f", in reply to message {uplink.message_id}" if uplink.message_id else ""
-        say(f"  For         {application_name(snapshot, uplink.application_id)}{answers}")
+        echo(f"  For         {application_name(snapshot, uplink.application_id)}{answers}")
     else:
         if uplink.candidates:
-            say(f"  Candidates  {', '.join(application_name(snapshot, each) for each in uplink.candidates)}")
+            echo(f"  Candidates  {', '.join(application_name(snapshot, each) for each in uplink.candidates)}")
         if uplink.hints:
-            say(f"  Lately sent {', '.join(map(str, uplink.hints))}")
-    say()
+            echo(f"  Lately sent {', '.join(map(str, uplink.hints))}")
+    echo()

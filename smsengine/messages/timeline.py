@@ -12,7 +12,7 @@ from smsengine.errors import say
 from smsengine.messages.codes import result_meaning, stat_meaning
 from smsengine.messages.facts import Facts, channel_name
 from smsengine.messages.reasons import retold
-from smsengine.messages.wording import counted, joined, span, when
+from smsengine.messages.wording import carrier_name, counted, joined, span, when
 from smsengine.sending.ids import moment_of
 from smsengine.sending.lifecycle import INTERIM_STATS
 from smsengine.sending.message import Stat
@@ -46,17 +46,6 @@ MOVES: Final = {
 }
 _DOORS: Final[dict[str, str]] = {"api": say("the HTTP API")}
 _PARENTS: Final = {"client": say("Made from a row of task {id}."), "notification": say("Made for notification {id}.")}
-_SOURCES: Final = {"api": "HTTP", "client": say("Task"), "notification": say("Notification")}
-_CARRIERS: Final = {
-    "mobile": say("China Mobile"),
-    "unicom": say("China Unicom"),
-    "telecom": say("China Telecom"),
-    "email": say("Email"),
-    "push": say("App push"),
-    "inapp": say("In-app"),
-    "webhook": say("Webhook"),
-    "wecom": say("WeCom"),
-}
 
 
 class Event(Struct, frozen=True):
@@ -93,14 +82,6 @@ def late_success(facts: Facts, snapshot: Snapshot) -> bool:
         ):
             return True
     return False
-
-
-def carrier_name(carrier: str) -> str:
-    return _CARRIERS.get(carrier, carrier)
-
-
-def source_name(source: str) -> str:
-    return _SOURCES.get(source, source.upper())
 
 
 def _admission(facts: Facts) -> Iterator[Event]:

@@ -1,8 +1,9 @@
-"""Times, counts and other people's text, as they are shown."""
+"""Times, counts, names and other people's text, as they are shown."""
 
 import functools
 import re
 import unicodedata
+from typing import Final
 
 from smsengine import clock
 from smsengine.channels.payloads import words_of
@@ -13,6 +14,17 @@ from smsengine.sending.message import MEDIA
 _NUMBER = re.compile(r"(?<![0-9])(?:0086|86)?1[3-9][0-9]{9}(?![0-9])")
 _ABOUT_A_CODE = re.compile("验证码|校验码|动态码|确认码|口令|密码|code|otp|password", re.IGNORECASE)
 _CODE = re.compile(r"[A-Za-z]*\d[A-Za-z\d]*(?:[- ]\d+)*|(?<![A-Za-z])[A-Z]{4,}(?![a-z])")
+_SOURCES: Final = {"api": "HTTP", "client": say("Task"), "notification": say("Notification")}
+_CARRIERS: Final = {
+    "mobile": say("China Mobile"),
+    "unicom": say("China Unicom"),
+    "telecom": say("China Telecom"),
+    "email": say("Email"),
+    "push": say("App push"),
+    "inapp": say("In-app"),
+    "webhook": say("Webhook"),
+    "wecom": say("WeCom"),
+}
 
 
 def when(moment: int) -> str:
@@ -75,3 +87,11 @@ def conceal(text: str, otp: bool = False) -> str:
 def printable(text: str) -> str:
     """One line that a terminal only shows: controls, line breaks and direction marks become escapes."""
     return "".join(c if c.isprintable() or unicodedata.category(c) == "Zs" else ascii(c)[1:-1] for c in text)
+
+
+def carrier_name(carrier: str) -> str:
+    return _CARRIERS.get(carrier, carrier)
+
+
+def source_name(source: str) -> str:
+    return _SOURCES.get(source, source.upper())

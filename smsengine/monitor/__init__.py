@@ -1,1 +1,1 @@
-"""The quality monitor."""
+"""The quality monitor: how fast messages arrive, in windows, judged against an operator's floors."""

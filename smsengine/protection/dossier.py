@@ -14,7 +14,7 @@ import trio
 from smsengine import clock
 from smsengine.errors import say
 from smsengine.files.store import Store
-from smsengine.messages.timeline import source_name
+from smsengine.messages.wording import source_name
 from smsengine.records.cells import as_cell
 from smsengine.storage.connection import Db, Row
 from smsengine.storage.queries import load_queries

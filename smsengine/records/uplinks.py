@@ -4,8 +4,8 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from smsengine.access.inputs import checked
-from smsengine.records.paging import Filter, Id, Keyword, Page, Q, bounded, source, walk
+from smsengine.access.inputs import Id, checked
+from smsengine.records.paging import Filter, Keyword, Page, Q, bounded, source, walk
 from smsengine.records.sources import read_number
 from smsengine.storage.database import Db
 from smsengine.uplinks.uplink import Uplink

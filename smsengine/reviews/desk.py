@@ -6,7 +6,7 @@ from msgspec import Struct, field
 
 from smsengine import clock
 from smsengine.access.audit import Actor
-from smsengine.access.inputs import Conflict, Invalid
+from smsengine.access.inputs import Invalid, refuse_for
 from smsengine.access.records import lock_configuration
 from smsengine.content import templates
 from smsengine.content.signatures import SIGNATURES
@@ -115,8 +115,7 @@ async def take(db: Connection, review_ids: Collection[int], kind: records.Kind |
 
 async def decide(db: Connection, actor: Actor, case: Case, *, approved: bool, note: str) -> None:
     """`case` comes from `take`, in this transaction."""
-    if obstacles := case.obstacles(approving=approved):
-        raise Conflict("", obstacles[0])
+    refuse_for(case.obstacles(approving=approved))
     review = case.review
     kind, subject_id = review["kind"], review["subject_id"]
     label = "/".join(filter(None, (review["tenant"], review["application"], review["subject"])))

@@ -1,1 +1,1 @@
-"""Channels, their groups and filings, and where a number belongs."""
+"""The settings of channels and their groups, and where a number belongs."""

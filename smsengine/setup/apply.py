@@ -6,7 +6,7 @@ from typing import Any
 
 from smsengine.access import users
 from smsengine.access.audit import quote
-from smsengine.access.inputs import Invalid, require
+from smsengine.access.inputs import Invalid, blaming, require
 from smsengine.access.records import Table, lock_configuration
 from smsengine.billing.accounts import OPENING_NOTE, CreditInput, RechargeInput, recharge, set_credit, set_low_balance
 from smsengine.billing.money import Yuan
@@ -229,10 +229,8 @@ class _Run(Applying):
                     "filing", f"{row['label']} on {channel}", f"status was set to {quote(status)} elsewhere"
                 )
                 continue
-            try:
+            with blaming("filed_on"):
                 await save_filing(self.db, self.actor, FilingInput(channel=channel), signature_id)
-            except Invalid as error:
-                raise Invalid("filed_on", error.cause) from None
         for channel in said or ():
             if channel not in entry.filed_on and present.get(channel) == "approved":
                 self.merger.keep("filing", f"{row['label']} on {channel}", "no longer listed, but nothing is deleted")

@@ -11,8 +11,7 @@ from smsengine.access.inputs import Missing
 from smsengine.access.roles import Permission
 from smsengine.errors import say
 from smsengine.logs import scrub
-from smsengine.messages.timeline import carrier_name
-from smsengine.messages.wording import conceal, mask_address
+from smsengine.messages.wording import carrier_name, conceal, mask_address
 from smsengine.notifications import directory
 from smsengine.notifications.contents import MEANS
 from smsengine.notifications.reading import LISTS

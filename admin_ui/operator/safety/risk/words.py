@@ -69,7 +69,7 @@ async def word_list(visit: Visit, query: WordFilters) -> Select[WordRow]:
         return shaped(WordRow, row, status=status_of(row))
 
     sought = {"search": words.fold(query.search), "category": query.category, "level": query.level}
-    return Select(Q.list_words, make, active=query.active(), **sought)
+    return Select(Q.list_words, make, key="id", active=query.active(), **sought)
 
 
 @area.action("POST", WORDS, title=say("Add words"), permission="configure", result=OUTCOME)

@@ -21,8 +21,8 @@ from smsengine.messages import actions, deliveries, trace
 from smsengine.messages.codes import stat_meaning
 from smsengine.messages.facts import Facts, application_name, load_facts
 from smsengine.messages.reasons import retold
-from smsengine.messages.timeline import carrier_name, source_name, verdict
-from smsengine.messages.wording import conceal, mask_address, without_number
+from smsengine.messages.timeline import verdict
+from smsengine.messages.wording import carrier_name, conceal, mask_address, source_name, without_number
 from smsengine.records.search import Found, MessageFilter, Status, search
 from smsengine.sending.ids import moment_of
 from smsengine.sending.message import MEDIA
