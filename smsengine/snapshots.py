@@ -136,7 +136,7 @@ class Snapshots:
         in_media = payloads.on_its_words(self._words.check)
         return Snapshot(
             applications=self._applications,
-            accounts={each.account: each for each in self._applications.values() if each is not CHANNEL_TEST},
+            accounts={each.account: each for each in self._applications.values() if each.id and not each.deleted},
             channels=self._channels,
             filings=self._filings,
             links_in=cast(Links, self._pieces[Links]).within,
@@ -205,6 +205,7 @@ async def _applications(db: Db, vault: Vault) -> dict[int, Application]:
                 row,
                 tenant=tenants[row["tenant_id"]],
                 active=row["status"] == "active",
+                deleted=row["deleted_at"] is not None,
                 priority=row["queue"] == "priority",
                 groups={carrier: groups[group_id] for carrier, group_id in row["groups"]},
                 password=vault.open(row["password"]),

@@ -56,6 +56,7 @@ _IDS = {
 }
 # The first two need a window, and bench/monitor.py times them. bench/filing.py times stored files.
 _LEFT_OUT = {"monitor.history", "monitor.sample_list", "files.download", "client_files.download", "auth.login_page"}
+_NEED_A_QUERY = {"complaints.export", "notes.show"}
 _SPREAD = """
 SELECT m.* FROM (SELECT min(id) AS low, max(id) AS high FROM uplinks) ends, generate_series(1, 50) n, LATERAL (
     SELECT id, msg_id, address FROM messages
@@ -116,7 +117,7 @@ def _paths(route: Route, values: Values) -> list[dict[str, Any]]:
 
 def _cases(portal: Portal, route: Route, values: Values) -> Iterator[Case]:
     paths, is_list = _paths(route, values), bool(route.input and issubclass(route.input, Filters))
-    queries = [{}, *_filters(route, values)] if is_list else [] if route.name == "complaints.export" else [{}]
+    queries = [{}, *_filters(route, values)] if is_list else [] if route.name in _NEED_A_QUERY else [{}]
     name = f"client_{route.name.removeprefix('client_')}" if portal.name == "client" else route.name
     for query in [*queries, *_combinations(values).get(route.name, ())]:
         yield Case(
@@ -176,6 +177,7 @@ def _combinations(values: Values) -> dict[str, list[dict[str, Any]]]:
         "complaints.index": [{"number": values["number"][0]}],
         "complaints.export": [{"number": values["number"][0]}],
         "deliveries.tries": [{"application_id": rare_app, "state": "unanswered"}],
+        "notes.show": [{"kind": "tenant", "subject_id": big}],
         "reports.profit": [{"by": "channel", "channel_id": busy}],
         "reports.quality": [{"by": "channel", "channel_id": busy}],
         "statistics.index": [{"tenant_id": big, "channel_id": busy, "by": "signature"}],

@@ -67,7 +67,7 @@ ORDER BY id;
 
 -- name: applications(id, tenant_id)
 SELECT a.id, a.name, a.tenant_id, t.name AS tenant FROM applications a JOIN tenants t ON t.id = a.tenant_id
-WHERE t.archived_at IS NULL AND a.id = coalesce(:id, a.id) AND t.id = coalesce(:tenant_id, t.id);
+WHERE t.archived_at IS NULL AND a.deleted_at IS NULL AND a.id = coalesce(:id, a.id) AND t.id = coalesce(:tenant_id, t.id);
 
 -- name: known_subjects(names, urls)
 SELECT id, application_id, signature, url, site, note, purpose, status, material,

@@ -21,7 +21,8 @@ SELECT concat_ws(' / ', tenant, name, signature) FROM monitor_names('overall', :
 
 -- name: find_scope(tenant, application, signature)
 SELECT a.id, (SELECT id FROM signatures WHERE application_id = a.id AND name = :signature AND deleted_at IS NULL)
-FROM applications a JOIN tenants t ON t.id = a.tenant_id WHERE t.name = :tenant AND a.name = :application;
+FROM applications a JOIN tenants t ON t.id = a.tenant_id
+WHERE t.name = :tenant AND a.name = :application AND a.deleted_at IS NULL;
 
 -- name: end_rule(id, at)
 UPDATE monitor_rules SET valid_until = :at WHERE id = :id AND valid_until IS NULL RETURNING armed_at;
@@ -59,7 +60,8 @@ SELECT EXISTS (
 ) AND NOT EXISTS (SELECT FROM monitor_targets WHERE channel_id = :channel_id);
 
 -- name: applications()
-SELECT a.id, t.name || ' / ' || a.name FROM applications a JOIN tenants t ON t.id = a.tenant_id ORDER BY 2;
+SELECT a.id, t.name || ' / ' || a.name FROM applications a JOIN tenants t ON t.id = a.tenant_id
+WHERE a.deleted_at IS NULL ORDER BY 2;
 
 -- name: signatures_of(application_id)
 SELECT id, name FROM signatures WHERE application_id = :application_id AND deleted_at IS NULL ORDER BY name;

@@ -51,7 +51,7 @@ SELECT count(*) FROM (
 SELECT t.id, t.name, t.business_type, t.status, t.review_note, t.changed_at, t.live IS NOT NULL AS is_live, t.media,
        ARRAY(SELECT jsonb_object_keys(t.contents)) AS with_content, t.strategy, t.application_id, a.name AS application,
        a.tenant_id, n.name AS tenant, coalesce(t.message_class, a.message_class) AS message_class
-FROM notification_templates t JOIN applications a ON a.id = t.application_id
+FROM notification_templates t JOIN applications a ON a.id = t.application_id AND a.deleted_at IS NULL
 JOIN tenants n ON n.id = a.tenant_id AND n.archived_at IS NULL
 WHERE (:id::integer IS NULL OR t.id = :id) AND (:tenant_id::integer IS NULL OR a.tenant_id = :tenant_id)
     AND (:application_id::integer IS NULL OR a.id = :application_id) AND (:status::text IS NULL OR t.status = :status)

@@ -129,5 +129,6 @@ SELECT a.tenant_id, s.application_id, s.name AS signature, a.extension || nullif
 FROM signatures s JOIN applications a ON a.id = s.application_id WHERE s.application_id = ANY (:ids::integer[]);
 
 -- name: named_scope(tenant, application)
-SELECT t.id, a.id FROM tenants t LEFT JOIN applications a ON a.tenant_id = t.id AND a.name = :application
+SELECT t.id, a.id FROM tenants t
+LEFT JOIN applications a ON a.tenant_id = t.id AND a.name = :application AND a.deleted_at IS NULL
 WHERE t.name = :tenant;

@@ -112,4 +112,5 @@ WHERE strpos(lower(kinds.reason), lower(:reason::text COLLATE "C")) > 0 AND (kin
 ORDER BY id DESC LIMIT :limit;
 
 -- name: application_labels()
-SELECT a.id, t.name || '/' || a.name AS label FROM applications a JOIN tenants t ON t.id = a.tenant_id ORDER BY 2;
+SELECT a.id, t.name || '/' || a.name AS label FROM applications a JOIN tenants t ON t.id = a.tenant_id
+WHERE a.deleted_at IS NULL ORDER BY 2;

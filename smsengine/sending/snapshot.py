@@ -144,6 +144,7 @@ class Application(Struct, frozen=True, kw_only=True):
     tenant: Tenant
     name: str
     active: bool = True
+    deleted: bool = False  # it stays here, inactive, since its messages name it
     message_class: MessageClass
     priority: bool = False
     mismatch: Literal["reject", "manual_review", "direct_send"] = "reject"

@@ -194,6 +194,8 @@ class _Run(Applying):
                 await self._application(application, entry.name, tenant_id)
 
     async def _application(self, entry: file.ApplicationEntry, tenant: str, tenant_id: int) -> None:
+        if self._stays_removed(APPLICATIONS, entry.name, tenant_id):
+            return
         row = self._row(APPLICATIONS, entry.name, tenant_id)
         application_id = await self.merger.save(
             APPLICATIONS,

@@ -19,11 +19,14 @@ SELECT tenant_id, credit FROM accounts;
 -- name: find_applications(written)
 -- By account, by TENANT/NAME or by name alone.
 SELECT a.id, t.name || '/' || a.name AS label FROM applications a JOIN tenants t ON t.id = a.tenant_id
-WHERE :written IN (a.account, t.name || '/' || a.name, a.name) ORDER BY 2;
+WHERE :written IN (a.account, t.name || '/' || a.name, a.name) AND a.deleted_at IS NULL ORDER BY 2;
 
 -- name: read_removed()
 -- By kind, owner and name, with a label and what became of each.
 SELECT 'tenant', NULL::integer, name, name, 'archived' FROM tenants WHERE archived_at IS NOT NULL
+UNION ALL
+SELECT 'application', t.id, a.name, t.name || '/' || a.name, 'deleted'
+FROM applications a JOIN tenants t ON t.id = a.tenant_id WHERE a.deleted_at IS NOT NULL
 UNION ALL
 SELECT r.kind, a.id, r.name, t.name || '/' || a.name || '/' || r.name, 'deleted'
 FROM (SELECT 'signature' AS kind, application_id, name FROM signatures WHERE deleted_at IS NOT NULL

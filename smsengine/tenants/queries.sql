@@ -2,7 +2,7 @@
 SELECT a.*, (SELECT name FROM tenants WHERE id = a.tenant_id) || '/' || a.name AS label,
        ARRAY(SELECT g.name FROM application_groups b JOIN channel_groups g ON g.id = b.group_id
              WHERE b.application_id = a.id ORDER BY g.name COLLATE "C") AS groups
-FROM applications a WHERE a.id BETWEEN coalesce(:id, 0) AND coalesce(:id, 2147483647);
+FROM applications a WHERE a.id BETWEEN coalesce(:id, 0) AND coalesce(:id, 2147483647) AND a.deleted_at IS NULL;
 
 -- name: free_account(candidates)
 SELECT c FROM unnest(:candidates::text[]) c WHERE NOT EXISTS (SELECT FROM applications WHERE account = c) LIMIT 1;
@@ -65,7 +65,7 @@ SELECT * FROM (
         FROM daily_totals WHERE application_id = a.id AND day = :day
     ) d
     WHERE (:id::integer IS NULL OR a.id = :id) AND (:tenant_id::integer IS NULL OR a.tenant_id = :tenant_id)
-      AND (t.archived_at IS NULL OR coalesce(:id, :tenant_id) IS NOT NULL)
+      AND (t.archived_at IS NULL OR coalesce(:id, :tenant_id) IS NOT NULL) AND a.deleted_at IS NULL
       AND (:status::text IS NULL OR a.status::text = :status)
       AND (strpos(lower(a.name), lower(:search)) > 0 OR strpos(lower(t.name), lower(:search)) > 0
            OR a.account = :search)
@@ -100,10 +100,10 @@ FROM (
 ) d ORDER BY d.subject_id DESC, d.at DESC, d.delivery_id DESC;
 
 -- name: application_names(tenant_id)
-SELECT id, name FROM applications WHERE tenant_id = :tenant_id ORDER BY name;
+SELECT id, name FROM applications WHERE tenant_id = :tenant_id AND deleted_at IS NULL ORDER BY name;
 
 -- name: owner_of(id)
-SELECT tenant_id FROM applications WHERE id = :id;
+SELECT tenant_id FROM applications WHERE id = :id AND deleted_at IS NULL;
 
 -- name: set_paused(id, paused)
 UPDATE applications SET paused_by_tenant = :paused WHERE id = :id AND paused_by_tenant <> :paused;
@@ -114,3 +114,28 @@ SELECT number, node, application_id, peer, version, since FROM live_connections 
 
 -- name: connected_applications()
 SELECT application_id, array_agg(DISTINCT node) FROM live_connections GROUP BY 1;
+
+-- name: application_work(id)
+SELECT (SELECT count(*) FROM outbox WHERE application_id = :id)
+       + (SELECT count(*) FROM customer_parts WHERE application_id = :id) AS messages,
+       (SELECT count(*) FROM deliveries WHERE application_id = :id) AS deliveries,
+       (SELECT count(*) FROM signatures WHERE application_id = :id AND deleted_at IS NULL) AS signatures,
+       (SELECT count(*) FROM reviews WHERE application_id = :id AND status = 'pending')
+       + (SELECT count(*) FROM change_requests WHERE application_id = :id AND status = 'pending') AS requests;
+
+-- name: delete_application(id)
+WITH routes AS (DELETE FROM application_groups WHERE application_id = :id),
+     keys AS (UPDATE http_credentials SET status = 'disabled' WHERE application_id = :id),
+     http AS (UPDATE http_settings SET status = 'disabled' WHERE application_id = :id),
+     blocked AS (DELETE FROM blocked_numbers WHERE application_id = :id),
+     rules AS (DELETE FROM risk_rules WHERE application_id = :id),
+     protection AS (DELETE FROM protection_settings WHERE application_id = :id)
+UPDATE applications SET deleted_at = now() WHERE id = :id;
+
+-- name: read_note(kind, subject_id)
+SELECT text, author, at FROM operator_notes WHERE kind = :kind AND subject_id = :subject_id;
+
+-- name: write_note(kind, subject_id, text, author)
+WITH emptied AS (DELETE FROM operator_notes WHERE kind = :kind AND subject_id = :subject_id AND :text::text = '')
+INSERT INTO operator_notes SELECT :kind, :subject_id, :text, :author WHERE :text <> ''
+ON CONFLICT (kind, subject_id) DO UPDATE SET text = excluded.text, author = excluded.author, at = now();

@@ -1,5 +1,5 @@
 -- name: tallies(tenant_id)
-WITH own AS (SELECT id FROM applications WHERE tenant_id = :tenant_id)
+WITH own AS (SELECT id FROM applications WHERE tenant_id = :tenant_id AND deleted_at IS NULL)
 SELECT kind, status, count(*) FROM (
     SELECT 'certification' AS kind, 'approved' AS status FROM tenants WHERE id = :tenant_id AND certified
     UNION ALL (SELECT 'certification', nullif(status, 'approved') FROM reviews

@@ -20,7 +20,7 @@ SELECT * FROM (
         SELECT tenant_id, count(*) AS applications, sum((
             SELECT sum(messages) FROM daily_totals WHERE application_id = applications.id AND day = :day
         ))::bigint AS messages
-        FROM applications GROUP BY tenant_id
+        FROM applications WHERE deleted_at IS NULL GROUP BY tenant_id
     ) p ON p.tenant_id = t.id
     WHERE coalesce(t.id = :id, s.status = :status, t.archived_at IS NULL) AND strpos(lower(t.name), lower(:search)) > 0
       AND (:is_short::boolean IS NULL OR (a.cash + a.credit - a.frozen <= 0) = :is_short)
@@ -32,7 +32,7 @@ SELECT id, name FROM tenants WHERE :with_archived OR archived_at IS NULL ORDER B
 
 -- name: application_choices()
 SELECT a.id, t.name || ' / ' || a.name FROM applications a JOIN tenants t ON t.id = a.tenant_id
-WHERE t.archived_at IS NULL ORDER BY t.name, a.name;
+WHERE t.archived_at IS NULL AND a.deleted_at IS NULL ORDER BY t.name, a.name;
 
 -- name: applications_of(tenant_id, day)
 SELECT a.id, a.name, a.account, a.status, a.price,
@@ -40,7 +40,7 @@ SELECT a.id, a.name, a.account, a.status, a.price,
        (SELECT count(*) FROM templates WHERE application_id = a.id AND deleted_at IS NULL) AS templates,
        (SELECT coalesce(sum(messages), 0)::bigint FROM daily_totals WHERE application_id = a.id AND day = :day)
            AS messages_today
-FROM applications a WHERE a.tenant_id = :tenant_id ORDER BY a.name;
+FROM applications a WHERE a.tenant_id = :tenant_id AND a.deleted_at IS NULL ORDER BY a.name;
 
 -- name: open_work(tenant_id)
 WITH own AS (SELECT id FROM applications WHERE tenant_id = :tenant_id)

@@ -72,6 +72,7 @@ async def claim(database: Db, snapshot: Snapshot, actor: Actor, uplink_id: int, 
     unknown = say("There is no application {id}.", id=application_id)
     require(application_id and application_id in snapshot.applications, "application_id", unknown)
     application = snapshot.applications[application_id]
+    require(not application.deleted, "application_id", unknown)
     async with within(database) as db:
         uplink = await _hold(db, uplink_id)
         _require_unowned(snapshot, uplink)

@@ -7,6 +7,7 @@ import pytest
 from smsengine.config import Networks
 from tests.portal.browser import browse, screenshot
 from tests.portal.site import PORTAL, open_site
+from tests.portal.test_channels import followed
 from tests.support.api import Client, Receiver
 from tests.support.machine import eventually
 from tests.support.stack import stat_of, tuned
@@ -203,3 +204,40 @@ async def test_an_application_is_set_up_in_a_browser(site):
     assert (saved["cmpp_enabled"], saved["max_connections"], saved["padding"]) == (False, 9, "99")
     capabilities = (await site.read("applications.http", application_id=2))["settings"]["capabilities"]
     assert capabilities == ["send", "query", "receipt_webhook", "uplink_webhook"]
+
+
+async def test_an_application_is_deleted_once_nothing_needs_it_and_its_history_stays(site):
+    stack, reason = site.stack, {"reason": "no longer used"}
+    stack.application["blocked_numbers"] = ["13900000000"]
+    await stack.apply()
+    async with stack.customer() as customer:
+        assert await stat_of(customer) == "DELIVRD"
+        await stack.until("SELECT count(*) FROM deliveries", [0])
+    refusal = await site.act("applications.delete", reason, application_id=1)
+    assert "Disable it first" in refusal.text and "Signatures that belong to it: 1" in refusal.text
+    await site.act("applications.set_status", {"status": "disabled"}, application_id=1)
+    await site.act("signatures.delete", reason, signature_id=1)
+    await followed(site, "applications.delete", reason, application_id=1)
+    await stack.apply()
+    for name in "applications.index", "client_applications.index", "risk.own_list":
+        assert (await site.read(name))["items"] == []
+    assert stack.node.engine.router.snapshot.accounts == {}
+    assert [row["application"] for row in (await site.read("messages.index"))["items"]] == ["web"]
+    for area in "applications", "client_applications":
+        assert (await site.act(f"{area}.set_status", {"status": "active"}, application_id=1)).status_code == 404
+    again = {"tenant_id": 1, "name": "web", "class": "notice", "price": "0.05", "groups": ["main"]}
+    assert list((await site.act("applications.create", again | {"account": "100001"})).json()["errors"]) == ["account"]
+    assert (await site.act("applications.create", again)).status_code == 201
+
+
+async def test_operators_keep_a_note_that_the_tenant_never_sees(site):
+    subject = {"kind": "application", "subject_id": 1}
+    await site.act("notes.write", subject | {"text": " 月底调价 "})
+    assert (await site.read("notes.show", **subject))["text"] == "月底调价"
+    assert (await site.read("notes.show", kind="tenant", subject_id=1))["text"] == ""
+    assert "月底调价" not in str(await site.read("client_logs.index"))
+    assert (await site.act("notes.write", subject | {"subject_id": 9, "text": "x"})).status_code == 404
+    await site.act("notes.write", subject)
+    changes = await site.stack.column("SELECT detail FROM audit_log WHERE kind = 'note' ORDER BY id")
+    assert changes == [{"text": ["", "月底调价"]}, {"text": ["月底调价", ""]}]
+    assert await site.stack.column("SELECT text FROM operator_notes") == []

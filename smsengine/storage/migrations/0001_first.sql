@@ -207,9 +207,11 @@ CREATE TABLE applications (
     retry_uplinks boolean NOT NULL,
     created_at timestamptz NOT NULL DEFAULT now(),
     paused_by_tenant boolean NOT NULL DEFAULT false,  -- then it may enable it again itself
-    CONSTRAINT applications_name_key UNIQUE (tenant_id, name),
+    deleted_at timestamptz CHECK (deleted_at IS NULL OR status = 'disabled'),  -- account and extension stay taken
     CHECK (length(padding || extension) <= 21 AND (padding = '' OR extension <> ''))
 );
+CREATE UNIQUE INDEX applications_name_key ON applications (tenant_id, name) WHERE deleted_at IS NULL;
+CREATE INDEX applications_by_tenant ON applications (tenant_id);
 -- No two customers write the same Src_Id.
 CREATE UNIQUE INDEX applications_extension_key ON applications ((padding || extension)) WHERE extension <> '';
 
@@ -1340,6 +1342,16 @@ CREATE TABLE change_requests (
 );
 CREATE UNIQUE INDEX change_requests_pending ON change_requests (application_id) WHERE status = 'pending';
 CREATE INDEX change_requests_by_tenant ON change_requests (tenant_id, id);
+
+-- What operators write down for each other. No tenant sees it.
+CREATE TABLE operator_notes (
+    kind text NOT NULL CHECK (kind IN ('tenant', 'application', 'signature', 'template')),
+    subject_id integer NOT NULL,
+    text text NOT NULL CHECK (text <> ''),
+    author text NOT NULL,
+    at timestamptz NOT NULL DEFAULT now(),
+    PRIMARY KEY (kind, subject_id)
+);
 
 -- Each application's latest requests to the HTTP API, for its developers. Under load they are a sample.
 CREATE TABLE api_calls (

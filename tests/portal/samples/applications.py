@@ -2,7 +2,7 @@ from tests.portal.site import MARKUP, Sample
 from tests.support.machine import eventually
 from tests.support.stack import stat_of
 
-SOURCES = ["smsengine/tenants/applications.py", "smsengine/tenants/http.py"]
+SOURCES = ["smsengine/tenants/applications.py", "smsengine/tenants/http.py", "smsengine/tenants/removal.py"]
 WORDS = [
     "it leads to an address that is not public, and not in webhooks.allow_networks",
     "it must use https://, unless its address is in webhooks.allow_networks",
@@ -38,6 +38,7 @@ async def prepare(site):
 async def samples(site):
     stack, settings = site.stack, {"class": "notice", "price": "0.045", "groups": ["main"]}
     message_id = await prepare(site)
+    unused = await site.act("applications.create", {"tenant_id": 1, "name": "old", "status": "disabled", **settings})
     one, other = {"application_id": 1}, {"application_id": 2}
     return {
         "applications.index": Sample(),
@@ -65,4 +66,5 @@ async def samples(site):
         "applications.rotate_secret": Sample(one),
         "applications.retire_secret": Sample(one),
         "applications.set_webhooks": Sample(one, {}),
+        "applications.delete": Sample({"application_id": unused.json()["id"]}, {"reason": "made by mistake"}),
     }

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from admin_ui.framework.actions import Created, Id, Switching
+from admin_ui.framework.actions import Created, Id, Preflight, Reason, Switching
 from admin_ui.framework.listing import Filters, Search, Select
 from admin_ui.framework.routes import Menu
 from admin_ui.framework.values import shaped
@@ -12,7 +12,7 @@ from smsengine import clock
 from smsengine.access.inputs import Switch, plain
 from smsengine.billing.money import Yuan
 from smsengine.errors import say
-from smsengine.tenants import applications
+from smsengine.tenants import applications, removal
 from smsengine.tenants.applications import APPLICATIONS, ApplicationInput, Q
 from smsengine.tenants.tenants import tenant_choices
 
@@ -124,3 +124,21 @@ async def edit(visit: Visit, entry: ApplicationInput, application_id: int) -> No
 @area.action("POST", f"{API}/status", title=say("Enable or disable an application"), permission="configure")
 async def set_status(visit: Visit, entry: Switching, application_id: int) -> None:
     await applications.change_application(visit.db, visit.actor, visit.vault, application_id, status=entry.status)
+
+
+async def _before_deleting(visit: Visit, application_id: int) -> Preflight:
+    row = await APPLICATIONS.row(visit.db, application_id)
+    return Preflight(
+        facts={say("Application"): row["label"], say("ID"): application_id, say("Account"): row["account"]},
+        state=[row["name"], row["status"]],
+        effects=[
+            say("It cannot be brought back. Its keys, blocklist, risk rules and notification templates go with it."),
+            say("Its messages and ledger stay. Its account and its extension are never given to another."),
+        ],
+        blocked=await removal.reasons_to_keep(visit.db, row),
+    )
+
+
+@area.action("DELETE", API, title=say("Delete application"), permission="configure", preflight=_before_deleting)
+async def delete(visit: Visit, entry: Reason, application_id: int) -> None:
+    await removal.delete_application(visit.db, visit.actor, application_id, entry.reason)
