@@ -30,7 +30,6 @@ BRISK_SECONDS = 0.07  # after this a brisk walk begins no further round
 _MOST_AT_ONCE: Final = 1500
 _SIFTED_AT_ONCE = 40_000
 
-Id = Annotated[int, Meta(ge=1, le=2**31 - 1)]
 Moment = Annotated[int, Meta(ge=0, le=3_900_000_000_000)]  # Unix milliseconds, as far as ids reach
 Keyword = Annotated[str, Meta(max_length=128)]
 T = TypeVar("T")

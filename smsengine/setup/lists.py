@@ -10,7 +10,7 @@ from smsengine.errors import UserError, say
 from smsengine.risk import blocklists, words
 from smsengine.risk.words import Grade
 from smsengine.routing import numbering, numberlists
-from smsengine.setup.sheets import Column, Sheet, at_line
+from smsengine.sheets.rows import Column, Sheet, at_line
 from smsengine.storage.connection import Connection
 from smsengine.storage.database import Database
 from smsengine.storage.queries import load_queries

@@ -15,11 +15,11 @@ from smsengine.access.inputs import UNSTORABLE, Invalid, require
 from smsengine.errors import say
 from smsengine.routing import numberlists
 from smsengine.setup.lists import NUMBER
-from smsengine.setup.sheets import ROUNDED, SEPARATORS, Grid, Line, Sheet, at_line, rounded
-from smsengine.setup.workbooks import Hidden, is_workbook
+from smsengine.sheets.archives import Hidden, is_workbook
+from smsengine.sheets.rows import ROUNDED, SEPARATORS, Grid, Line, Sheet, at_line, rounded
 
 if TYPE_CHECKING:
-    from smsengine.tasks.worksheets import Workbook
+    from smsengine.sheets.worksheets import Workbook
 
 _BETWEEN = re.compile(f"[{SEPARATORS}\\s/]+")
 _RUN_TOGETHER = re.compile(r"[0-9]{11}\s+[0-9]")  # a number and then a value, which would pass for thirteen digits
@@ -163,7 +163,7 @@ def open_list(source: Path | str, variables: Sequence[str], shared: Mapping[str,
     if isinstance(source, Path):
         with source.open("rb") as file:
             if is_workbook(file.read(8)):
-                from smsengine.tasks.worksheets import Workbook  # slow to import, and the node never needs it
+                from smsengine.sheets.worksheets import Workbook  # slow to import, and the node never needs it
 
                 name = _the_sheet(book := Workbook(source))
                 return Recipients(book.grid(name), variables, shared, book.hidden(name))

@@ -15,7 +15,7 @@ from smsengine.files.store import Store, StoreError
 from smsengine.protection.screening import Screen, load_screen
 from smsengine.risk import rules
 from smsengine.sending.engine import Engine
-from smsengine.setup.workbooks import TOO_WIDE
+from smsengine.sheets.archives import TOO_WIDE
 from smsengine.storage.connection import Row
 from smsengine.tasks import accepting, control, rows
 from smsengine.tasks.rows import CHUNK, Findings, Q

@@ -6,7 +6,7 @@ import openpyxl
 import pytest
 
 from smsengine.access.inputs import Invalid
-from smsengine.tasks import cellformats
+from smsengine.sheets import cellformats
 from smsengine.tasks.recipients import open_list
 
 NAMES = ["name", "code", "amount"]

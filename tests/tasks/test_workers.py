@@ -14,7 +14,7 @@ import trio
 
 from smsengine import workers
 from smsengine.access.inputs import Conflict, Invalid
-from smsengine.setup.workbooks import check_workbook
+from smsengine.sheets.archives import check_workbook
 from tests.tasks import jobs
 
 

@@ -18,7 +18,7 @@ from smsengine.access.inputs import Invalid, require
 from smsengine.errors import UserError, say
 from smsengine.filing.workbooks.package import Package, Place
 from smsengine.filing.workbooks.tables import MAX_COLUMNS, MAX_HEADER_ROW, MAX_ROWS
-from smsengine.setup.workbooks import check_workbook
+from smsengine.sheets.archives import check_workbook
 
 MAX_SHEETS = 30
 _LAST_ROW = MAX_ROWS + MAX_HEADER_ROW

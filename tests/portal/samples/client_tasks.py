@@ -8,7 +8,7 @@ SOURCES = [
     "admin_ui/shared/task_views.py",
     "smsengine/tasks/*.py",
     "smsengine/workers.py",
-    "smsengine/setup/workbooks.py",
+    "smsengine/sheets/*.py",
 ]
 WORDS = ["invalid", "repeated", "blocked", "hidden", "not_sent", "pending_audit", "application", "tenant"]
 TEXT = f"{SIGNATURE}${{name}}您好，您的包裹已到南门驿站，请凭取件码${{code}}领取。"

@@ -5,7 +5,7 @@ from tests.portal.site import MARKUP, Sample
 SOURCES = [
     "smsengine/risk/blocklists.py",
     "smsengine/risk/words.py",
-    "smsengine/setup/sheets.py",
+    "smsengine/sheets/rows.py",
     "smsengine/setup/lists.py",
 ]
 WORDS = [column.name for columns in KINDS.values() for column in columns]

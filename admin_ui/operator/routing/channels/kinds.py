@@ -7,7 +7,8 @@ from msgspec import Struct
 
 from admin_ui.framework.actions import Created
 from admin_ui.framework.visit import Visit
-from admin_ui.operator.routing.channels.pages import ONE, FormPage, Settings, area, form_page, save
+from admin_ui.operator.routing.channels.editing import FormPage, form_page, save
+from admin_ui.operator.routing.channels.shared import ONE, Settings, area
 from smsengine.access.inputs import Missing
 from smsengine.channels.kinds import KINDS, Kind
 from smsengine.errors import say

@@ -1,38 +1,30 @@
-"""Channels: how they stand, their settings, and test messages."""
+"""How channels stand: the list, each one's page and link log, and a test message."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from datetime import date, datetime, timedelta
 from typing import Any, Literal
 
-from msgspec import Struct, structs
-from msgspec.structs import replace
+from msgspec import Struct
 
-from admin_ui.framework.actions import Created, Preflight, Reason
-from admin_ui.framework.area import Area
 from admin_ui.framework.listing import Filters, Search, Select
 from admin_ui.framework.routes import Menu
 from admin_ui.framework.values import BigId, shaped
 from admin_ui.framework.visit import Visit
+from admin_ui.operator.routing.channels.shared import ONE, Settings, area, settings_of
 from smsengine import clock
 from smsengine.access import audit
 from smsengine.access.audit import Change
-from smsengine.access.inputs import Name, Switch
+from smsengine.access.inputs import Switch
 from smsengine.billing.money import Yuan
 from smsengine.channels import pool, testing
-from smsengine.channels.kinds import KINDS
 from smsengine.channels.standing import Standing, standing, standing_elsewhere
 from smsengine.errors import say
-from smsengine.filing.copying import copy_columns, copy_filings
 from smsengine.logs import mask
-from smsengine.routing import channels, switches
-from smsengine.routing.channels import CHANNELS, ChannelInput, Q
-from smsengine.routing.provinces import PROVINCES
+from smsengine.routing import switches
+from smsengine.routing.channels import CHANNELS, Q
 from smsengine.sending.message import MEDIA, Network
 from smsengine.statistics import figures
 from smsengine.storage.connection import Row
-
-area = Area("channels")
-ONE = "/channels/<id:channel_id>"
 
 
 class ChannelFilters(Filters):
@@ -129,31 +121,6 @@ async def channels_down(visit: Visit) -> int:
     )
 
 
-class Settings(ChannelInput, kw_only=True):
-    password: str = ""  # never shown; when editing, an empty one keeps the present
-    blank_msg_src: bool = False  # a form cannot otherwise tell an empty company code from none
-
-
-def _settings(row: Row) -> Settings:
-    options = _defaults(row["kind"]) | row["options"]
-    return shaped(Settings, row, password="", options=options, secrets={}, blank_msg_src=row["msg_src"] == "")
-
-
-def _defaults(kind: str) -> dict[str, Any]:
-    fields = structs.fields(KINDS[kind].Options) if kind in KINDS else ()
-    return {each.name: None if each.required else each.default for each in fields}
-
-
-async def save(visit: Visit, entry: ChannelInput, channel_id: int | None = None) -> int:
-    channel_id = await channels.save_channel(visit.db, visit.actor, visit.vault, entry, channel_id)
-    await channels.check_tenants(visit.db)
-    return channel_id
-
-
-def _input(entry: Settings, password: str) -> ChannelInput:
-    return replace(entry, password=password, msg_src="" if entry.blank_msg_src else entry.msg_src)
-
-
 class Membership(Struct):
     id: int
     name: str
@@ -174,7 +141,7 @@ class ChannelPage(Struct):
 async def show(visit: Visit, channel_id: int) -> ChannelPage:
     row = await _any_channel(visit, channel_id)
     groups = [shaped(Membership, each) for each in await visit.database.fetch(Q.groups_of_channel, id=channel_id)]
-    return ChannelPage((await _row_maker(visit))(row), _settings(row), groups)
+    return ChannelPage((await _row_maker(visit))(row), settings_of(row), groups)
 
 
 @area.page(None, None, api=f"{ONE}/connections", title=say("Connections"), permission="view")
@@ -231,104 +198,6 @@ async def _channel_name(visit: Visit, channel_id: int) -> dict[str, object]:
 async def link_log(visit: Visit, query: Filters, channel_id: int) -> Select[LinkEvent]:
     await _any_channel(visit, channel_id)
     return Select(pool.Q.link_log, lambda row: shaped(LinkEvent, row), channel_id=channel_id)
-
-
-class FormPage(Struct):
-    settings: Settings
-    options: dict[str, Any]
-    stored_secrets: list[str]  # their names
-    tenants: list[str]
-    provinces: tuple[str, ...] = PROVINCES
-    kinds: tuple[str, ...] = tuple(KINDS)
-    media: tuple[str, ...] = MEDIA
-
-
-async def form_page(visit: Visit, settings: Settings, stored_secrets: Iterable[str] = ()) -> FormPage:
-    tenants = [row[0] for row in await visit.database.fetch(Q.tenant_names, chosen=settings.tenant)]
-    return FormPage(settings, _defaults(settings.kind) | settings.options, list(stored_secrets), tenants)
-
-
-@area.page(
-    "/channels/new", "channels/form.html", title=say("New channel"), permission="configure", under="channels.index"
-)
-async def new(visit: Visit) -> FormPage:
-    return await form_page(visit, Settings(name=""))
-
-
-@area.page(
-    f"{ONE}/edit", "channels/form.html", title=say("Edit channel"), permission="configure", under="channels.index"
-)
-async def edit_form(visit: Visit, channel_id: int) -> FormPage:
-    row = await CHANNELS.row(visit.database, channel_id)
-    return await form_page(visit, _settings(row), CHANNELS.decode(row, visit.vault).secrets)
-
-
-@area.action("POST", "/channels", title=say("Create channel"), permission="configure", recent_password=True, status=201)
-async def create(visit: Visit, entry: Settings) -> Created:
-    return Created(await save(visit, _input(entry, entry.password)))
-
-
-@area.action("PUT", ONE, title=say("Edit channel"), permission="configure", recent_password=True)
-async def edit(visit: Visit, entry: Settings, channel_id: int) -> None:
-    row = await CHANNELS.for_change(visit.db, channel_id)
-    changed = _input(entry, entry.password or visit.vault.open(row["password"]))
-    changed.secrets = CHANNELS.decode(row, visit.vault).secrets | changed.secrets
-    await save(visit, changed, channel_id)
-
-
-class ChannelStatus(Struct):
-    status: Switch
-
-
-@area.action(
-    "POST", f"{ONE}/status", title=say("Enable or disable a channel"), permission="configure", recent_password=True
-)
-async def set_status(visit: Visit, entry: ChannelStatus, channel_id: int) -> None:
-    await channels.set_status(visit.db, visit.actor, visit.vault, channel_id, entry.status)
-
-
-class Copy(Struct):
-    name: Name | None = None  # the original's, with "copy" after it
-    filings: bool = True  # whether what is filed on the original counts as filed on the copy
-
-
-@area.action("POST", f"{ONE}/copy", title=say("Copy channel"), permission="configure", recent_password=True, status=201)
-async def copy(visit: Visit, entry: Copy, channel_id: int) -> Created:
-    name = entry.name or visit.translate("{name} copy", name=(await CHANNELS.row(visit.db, channel_id))["name"][:95])
-    copy_id = await channels.copy_channel(visit.db, visit.actor, visit.vault, channel_id, name)
-    await copy_columns(visit.db, channel_id, copy_id)
-    if entry.filings:
-        await copy_filings(visit.db, visit.actor, channel_id, copy_id)
-    return Created(copy_id)
-
-
-async def _before_deleting(visit: Visit, channel_id: int) -> Preflight:
-    row = await CHANNELS.row(visit.db, channel_id)
-    number: dict[str, object] = {say("Access number"): row["src_id"]} if row["src_id"] else {}
-    return Preflight(
-        facts={say("Channel"): row["name"], say("ID"): channel_id, **number},
-        state=_settings(row),
-        effects=[say("It cannot be brought back. Messages and logs keep its name, which cannot be used again.")],
-        blocked=await channels.reasons_to_keep(visit.db, row),
-    )
-
-
-@area.action(
-    "DELETE", ONE, title=say("Delete channel"), permission="configure", recent_password=True, preflight=_before_deleting
-)
-async def delete(visit: Visit, entry: Reason, channel_id: int) -> None:
-    await channels.delete_channel(visit.db, visit.actor, channel_id, entry.reason)
-
-
-class Pause(Struct):
-    paused: bool
-
-
-@area.action(
-    "POST", "/channels/pause", title=say("Pause or resume normal traffic"), permission="configure", recent_password=True
-)
-async def pause(visit: Visit, entry: Pause) -> None:
-    await switches.set_normal_paused(visit.db, visit.actor, entry.paused)
 
 
 class Sent(Struct):

@@ -9,7 +9,7 @@ from admin_ui.framework.actions import Created
 from admin_ui.framework.listing import Filters, Search, Select
 from admin_ui.framework.values import shaped
 from admin_ui.framework.visit import Visit
-from admin_ui.operator.routing.channels.pages import ONE, area
+from admin_ui.operator.routing.channels.shared import ONE, area
 from admin_ui.shared.addresses import api_origin
 from smsengine.access.inputs import require
 from smsengine.channels.kinds import KINDS

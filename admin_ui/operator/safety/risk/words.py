@@ -78,7 +78,7 @@ async def add_words(visit: Visit, entry: NewWords) -> Outcome:
     return Outcome(len(listed), await words.add_words(visit.db, visit.actor, listed, entry))
 
 
-@area.action("PUT", f"{WORDS}/<big:entry_id>", title=say("Edit a word"), permission="configure", recent_password=True)
+@area.action("PUT", f"{WORDS}/<big:entry_id>", title=say("Edit a word"), permission="configure")
 async def edit_word(visit: Visit, entry: WordGrade, entry_id: int) -> None:
     row = long_lists.present(await visit.db.fetchrow(Q.find_word, id=entry_id))
     await words.set_grade(visit.db, visit.actor, row, Grade(category=entry.category, level=entry.level))

@@ -20,10 +20,10 @@ from openpyxl.utils import column_index_from_string
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, CellError, SheetTypeEnum, SheetVisibleEnum
 
 from smsengine.access.inputs import Invalid
-from smsengine.setup.sheets import Grid, Line, tidy
-from smsengine.setup.workbooks import DAMAGED, TOO_WIDE, Hidden, check_workbook
-from smsengine.tasks import cellformats
-from smsengine.tasks.cellformats import Show
+from smsengine.sheets import cellformats
+from smsengine.sheets.archives import DAMAGED, TOO_WIDE, Hidden, check_workbook
+from smsengine.sheets.cellformats import Show
+from smsengine.sheets.rows import Grid, Line, tidy
 
 # Calamine holds every cell between a sheet's corners, so one stray cell can take it past its own limit or a worker's.
 _DAYS_TO_1904 = 1462

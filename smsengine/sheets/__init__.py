@@ -1,0 +1,1 @@
+"""Reading lists as people save them: CSV or text in any common encoding, and XLSX workbooks."""
