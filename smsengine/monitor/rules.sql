@@ -59,9 +59,5 @@ SELECT EXISTS (
       AND carrier IN ('mobile', 'unicom', 'telecom', 'all')
 ) AND NOT EXISTS (SELECT FROM monitor_targets WHERE channel_id = :channel_id);
 
--- name: applications()
-SELECT a.id, t.name || ' / ' || a.name FROM applications a JOIN tenants t ON t.id = a.tenant_id
-WHERE a.deleted_at IS NULL ORDER BY 2;
-
 -- name: signatures_of(application_id)
 SELECT id, name FROM signatures WHERE application_id = :application_id AND deleted_at IS NULL ORDER BY name;

@@ -88,5 +88,5 @@ async def tenant_choices(db: Db, *, with_archived: bool = False) -> dict[int, st
     return dict(await db.fetch(Q.tenant_choices, with_archived=with_archived))
 
 
-async def application_choices(db: Db) -> dict[int, str]:
-    return dict(await db.fetch(Q.application_choices))
+async def application_choices(db: Db, *, with_archived: bool = False) -> dict[int, str]:
+    return dict(await db.fetch(Q.application_choices, with_archived=with_archived))

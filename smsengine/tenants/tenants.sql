@@ -30,9 +30,9 @@ WHERE place > coalesce(:after::bigint, 0) ORDER BY place LIMIT :limit;
 -- name: tenant_choices(with_archived)
 SELECT id, name FROM tenants WHERE :with_archived OR archived_at IS NULL ORDER BY name;
 
--- name: application_choices()
+-- name: application_choices(with_archived)
 SELECT a.id, t.name || ' / ' || a.name FROM applications a JOIN tenants t ON t.id = a.tenant_id
-WHERE t.archived_at IS NULL AND a.deleted_at IS NULL ORDER BY t.name, a.name;
+WHERE (:with_archived OR t.archived_at IS NULL) AND a.deleted_at IS NULL ORDER BY t.name, a.name;
 
 -- name: applications_of(tenant_id, day)
 SELECT a.id, a.name, a.account, a.status, a.price,

@@ -15,6 +15,7 @@ from smsengine.errors import say
 from smsengine.monitor import rules
 from smsengine.monitor.rules import Q, Rule, Scope, Thresholds
 from smsengine.monitor.views import VIEWS, ViewName
+from smsengine.tenants.tenants import application_choices
 
 Version = Annotated[int, Meta(ge=0, le=2**31 - 1)]  # the one that was edited, or 0 if there was none
 
@@ -59,7 +60,7 @@ class Effective(Struct):
 async def _choices(visit: Visit) -> dict[str, object]:
     application_id = visit.request.args.get("application_id", 0, int)
     return {
-        "applications": dict(await visit.database.fetch(Q.applications)),
+        "applications": await application_choices(visit.database, with_archived=True),
         "signatures": dict(await visit.database.fetch(Q.signatures_of, application_id=application_id)),
     }
 
