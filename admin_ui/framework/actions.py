@@ -21,6 +21,7 @@ from smsengine.access.inputs import Id as Id
 from smsengine.access.inputs import Switch
 from smsengine.access.records import Q, lock_configuration
 from smsengine.errors import Sentence, say
+from smsengine.logs import scrub
 
 
 class Reason(Struct):
@@ -93,7 +94,9 @@ class Action:
                 await lock_configuration(visit.db)  # a double click waits here, and then finds the first one's row
                 if first := await visit.db.fetchrow(Q.find_operation, user_id=visit.user.user_id, key=key):
                     return _replay(visit, first, fingerprint, self.status)
-                _hold_to(visit, await self._judge(visit, entry, path))
+                _hold_to(visit, verdict := await self._judge(visit, entry, path))
+                confirmed = {"idempotency_key": key, "effects": [scrub(effect) for effect in verdict.effects]}
+                visit.actor.request = {**(visit.actor.request or {}), **confirmed}
             result = await call(self.handler, visit, entry=entry, prepared=prepared, **path)
             if not visit.actor.changes:
                 subject_id = next((value for value in path.values() if isinstance(value, int) and value < 2**31), None)

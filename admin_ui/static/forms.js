@@ -114,6 +114,19 @@ async function newCaptcha(button) {
 }
 on("click", "[data-captcha]", newCaptcha);
 
+// A line end within quotation marks is part of a cell.
+async function linesOf(csv) {
+  let lines = 0, isQuoted = false;
+  for (const reader = csv.stream().getReader(); ;) {
+    const { value: bytes } = await reader.read();
+    if (!bytes) return lines;
+    for (let at = 0; at < bytes.length; at++) {
+      if (bytes[at] === 34) isQuoted = !isQuoted;
+      else if (bytes[at] === 10 && !isQuoted) lines++;
+    }
+  }
+}
+
 on("click", "[data-export]", async (link, event) => {
   event.preventDefault();
   if (link.hasAttribute("aria-busy")) return;
@@ -122,10 +135,11 @@ on("click", "[data-export]", async (link, event) => {
   try {
     const response = await request(link.href);
     if (!response) return;
-    const header = (name) => response.headers.get(name), href = URL.createObjectURL(await response.blob());
+    const header = (name) => response.headers.get(name), file = await response.blob(), href = URL.createObjectURL(file);
     element("a", { href, download: header("Content-Disposition").split('"')[1] }).click();
     setTimeout(() => URL.revokeObjectURL(href), 60000);
-    toast(fill(settings.words.exported, { id: header("X-Operation-Id") }));
+    const rows = link.dataset.export === "rows" ? Number(header("X-Truncated-At") ?? await linesOf(file) - 1) : null;
+    toast(fill(rows === null ? settings.words.exported : settings.words.exportedRows, { id: header("X-Operation-Id"), n: rows?.toLocaleString("en") }));
     if (header("X-Truncated-At")) toast(fill(settings.words.truncated, { n: Number(header("X-Truncated-At")).toLocaleString("en") }), "warn");
   } catch (problem) {
     toast(problem.detail ?? settings.words.offline, "bad");

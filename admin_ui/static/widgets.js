@@ -38,7 +38,7 @@ on("click", "[data-copy]", async (button) => {
     const box = element("textarea", { value: button.dataset.copy });
     button.after(box);
     box.select();
-    if (!document.execCommand("copy")) return; // it stays, selected, to be copied by hand
+    if (!document.execCommand("copy")) return toast(settings.words.notCopied, "warn"); // it stays, to be copied by hand
     box.remove();
     button.focus();
   }
@@ -96,8 +96,16 @@ on("change", "form", applyConditions);
 function makeSearchable(select) {
   const input = element("input", { id: select.id, role: "combobox", autocomplete: "off", placeholder: $("option[value='']", select)?.text ?? "" });
   const list = element("div", { id: `${select.id}-options`, className: "options", role: "listbox" });
-  let matches = [], place = 0;
+  let matches = [], place = 0, drawn = 0;
+  // The list is fixed to the window, so no card or dialog clips it. It opens upwards if that side has more room.
+  const follow = () => {
+    const box = input.getBoundingClientRect(), below = visualViewport.offsetTop + visualViewport.height - box.bottom;
+    const isUp = below < 232 && box.top > below;
+    Object.assign(list.style, { left: `${box.left}px`, width: `${box.width}px`, maxHeight: `${Math.min(220, (isUp ? box.top : below) - 12)}px` });
+    list.style.top = `${isUp ? box.top - list.offsetHeight - 4 : box.bottom + 4}px`;
+  };
   const close = () => {
+    for (const type of ["scroll", "resize"]) removeEventListener(type, follow, true);
     list.hidden = true;
     input.ariaExpanded = "false";
     input.removeAttribute("aria-activedescendant");
@@ -105,16 +113,20 @@ function makeSearchable(select) {
   };
   const choose = (option) => { select.value = option.value; select.dispatchEvent(new Event("change", { bubbles: true })); close(); };
   const draw = () => {
-    list.replaceChildren(...matches.map((option, each) => element("div", {
+    drawn = Math.max(drawn, place + 100); // thousands would be slow, so scrolling brings the rest
+    list.replaceChildren(...matches.slice(0, drawn).map((option, each) => element("div", {
       id: `${list.id}-${each}`, role: "option", ariaSelected: String(each === place), textContent: option.text || "—", onclick: () => choose(option),
     })));
     if (!matches.length) list.append(element("div", { role: "option", ariaDisabled: "true", className: "muted", textContent: settings.words.noMatch }));
     list.hidden = false;
     input.ariaExpanded = "true";
     input.setAttribute("aria-activedescendant", list.children[place].id);
-    list.children[place].scrollIntoView({ block: "nearest" });
+    for (const type of ["scroll", "resize"]) addEventListener(type, follow, true);
+    follow();
   };
-  const open = (text) => { matches = [...select.options].filter((option) => option.text.toLowerCase().includes(text.trim().toLowerCase())).slice(0, 100); place = 0; draw(); };
+  const moveTo = (next) => { place = next; draw(); list.children[place].scrollIntoView({ block: "nearest" }); };
+  const open = (text) => { matches = [...select.options].filter((option) => option.text.toLowerCase().includes(text.trim().toLowerCase())); drawn = 0; moveTo(0); };
+  list.onscroll = () => { if (drawn < matches.length && list.scrollTop + 2 * list.clientHeight > list.scrollHeight) { drawn += 100; draw(); } };
   list.onmousedown = (event) => event.preventDefault(); // the box keeps the focus
   input.onclick = () => { input.select(); open(""); };
   input.oninput = () => open(input.value);
@@ -126,7 +138,7 @@ function makeSearchable(select) {
     const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
     if (event.isComposing) return;
     if (step && list.hidden) open("");
-    else if (step && matches.length) { place = (place + step + matches.length) % matches.length; draw(); }
+    else if (step && matches.length) moveTo((place + step + matches.length) % matches.length);
     else if (event.key === "Enter" && !list.hidden) matches.length && choose(matches[place]);
     else if (event.key === "Escape" && !list.hidden) close();
     else return;

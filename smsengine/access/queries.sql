@@ -2,9 +2,10 @@
 SELECT lock_configuration();
 
 -- name: record_changes(actor, user_id, request, changes)
-INSERT INTO audit_log (actor, tenant_id, request, action, kind, subject_id, subject, detail)
-SELECT :actor, (SELECT tenant_id FROM users WHERE id = :user_id), :request, c.* FROM jsonb_to_recordset(:changes)
-    AS c (action text, kind text, subject_id integer, subject text, detail jsonb)
+INSERT INTO audit_log (actor, tenant_id, concerns, request, action, kind, subject_id, subject, detail)
+SELECT :actor, own, coalesce(own, tenant_concerned(c.kind, c.subject_id, c.subject, c.detail)), :request, c.*
+FROM jsonb_to_recordset(:changes) AS c (action text, kind text, subject_id integer, subject text, detail jsonb),
+     (SELECT (SELECT tenant_id FROM users WHERE id = :user_id) AS own) actor
 RETURNING id;
 
 -- name: read_users(id)
@@ -128,12 +129,13 @@ WHERE s.expires_at > now() AND s.kind = coalesce(:kind, s.kind) AND s.id < coale
       secs => CASE WHEN u.tenant_id IS NULL THEN :admin_idle::float8 ELSE :client_idle::float8 END))
 ORDER BY s.id DESC LIMIT :limit;
 
--- name: list_audit(id, search, actor, kind, subject_id, since, until, after, limit)
-SELECT * FROM audit_log
+-- name: list_audit(id, search, actor, kind, subject_id, tenant_id, since, until, after, limit)
+SELECT *, (SELECT t.name FROM tenants t WHERE t.id = concerns) AS tenant FROM audit_log
 WHERE (:id::bigint IS NULL OR id = :id) AND (:after::bigint IS NULL OR id < :after)
   AND (:since::timestamptz IS NULL OR at >= :since) AND (:until::timestamptz IS NULL OR at < :until)
   AND (:actor::text = '' OR lower(actor) = lower(:actor)) AND (:kind::text = '' OR kind = :kind)
   AND (:subject_id::integer IS NULL OR subject_id = :subject_id)
+  AND (:tenant_id::integer IS NULL OR concerns = :tenant_id)
   AND (:search::text = '' OR strpos(lower(concat_ws(' ', subject, detail, request)), lower(:search)) > 0)
 ORDER BY id DESC LIMIT :limit;
 

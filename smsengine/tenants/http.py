@@ -43,6 +43,7 @@ class HttpSettings(Struct, kw_only=True):
     tolerance_seconds: Annotated[int, Meta(ge=1, le=900)] = 300
     max_credentials: Annotated[int, Meta(ge=1, le=20)] = 5
     own_credentials: bool = True  # its tenant may issue keys itself
+    own_resends: bool = True  # and resend a webhook
     uplink_days: Annotated[int, Meta(ge=1, le=366)] = 31
     uplink_page_size: Annotated[int, Meta(ge=1, le=1000)] = 500
     webhook_seconds: Annotated[float, Meta(gt=0, le=60)] = 10.0
@@ -156,10 +157,11 @@ async def change_http(db: Connection, actor: Actor, vault: Vault, application_id
 async def set_webhooks(
     db: Connection, actor: Actor, vault: Vault, application_id: int, **urls: str | None
 ) -> str | None:
-    """Returns the signing secret, if these are the first URLs and one had to be made."""
-    row = await _existing(db, application_id)
-    made = {"webhook_secret": new_secret()} if row["webhook_secret"] is None and any(urls.values()) else {}
-    await change_http(db, actor, vault, application_id, **urls, **made)
+    """Returns the signing secret, if these are the first URLs and one had to be made. HTTP stays off if it is off."""
+    await APPLICATIONS.for_change(db, application_id)
+    row = await settings_of(db, application_id)
+    made = {"webhook_secret": new_secret()} if not (row and row["webhook_secret"]) and any(urls.values()) else {}
+    await change_http(db, actor, vault, application_id, status=row["status"] if row else "disabled", **urls, **made)
     return made.get("webhook_secret")
 
 

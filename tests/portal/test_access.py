@@ -2,7 +2,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.portal.browser import browse, from_browser, screenshot
-from tests.portal.site import PASSWORD
+from tests.portal.site import OTHER, PASSWORD
 
 LOGIN = "/api/admin/auth/login"
 
@@ -55,6 +55,27 @@ async def test_a_guarded_action_is_replayed_under_its_key_and_refused_when_block
     assert await delete(version, body) == first | {"replayed": True}
     assert (await delete(version, {"reason": "another"}))["code"] == "IDEMPOTENCY_KEY_REUSED"
     assert (await site.act("users.delete", body, user_id=1)).json()["code"] == "BLOCKED"
+
+
+async def test_the_audit_log_finds_what_a_tenant_did_and_what_was_done_to_it(site):
+    other = await site.other()
+    rule = {"kind": "most_numbers", "tenant_id": other.tenant_id, "threshold": 5}
+    rule_id = (await site.act("risk_rules.create", rule)).json()["id"]
+    await site.act("risk_rules.remove", rule_id=rule_id)
+    await site.act("messages.reveal", message_id=other.ids["message_id"])
+    await site.act("client_billing.set_low_balance", {"low_balance": "1"}, client=other.client)
+    await site.act("billing.recharge", {"tenant_id": other.tenant_id, "amount": "1"}, key="january-payment")
+    found = (await site.read("logs.audit_log", tenant_id=other.tenant_id))["items"]
+    assert {row["tenant"] for row in found} == {OTHER}
+    assert [(row["action"], row["kind"]) for row in found[:5]] == [
+        ("recharged", "tenant"), ("changed", "tenant"), ("revealed", "message"),
+        ("removed", "risk rule"), ("created", "risk rule"),
+    ]  # fmt: skip
+    named = (await site.read("logs.audit_log", search=OTHER))["items"]
+    assert [row for row in named if row not in found] == []
+    assert {"application", "signature", "template", "filing"} <= {row["kind"] for row in named}
+    assert found[0]["request"]["idempotency_key"] == "january-payment"
+    assert found[0]["request"]["effects"][0].startswith("It is booked at once")
 
 
 async def test_a_list_pages_both_ways_and_its_export_stops_and_runs_no_formula(site):

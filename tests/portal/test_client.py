@@ -102,6 +102,24 @@ async def test_the_operator_can_keep_the_issuing_of_keys_to_itself(site):
     assert (await site.act("applications.issue_key", {"name": "ours"}, application_id=1)).status_code == 201
 
 
+async def test_the_operator_sets_webhooks_while_http_is_off_and_can_keep_resending_to_itself(site, monkeypatch):
+    async def no_objection(url, allowed):
+        return None
+
+    monkeypatch.setattr("smsengine.tenants.http.objection_to_url", no_objection)
+    assert "Set the URLs" in (await site.admin.get("/admin/applications/1/http")).text
+    assert (
+        await site.act("applications.set_webhooks", {"receipt_url": "https://a.example/"}, application_id=1)
+    ).json()["secret"]
+    assert (await site.read("applications.http", application_id=1))["settings"]["status"] == "disabled"
+    assert "https://a.example/" in (await site.admin.get("/admin/applications/1/http")).text
+    for own, status in (True, 404), (False, 403):  # there is no such event
+        await site.act("applications.edit_http", {"own_resends": own}, application_id=1)
+        assert (
+            await site.act("client_applications.resend", {"subject_id": "7"}, application_id=1)
+        ).status_code == status
+
+
 async def test_a_tenant_cannot_delete_what_the_operator_has_disabled(site):
     site.stack.application["templates"] = [{"name": "a", "content": TEXT, "status": "disabled"}]
     await site.stack.apply()

@@ -90,6 +90,32 @@ async def test_the_export_button_saves_the_filtered_rows_and_names_its_operation
         assert re.fullmatch(r"audit_log-[\d-]+\.csv", download.value.suggested_filename)
         lines = download.value.path().read_text("utf-8-sig").splitlines()
         assert [line.split(",")[4] for line in lines] == ["Module", "channel"]
-        expect(page.get_by_role("status")).to_contain_text("Exported. Operation number")
+        expect(page.get_by_role("status")).to_contain_text("Rows exported: 1. Operation number")
+        assert page.evaluate("""linesOf(new Blob(['a,b\\r\\n"two\\nlines","a ""word""\\n"\\r\\n']))""") == 2
+
+    await browse(site, script)
+
+
+async def test_a_searchable_list_stays_in_the_window_and_scrolls_to_its_last_choice(site):
+    await site.database.execute(
+        """WITH made AS (INSERT INTO tenants (name, status)
+                         SELECT 'firm ' || n, 'active' FROM generate_series(1001, 1250) n RETURNING id)
+           INSERT INTO accounts (tenant_id) TABLE made"""
+    )
+
+    def script(page):
+        page.goto("/admin/audit-logs")
+        box, choices = page.get_by_role("combobox", name="Tenant"), page.get_by_role("listbox", name="Tenant")
+        box.fill("firm")
+        field = box.bounding_box()
+        assert choices.bounding_box()["y"] > field["y"]
+        page.set_viewport_size({"width": 1280, "height": int(field["y"] + field["height"]) + 20})
+        page.wait_for_function("top => document.querySelector('.options').offsetTop < top", arg=field["y"])
+        expect(choices).to_be_in_viewport(ratio=1)
+        for count in 200, 250:
+            choices.evaluate("list => list.scrollTop = list.scrollHeight")
+            expect(choices.get_by_role("option")).to_have_count(count)
+        choices.get_by_role("option", name="firm 1250").click()
+        expect(box).to_have_value("firm 1250")
 
     await browse(site, script)

@@ -68,6 +68,18 @@ async def _may_issue(visit: Visit, application_id: int) -> None:
         raise Problem(403, "FORBIDDEN", say("The operator issues this application's credentials."))
 
 
+async def _may_resend(visit: Visit, application_id: int) -> None:
+    settings = (await http_parameters(visit, application_id)).settings
+    if not (settings and settings.own_resends):
+        raise Problem(403, "FORBIDDEN", say("The operator resends this application's webhooks."))
+
+
+async def _with_resending(visit: Visit, application_id: int) -> dict[str, object]:
+    settings = (await over_http.http(visit, application_id)).settings
+    may_resend = bool(settings and settings.status == "active" and settings.own_resends)
+    return {**await heading(visit, application_id), "may_resend": may_resend}
+
+
 page(HTTP, "applications/http.html", title=say("HTTP interface"), extras=heading)(over_http.http)
 listing(f"{PATH}/calls", "applications/calls.html", api=f"{HTTP}/calls", title=say("API calls"))(over_http.calls)
 with_secret(
@@ -84,7 +96,7 @@ _signing = functools.partial(with_secret, result="applications/secret.html")
 _signing("PUT", f"{HTTP}/webhooks", title=say("Webhook URLs"), before=webhooks.judge_urls)(webhooks.set_webhooks)
 _signing("POST", f"{HTTP}/webhooks/secret", title=say("New webhook secret"))(webhooks.rotate_secret)
 action("DELETE", f"{HTTP}/webhooks/old-secret", title=say("Retire the previous secret"))(webhooks.retire_secret)
-action("POST", f"{HTTP}/webhooks/resend", title=say("Resend"))(webhooks.resend)
+action("POST", f"{HTTP}/webhooks/resend", title=say("Resend"), before=_may_resend)(webhooks.resend)
 action(
     "POST",
     f"{HTTP}/webhooks/test",
@@ -92,6 +104,10 @@ action(
     before=webhooks.send_and_wait,
     result="applications/test_event.html",
 )(webhooks.test_webhook)
-listing(f"{PATH}/webhooks", "applications/history.html", api=f"{HTTP}/webhooks/attempts", title=say("Webhook history"))(
-    webhooks.history
-)
+listing(
+    f"{PATH}/webhooks",
+    "applications/history.html",
+    api=f"{HTTP}/webhooks/attempts",
+    title=say("Webhook history"),
+    extras=_with_resending,
+)(webhooks.history)

@@ -17,6 +17,7 @@ from smsengine.access.inputs import Missing
 from smsengine.errors import say
 from smsengine.storage.connection import Row
 from smsengine.storage.queries import Query
+from smsengine.tenants.tenants import tenant_choices
 
 area = Area("logs")
 MOST_EXPORTED = 10_000
@@ -27,6 +28,7 @@ class AuditFilters(Dated):
     actor: Search = ""
     kind: Search = ""
     subject_id: Id | None = None
+    tenant_id: Id | None = None
 
 
 class AuditRow(Struct):
@@ -37,6 +39,7 @@ class AuditRow(Struct):
     kind: str
     subject_id: int | None
     subject: str
+    tenant: str | None  # that acted, or whose thing the subject is
     detail: dict[str, Any]
     request: dict[str, Any] | None
 
@@ -46,8 +49,11 @@ def _audit_row(row: Row) -> AuditRow:
     return shaped(AuditRow, row, action=say(row["action"]), kind=say(row["kind"]), subject=subject)
 
 
-async def _kinds(visit: Visit) -> dict[str, object]:
-    return {"kinds": {row["kind"]: visit.translate(row["kind"]) for row in await visit.database.fetch(Q.audit_kinds)}}
+async def _audit_choices(visit: Visit) -> dict[str, object]:
+    return {
+        "kinds": {row["kind"]: visit.translate(row["kind"]) for row in await visit.database.fetch(Q.audit_kinds)},
+        "tenants": await tenant_choices(visit.database, with_archived=True),
+    }
 
 
 _AUDIT_COLUMNS = {
@@ -58,6 +64,7 @@ _AUDIT_COLUMNS = {
     "kind": say("Module"),
     "subject_id": say("Resource ID"),
     "subject": say("Subject"),
+    "tenant": say("Tenant"),
     "detail": say("Details"),
     "request": say("Request"),
 }
@@ -70,7 +77,7 @@ _AUDIT_COLUMNS = {
     title=say("Audit log"),
     permission="logs",
     menu=Menu("system", "clipboard-list", 80),
-    extras=_kinds,
+    extras=_audit_choices,
     export=Export(_AUDIT_COLUMNS, MOST_EXPORTED),
 )
 async def audit_log(visit: Visit, query: AuditFilters) -> Select[AuditRow]:
@@ -83,6 +90,7 @@ async def audit_log(visit: Visit, query: AuditFilters) -> Select[AuditRow]:
         actor=query.actor.strip(),
         kind=query.kind,
         subject_id=query.subject_id,
+        tenant_id=query.tenant_id,
         since=since,
         until=until,
     )

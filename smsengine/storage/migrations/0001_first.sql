@@ -241,6 +241,7 @@ CREATE TABLE http_settings (
     tolerance_seconds integer NOT NULL,
     max_credentials integer NOT NULL,
     own_credentials boolean NOT NULL DEFAULT true,  -- its tenant may issue keys itself
+    own_resends boolean NOT NULL DEFAULT true,      -- and resend a webhook
     uplink_days integer NOT NULL,
     uplink_page_size integer NOT NULL,
     CHECK (webhook_secret IS NOT NULL OR coalesce(receipt_url, uplink_url) IS NULL)
@@ -401,9 +402,49 @@ CREATE TABLE audit_log (
     subject text NOT NULL,          -- its name at the time
     request jsonb,                  -- at a portal: its method, path, status, ip and user_agent
     detail jsonb NOT NULL,
-    tenant_id integer               -- the actor's, whose own log shows the row
+    tenant_id integer,              -- the actor's, whose own log shows the row
+    concerns integer                -- the tenant that acted, or whose thing the subject is
 );
 CREATE INDEX audit_log_by_subject ON audit_log (kind, subject_id);
+CREATE INDEX audit_log_by_concern ON audit_log (concerns, id) WHERE concerns IS NOT NULL;
+
+-- Whose an audited thing is. The id of a task, a message or an uplink is too long for subject_id, and begins `subject`.
+CREATE FUNCTION tenant_concerned(of_kind text, thing integer, label text, facts jsonb) RETURNS integer
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    long_id bigint := substring(label FROM '^([0-9]{1,18})( |$)');
+    application integer;
+    tenant integer;
+BEGIN
+    CASE
+    WHEN of_kind IN ('tenant', 'certification') THEN tenant := thing;
+    WHEN of_kind IN ('application', 'connection') THEN application := thing;
+    WHEN jsonb_typeof(facts -> 'review' -> 1) = 'number' THEN
+        tenant := (SELECT tenant_id FROM reviews WHERE id = (facts -> 'review' ->> 1)::bigint);
+    WHEN of_kind = 'user' THEN tenant := (SELECT tenant_id FROM users WHERE id = thing);
+    WHEN of_kind = 'change' THEN tenant := (SELECT tenant_id FROM change_requests WHERE id = thing);
+    WHEN of_kind = 'statement' THEN tenant := (SELECT tenant_id FROM statements WHERE id = thing);
+    WHEN of_kind = 'risk rule' THEN tenant := (SELECT tenant_id FROM risk_rules WHERE id = thing);
+    WHEN of_kind = 'protection' THEN tenant := (SELECT tenant_id FROM protection_settings WHERE id = thing);
+    WHEN of_kind = 'task' THEN tenant := (SELECT tenant_id FROM tasks WHERE id = long_id);
+    WHEN of_kind = 'message' THEN tenant := (SELECT nullif(tenant_id, 0) FROM messages WHERE id = long_id);
+    WHEN of_kind = 'uplink' THEN tenant := (SELECT tenant_id FROM uplinks WHERE id = long_id);
+    WHEN of_kind IN ('signature', 'link', 'filing') THEN  -- signatures and links share their ids
+        application := (SELECT application_id FROM signatures WHERE id = thing
+                        UNION ALL SELECT application_id FROM links WHERE id = thing);
+    WHEN of_kind = 'template' THEN application := (SELECT application_id FROM templates WHERE id = thing);
+    WHEN of_kind = 'HTTP access' THEN application := (SELECT application_id FROM http_settings WHERE id = thing);
+    WHEN of_kind = 'HTTP key' THEN application := (SELECT application_id FROM http_credentials WHERE id = thing);
+    WHEN of_kind = 'notification template' THEN
+        application := (SELECT application_id FROM notification_templates WHERE id = thing);
+    WHEN of_kind = 'notification settings' THEN
+        application := (SELECT application_id FROM notification_settings WHERE id = thing);
+    ELSE RETURN NULL;
+    END CASE;
+    RETURN coalesce(tenant, (SELECT tenant_id FROM applications WHERE id = application),
+                    -- A thing that has just been deleted is known by its earlier rows.
+                    (SELECT concerns FROM audit_log WHERE kind = of_kind AND subject_id = thing LIMIT 1));
+END $$;
 
 -- What a setup file last said of each thing, which tells an edit of the file from a change made by someone else.
 CREATE TABLE applied (
