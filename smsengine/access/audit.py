@@ -1,7 +1,8 @@
 """The audit log: a row for every change, written in the change's own transaction."""
 
+import contextlib
 import json
-from collections.abc import Mapping
+from collections.abc import AsyncIterator, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 from msgspec import Struct, field
@@ -11,6 +12,7 @@ from smsengine.storage.queries import load_queries
 
 Q = load_queries(__file__)
 HIDDEN = "(hidden)"
+_AT_ONCE = 2000
 _SHOWN_LENGTH = 120
 
 
@@ -48,6 +50,7 @@ class Actor(Struct):
     user_id: int | None = None
     request: Mapping[str, object] | None = None  # at a portal: method, path, status, ip and user_agent
     last_row: int | None = None  # of the audit log
+    is_gathering: bool = False
 
 
 def quote(value: object) -> str:
@@ -58,6 +61,24 @@ def quote(value: object) -> str:
 
 
 async def record(db: Connection, actor: Actor, *changes: Change) -> None:
+    if not actor.is_gathering:
+        await _write(db, actor, changes)
+    actor.changes += changes
+
+
+@contextlib.asynccontextmanager
+async def gathered(db: Connection, actor: Actor) -> AsyncIterator[None]:
+    """Write the block's changes together at its end, for one that makes thousands."""
+    earlier, actor.is_gathering = len(actor.changes), True
+    try:
+        yield
+    finally:
+        actor.is_gathering = False
+    for start in range(earlier, len(actor.changes), _AT_ONCE):
+        await _write(db, actor, actor.changes[start : start + _AT_ONCE])
+
+
+async def _write(db: Connection, actor: Actor, changes: Sequence[Change]) -> None:
     if changes:
         # msgspec refuses subclasses of str and int, such as a Sentence; the json module writes them as their base.
         rows = json.loads(json.dumps([change._asdict() for change in changes], default=str))
@@ -65,7 +86,6 @@ async def record(db: Connection, actor: Actor, *changes: Change) -> None:
             Q.record_changes, actor=actor.name, user_id=actor.user_id, request=actor.request, changes=rows
         )
         actor.last_row = written[-1]["id"]
-        actor.changes += changes
 
 
 async def record_status(db: Connection, actor: Actor, kind: str, subject: str, status: str) -> None:

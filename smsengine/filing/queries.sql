@@ -112,8 +112,11 @@ UPDATE links SET deleted_at = now(), status = 'disabled' WHERE id = :id;
 SELECT ARRAY(SELECT c.name FROM filings f JOIN channels c ON c.id = f.channel_id AND c.deleted_at IS NULL
              WHERE f.subject_id = :id AND c.needs_filing AND f.status IN ('exporting', 'submitted') ORDER BY c.name);
 
--- name: find_filing(subject_id, channel_id)
-SELECT * FROM filings WHERE subject_id = :subject_id AND channel_id = :channel_id;
+-- name: find_filings(subject_id, channels)
+SELECT c.id, f.status, f.version, f.note FROM unnest(:channels::text[]) WITH ORDINALITY named (name, place)
+LEFT JOIN channels c ON c.name = named.name AND c.deleted_at IS NULL
+LEFT JOIN LATERAL (SELECT * FROM filings WHERE subject_id = :subject_id AND channel_id = c.id LIMIT 1) f ON true
+ORDER BY place;
 
 -- name: filings_of(ids)
 SELECT * FROM filings WHERE subject_id = ANY (:ids::integer[]);

@@ -72,25 +72,29 @@ async def turn(
 async def save_filing(
     db: Connection, actor: Actor, entry: FilingInput, subject_id: int, place: Place = "setup"
 ) -> None:
-    """A person's word, which speaks of the subject as it is now."""
-    entry = checked(entry, FilingInput)
+    await save_filings(db, actor, [entry], subject_id, place)
+
+
+async def save_filings(
+    db: Connection, actor: Actor, entries: Sequence[FilingInput], subject_id: int, place: Place = "setup"
+) -> None:
+    """A person's word, which speaks of the subject as it is now. It names each channel at most once."""
+    entries = [checked(entry, FilingInput) for entry in entries]
     await lock_configuration(db)
     row = await subject(db, subject_id)
     if row["kind"] == "link" and row["status"] != "approved":
         raise Conflict("", "A link cannot be filed until it has passed review.")
-    channel_id = await find_channel(db, entry.channel, "channel")
-    old = await db.fetchrow(Q.find_filing, subject_id=subject_id, channel_id=channel_id)
-    if old and (old["status"], old["version"]) == (entry.status, row["version"]) and entry.note in ("", old["note"]):
-        return
-    await turn(
-        db, actor.name, "changed", [Turn(subject_id, channel_id, entry.status, row["version"], entry.note)], place
-    )
-    label = f"{row['label']} on {entry.channel}"
-    if old:
-        change = Change("changed", "filing", subject_id, label, {"status": [old["status"], entry.status]})
-    else:
-        change = Change("created", "filing", subject_id, label, {"status": entry.status})
-    await audit.record(db, actor, change)
+    found = await db.fetch(Q.find_filings, subject_id=subject_id, channels=[entry.channel for entry in entries])
+    turns, changes = [], []
+    for entry, (known_id, status, version, note) in zip(entries, found, strict=True):
+        channel_id = known_id or await find_channel(db, entry.channel, "channel")  # which says what is wrong
+        if (status, version) == (entry.status, row["version"]) and entry.note in ("", note):
+            continue
+        turns.append(Turn(subject_id, channel_id, entry.status, row["version"], entry.note))
+        label, detail = f"{row['label']} on {entry.channel}", [status, entry.status] if status else entry.status
+        changes.append(Change("changed" if status else "created", "filing", subject_id, label, {"status": detail}))
+    await turn(db, actor.name, "changed", turns, place)
+    await audit.record(db, actor, *changes)
 
 
 def coverage(filings: Sequence[Row]) -> dict[Carrier, Coverage]:

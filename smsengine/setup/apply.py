@@ -4,7 +4,7 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
-from smsengine.access import users
+from smsengine.access import audit, users
 from smsengine.access.audit import quote
 from smsengine.access.inputs import Invalid, blaming, require
 from smsengine.access.records import Table, lock_configuration
@@ -14,7 +14,7 @@ from smsengine.config import WebhooksConfig
 from smsengine.content.signatures import SIGNATURES, save_signature
 from smsengine.content.templates import TEMPLATES, TemplateInput, add_templates, change_template
 from smsengine.errors import UserError
-from smsengine.filing.statuses import FilingInput, save_filing
+from smsengine.filing.statuses import FilingInput, save_filings
 from smsengine.risk import blocklists, words
 from smsengine.routing import numbering, numberlists, switches
 from smsengine.routing.channels import CHANNELS, check_tenants, save_channel
@@ -54,7 +54,9 @@ async def apply_file(
     setup = file.read(path)
     try:
         async with database.transaction() as db:
-            lines = await _Run(db, vault, webhooks or WebhooksConfig()).apply(setup)
+            run = _Run(db, vault, webhooks or WebhooksConfig())
+            async with audit.gathered(db, run.actor):
+                lines = await run.apply(setup)
             if dry_run:
                 raise _DryRun
     except _DryRun:
@@ -222,6 +224,7 @@ class _Run(Applying):
             SIGNATURES, row, entry, lambda e, i: save_signature(self.db, self.actor, e, application_id, i)
         )
         said, present = self.merger.recall("filed_on", signature_id), self.filings[signature_id]
+        filings = []
         for channel in dict.fromkeys(entry.filed_on):
             status = present.get(channel, "removed")
             if status == "approved":
@@ -231,8 +234,10 @@ class _Run(Applying):
                     "filing", f"{row['label']} on {channel}", f"status was set to {quote(status)} elsewhere"
                 )
                 continue
+            filings.append(FilingInput(channel=channel))
+        if filings:
             with blaming("filed_on"):
-                await save_filing(self.db, self.actor, FilingInput(channel=channel), signature_id)
+                await save_filings(self.db, self.actor, filings, signature_id)
         for channel in said or ():
             if channel not in entry.filed_on and present.get(channel) == "approved":
                 self.merger.keep("filing", f"{row['label']} on {channel}", "no longer listed, but nothing is deleted")
