@@ -7,7 +7,7 @@ from bench.harness.load import Load
 from bench.harness.report import Judge, Runs, Target
 from bench.harness.rounds import DRIVER_FOR_KANNEL, KANNEL, Scenario, command
 
-SINGLES_TIMES_KANNEL = 1.5
+SINGLES_TIMES_KANNEL = 2
 BATCHES_TIMES_KANNEL = 2
 STEADY_P99_MS = 25
 

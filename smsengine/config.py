@@ -3,6 +3,7 @@
 import ipaddress
 import os
 import re
+from functools import lru_cache
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -58,12 +59,16 @@ class Networks(tuple[ipaddress.IPv4Network | ipaddress.IPv6Network, ...]):
         return cls(ipaddress.ip_network(item.strip()) for item in items)
 
     def allows(self, host: str) -> bool:
-        try:
-            address = ipaddress.ip_address(host)
-        except ValueError:
-            return False
-        address = getattr(address, "ipv4_mapped", None) or address  # an IPv4 peer of an IPv6 listener
-        return any(address in network for network in self)
+        return (address := _address(host)) is not None and any(address in network for network in self)
+
+
+@lru_cache(4096)  # parsing takes longer than checking a request's signature
+def _address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
+    try:
+        address = ipaddress.ip_address(host)
+    except ValueError:
+        return None
+    return getattr(address, "ipv4_mapped", None) or address  # an IPv4 peer of an IPv6 listener
 
 
 class Listener(Struct, frozen=True):

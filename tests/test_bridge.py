@@ -1,6 +1,8 @@
 import asyncio
 import os
 import signal
+import subprocess
+import sys
 
 import pytest
 import trio
@@ -67,3 +69,22 @@ def test_ctrl_c_inside_asyncio_code_unwinds_trio():
     finally:
         signal.signal(signal.SIGINT, before)
     assert steps == ["unwound"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere trio waits in a thread")
+def test_trio_waits_for_timers_and_sockets_without_a_thread():
+    program = """
+import threading, trio
+from smsengine import bridge
+
+async def main():
+    near, far = trio.socket.socketpair()
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(near.recv, 1)
+        await trio.sleep(0.02)
+        await far.send(b"x")
+    print(threading.active_count())
+
+bridge.run(main)
+"""
+    assert subprocess.run([sys.executable, "-c", program], capture_output=True, check=True, timeout=20).stdout == b"1\n"

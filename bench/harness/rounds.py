@@ -26,6 +26,7 @@ class Scenario:
     title: str
     gateway: Literal["none", "smsengine", "kannel", "kannel-durable"]
     load: Load
+    commit_delay_ms: float = 0
 
 
 DRIVER_FOR_KANNEL = Scenario("the driver alone, HTTP in and SMPP out", "none", kannel.LOAD)
@@ -86,7 +87,9 @@ def measure(scenario: Scenario, seconds: float, receipt_delay: float, version: s
         case "kannel-durable":
             return Run.of(kannel.measure(load, durable=True))
         case "smsengine":
-            return measure_engine(load, version, commit_delay_ms)
+            return measure_engine(
+                load, "3.0" if load.protocol == "cmpp3" else version, scenario.commit_delay_ms + commit_delay_ms
+            )
 
 
 def command(

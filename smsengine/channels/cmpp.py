@@ -13,7 +13,7 @@ from smsengine.cmpp.packets import Deliver, DeliverResp, Malformed, Packet, Resu
 from smsengine.cmpp.stamps import signed
 from smsengine.sending.engine import Engine
 from smsengine.sending.events import Answered, AnswerKind
-from smsengine.sending.journal import LEAST_SHARE
+from smsengine.sending.journal import LARGE_WINDOW
 from smsengine.sending.message import Message
 from smsengine.sending.pace import Pace
 from smsengine.sending.snapshot import Channel
@@ -104,7 +104,7 @@ class CmppChannel:
         # Two windows without a committed answer are all that a crash can put in doubt.
         by_window = (2 * windows if self.round_trip < SLOW_ROUND_TRIP else windows) - self.in_flight
         # Large windows go one at a time, so that the answers to one are read while the next is being committed.
-        by_window = min(by_window, max(windows, LEAST_SHARE) + self._unwritten_parts)
+        by_window = min(by_window, max(windows, LARGE_WINDOW) + self._unwritten_parts)
         by_rate = self._pace.expected(now, AHEAD_SECONDS)
         return min(min(by_window, by_rate) - self._unwritten_parts, self.breaker.allowance(now))
 

@@ -30,7 +30,10 @@ log = structlog.get_logger()
 POLL_SECONDS = 0.5  # how often keepers look for what others have written, and the longest that the journal rests
 SPACING_SECONDS = 0.004  # between commits, unless someone is held up: committing at every event burns a core
 FULL_ENOUGH = 32  # events that are worth a commit at once
-LEAST_SHARE = 128  # submissions that are never worth splitting over two commits
+LEAST_SHARE = 32  # submissions that are never worth splitting over two commits
+LARGE_WINDOW = 128  # attempts that one commit may always begin on a channel with room for them
+GATHER_SECONDS = 0.001  # that those whom a slow commit has answered get to come back in time for the next
+SLOW_SECONDS = 0.004  # a small commit that takes longer has mostly waited for the disk
 TURN_SECONDS = 15.0  # a database that takes longer is taken for lost
 RECOVERY_SECONDS = 300.0
 FIRST_LOCK_SECONDS = 8.0
@@ -108,6 +111,7 @@ class Journal:
         self._failure: Exception | None = None
         self._ready_day = 0
         self._share = LEAST_SHARE
+        self._was_slow = False
         self._next_turn = self._next_poll = self._turn_began = 0.0
         self._rest = trio.CancelScope()
 
@@ -196,6 +200,12 @@ class Journal:
         self.is_taking, self.listening_since = True, clock.now()
 
     async def _wait(self) -> None:
+        if self._was_slow:
+            # On a slow disk small windows gain more from one full commit than from two that overlap with our work.
+            self._was_slow = False
+            self.release()
+            await trio.sleep(GATHER_SECONDS)
+            self._share = max(self._share, min(len(self.submissions), LARGE_WINDOW))
         if min(self._next_turn, self._next_poll) > monotonic():
             self.release()
             with trio.move_on_after(max(min(self._next_turn, self._next_poll) - monotonic(), 0)) as self._rest:
@@ -220,9 +230,9 @@ class Journal:
             # With all that customers have in flight in one batch, we and the database would only take turns.
             # With half, we answer one half and read its successors while the other half is being committed.
             share = (len(taken) + len(self.submissions) + 1) // 2
-            if batch.is_held_up and len(batch.attempts) >= LEAST_SHARE:
+            if batch.is_held_up and len(batch.attempts) >= LARGE_WINDOW:
                 # A channel that takes so much a commit waits for us, not we for it: catch up before taking on more.
-                share = min(share, len(batch.attempts) // 2)
+                share = min(share, max(len(batch.attempts) // 2, LARGE_WINDOW))
             self._share = max(share, LEAST_SHARE)
         else:
             await self._settle(Batch(clock.now()), self._again.popleft(), start_work=False)
@@ -279,7 +289,8 @@ class Journal:
         self.number, self._last_at = self.number + 1, batch.now
         self._renew_lease(began)
         self.commits += 1
-        self.commit_seconds += monotonic() - began
+        self.commit_seconds += (seconds := monotonic() - began)
+        self._was_slow = seconds > SLOW_SECONDS and len(batch.touched) <= LARGE_WINDOW
         if not self.is_taking:
             self.is_taking, self.listening_since = True, clock.now()
             self._log.note("database is back")

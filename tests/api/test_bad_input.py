@@ -153,6 +153,22 @@ async def test_a_caller_that_reads_no_answers_is_dropped(config):
                     await trio.sleep(0.1)
 
 
+async def test_answers_are_framed_for_head_for_http_1_0_and_for_a_pipeline(config):
+    async with open_api(config) as stack:
+        asked = [
+            f"HEAD {PREFIX}sms/messages HTTP/1.1\r\nHost: test",
+            f"GET {PREFIX}nowhere HTTP/1.0\r\nConnection: keep-alive",
+            f"GET {PREFIX}nowhere HTTP/1.0",
+        ]
+        told = await until_closed(await connect(stack, "".join(f"{each}\r\n\r\n" for each in asked).encode()))
+        answers = [answer.split(b"\r\n\r\n") for answer in told.split(b"HTTP/1.1 ")[1:]]
+        (to_head, no_body), (kept, body), (closed, _) = answers
+        assert (to_head[:3], no_body) == (b"405", b"")
+        assert b"\r\nAllow: " in to_head and b"\r\nDate: " in to_head and b"Connection" not in to_head
+        assert kept.endswith(b"Content-Length: %d\r\nConnection: keep-alive" % len(body))
+        assert closed.endswith(b"Connection: close")
+
+
 async def test_a_client_may_wait_for_100_continue_and_send_in_chunks(config):
     async with open_api(config) as stack:
         more = "Expect: 100-continue", "Transfer-Encoding: chunked", "Connection: close"

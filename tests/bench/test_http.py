@@ -169,7 +169,7 @@ def missed(**changes):
         "driver-batches": {"rate": 200_000},
         "driver-http": {"rate": 60_000},
         "singles": {"rate": 3000, "driver_cores": 0.1},
-        "kannel-durable": {"rate": 2000},
+        "kannel-durable": {"rate": 1500},
         "batches": {"rate": 20_000},
         "kannel": {"rate": 10_000},
         "batches-ids": {"rate": 5000},

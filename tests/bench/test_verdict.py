@@ -11,7 +11,10 @@ def runs(**changes):
     figures = {
         "driver-cmpp": {"rate": 1_000_000, "driver_cores": 1},
         "driver-http": {"rate": 60_000, "driver_cores": 1},
-        "8x64": {"rate": 15_000, "peak_rss_mb": 120, "driver_cores": 0.05},
+        "4x16": {"rate": 15_000},
+        "cmpp3": {"rate": 20_000},
+        "slow-commit": {"rate": 14_000},
+        "8x64": {"rate": 20_000, "peak_rss_mb": 120, "driver_cores": 0.05},
         "kannel": {"rate": 10_000, "driver_cores": 0.15},
         "steady": {"rate": 500, "p99_ms": 8, "engine_cores": 0.2, "peak_rss_mb": 90},
     }
@@ -29,7 +32,10 @@ def test_good_figures_meet_every_target():
 @pytest.mark.parametrize(
     ("scenario", "figure", "value", "named"),
     [
-        ("8x64", "rate", 14_999, "times Kannel's rate"),
+        ("8x64", "rate", 19_999, "8x64: at least 2 times"),
+        ("cmpp3", "rate", 19_999, "cmpp3: at least 2 times"),
+        ("4x16", "rate", 14_999, "4x16: at least 1.5 times"),
+        ("slow-commit", "rate", 13_999, "the plain loop"),
         ("steady", "p99_ms", 20, "p99"),
         ("steady", "engine_cores", 0.34, "engine under"),
         ("8x64", "peak_rss_mb", 300, "memory"),
@@ -52,7 +58,7 @@ def test_slowed_commits_excuse_speed_but_not_a_loss():
 
 def test_without_kannel_the_comparison_is_neither_met_nor_missed():
     targets = judge({name: rounds for name, rounds in runs().items() if name != "kannel"}, slow_commits=False)
-    assert [target.met for target in targets if "Kannel" in target.name] == [None, None]
+    assert [target.met for target in targets if "Kannel" in target.name] == [None] * 4
 
 
 @pytest.mark.parametrize(
@@ -61,9 +67,9 @@ def test_without_kannel_the_comparison_is_neither_met_nor_missed():
         ({}, 0),
         ({"ok": False}, 1),
         ({"messages": {"delivered": 100, "queued": 1}}, 1),
-        ({"tenants": [{"cash": "999995.4550", "frozen": "0.0450"}]}, 2),
+        ({"tenants": [{"cash": "9999995.4550", "frozen": "0.0450"}]}, 2),
     ],
 )
 def test_the_stored_counts_and_money_must_match_what_the_customer_saw(change, faults):
-    check = {"ok": True, "messages": {"delivered": 100}, "tenants": [{"cash": "999995.5000", "frozen": "0.0000"}]}
+    check = {"ok": True, "messages": {"delivered": 100}, "tenants": [{"cash": "9999995.5000", "frozen": "0.0000"}]}
     assert len(audit(check | change, delivered=100)) == faults

@@ -26,6 +26,7 @@ from smsengine.intake.api.calls import Calls, Work
 from smsengine.intake.api.centre_shapes import NewNotification, NewNotifications
 from smsengine.intake.api.lookups import Lookups
 from smsengine.intake.api.problems import Answer, Refused, unavailable
+from smsengine.intake.api.reply import Reply
 from smsengine.intake.api.routes import PREFIX, ROUTES, Route
 from smsengine.intake.api.signing import Caller
 from smsengine.notifications import directory
@@ -38,7 +39,6 @@ log = structlog.get_logger()
 MOST_BODY_BYTES = 128 * 1024 * 1024  # being read at once, over all connections
 MOST_CONNECTIONS = 10_000
 READ_SECONDS = 15  # for a route's queries
-_PROBLEM_HEADERS = {"Content-Type": "application/problem+json", "Server": "smsengine"}
 _KEY = re.compile("[!-~]{8,128}")
 _ID = re.compile(r"(sms/messages|sms/uplinks|notifications|recipients)/([^/]+)(/[a-z/]+)?")
 _LAST_HALF = re.compile(rb"(?<!\\)\\u[dD][89abAB][0-9a-fA-F]{2}(?!\\u).{2,5}\Z", re.DOTALL)
@@ -96,10 +96,7 @@ class _Connection(web.RequestHandler):
             log.error("serving the API's documentation failed", exc_info=exc)  # the routes catch their own faults
             return super().handle_error(request, status, exc, message)
         why = "The request is not valid HTTP, or has over 128 headers or a line of over 8,190 bytes."
-        body = Refused("INVALID_REQUEST", why).answer().body
-        response = web.Response(status=400, body=body, headers=_PROBLEM_HEADERS)
-        response.force_close()
-        return response
+        return Reply(Refused("INVALID_REQUEST", why).answer(), keep_alive=False)
 
 
 class ApiServer:
@@ -186,12 +183,7 @@ class ApiServer:
             self.under_way -= 1
         self.answers[route.name if route else "", answer.status] += 1
         self._on_answer(request, answer, began)
-        kind = "application/json" if answer.status < 400 else "application/problem+json"
-        headers = {"Content-Type": kind, "Server": "smsengine", **(answer.headers or {})}
-        response = web.Response(status=answer.status, body=answer.body, headers=headers)
-        if not request.content.is_eof():
-            response.force_close()
-        return response
+        return Reply(answer, request.keep_alive and request.content.is_eof())
 
     async def _answer(self, request: web.BaseRequest, route: Route, path: str, ids: list[str]) -> Answer:
         headers = signing.read_headers(request.headers)
