@@ -27,3 +27,8 @@ def start_of(day: int) -> int:
 
 def in_beijing(moment: int) -> datetime:
     return datetime.fromtimestamp(moment / SECOND, BEIJING)
+
+
+def from_monotonic(reading: float) -> datetime:
+    """When `time.monotonic()` gave this."""
+    return in_beijing(now() - int((time.monotonic() - reading) * SECOND))

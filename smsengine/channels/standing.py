@@ -14,6 +14,7 @@ from smsengine.storage.connection import Row
 class Link(Struct):
     peer: str
     since: datetime
+    heard_at: datetime  # its last packet, which on an idle link is a heartbeat
     unanswered: int  # the places of its window that are taken
     overdue: int  # those of them whose answer is late
     is_closing: bool
@@ -52,7 +53,14 @@ def standing(channel: Running | None, outlets: Outlets, is_enabled: bool) -> Sta
         state=state or ("throttled" if channel.is_throttled else "online"),
         down_since=None if down_for is None else clock.in_beijing(clock.now() - down_for),
         links=tuple(
-            Link(link.peer, clock.in_beijing(link.dialled_at), len(link.unanswered), link.overdue, link.is_retiring)
+            Link(
+                link.peer,
+                clock.in_beijing(link.dialled_at),
+                clock.from_monotonic(link.heard_at),
+                len(link.unanswered),
+                link.overdue,
+                link.is_retiring,
+            )
             for link in sorted(channel.links, key=lambda link: link.dialled_at)
         ),
         connected=len(channel.links),

@@ -2,6 +2,7 @@
 
 import pytest
 
+from smsengine import clock
 from smsengine.errors import UserError
 from smsengine.simulator import Behaviour
 from smsengine.statistics import figures
@@ -114,7 +115,8 @@ async def test_a_channel_that_cannot_log_in_says_why(site):
     standing = await site.read("channels.connections", channel_id=2)
     assert (standing["state"], standing["failure"]["kind"], standing["links"]) == ("offline", "auth_failed", [])
     assert "wrong account" in (await site.read("channels.link_log", channel_id=2))["items"][0]["detail"]["error"]
-    assert len((await site.read("channels.connections", channel_id=1))["links"]) == 1
+    (link,) = (await site.read("channels.connections", channel_id=1))["links"]
+    assert link["since"][:19] <= link["heard_at"][:19] <= clock.in_beijing(clock.now()).isoformat()[:19]
 
 
 async def test_a_group_that_an_application_uses_is_kept(site):

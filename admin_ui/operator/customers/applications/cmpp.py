@@ -1,7 +1,6 @@
 """An application's CMPP interface: what its customer needs to connect, and who is connected."""
 
-from datetime import datetime, timedelta
-from time import monotonic
+from datetime import datetime
 
 from msgspec import Struct
 
@@ -40,10 +39,6 @@ class LiveConnections(Struct):
     items: list[LiveConnection]
 
 
-def _ago(moment: float) -> datetime:
-    return datetime.now(clock.BEIJING) - timedelta(seconds=monotonic() - moment)
-
-
 def _version(number: int | None) -> str:
     return "{}.{}".format(*divmod(number or 0, 16))
 
@@ -54,8 +49,8 @@ def _describe(session: Session) -> LiveConnection:
         peer=session.peer,
         version=_version(session.link.version),
         is_closing=session.is_leaving,
-        connected_at=_ago(session.since),
-        heard_at=_ago(session.heard_at),
+        connected_at=clock.from_monotonic(session.since),
+        heard_at=clock.from_monotonic(session.heard_at),
         submitted_at=clock.in_beijing(session.submitted_at) if session.submitted_at else None,
         window=session.application.window,
         submits_unanswered=len(session.pending),
