@@ -1,13 +1,14 @@
 """What the quality monitor costs the loop, and how it copes with many application and signature pairs.
 
-One node is driven flat out with the monitor on and off in turn. Another gets 35 minutes of traffic from every pair,
-whose windows are evaluated and browsed. Exits 1 on a missed target, and 2 if a measurement could not be made.
+One node is driven flat out with the monitor on and off in turn: with plain messages, and with a mix of which a fifth
+are long and a twentieth fail over. Another gets 35 minutes of traffic from every pair, whose windows are evaluated and
+browsed. Exits 1 on a missed target, and 2 if a measurement could not be made.
 """
 
 import secrets
 import signal
 import sys
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from statistics import median
 from time import perf_counter
 
@@ -17,6 +18,7 @@ from bench.harness.engine import CARRIER_LINKS, Engine, setup_text
 from bench.harness.load import Driver, Load
 from bench.harness.processes import LOOPBACK, Service, fetch
 from bench.harness.verdict import Figure, Sections, conclude
+from bench.mix.world import CHANNELS, LINKS, World
 from bench.portal.cases import Case
 from bench.portal.visitor import LIST_MS, Visitor, p95
 from smsengine import bridge, clock
@@ -36,6 +38,7 @@ COST_PERCENT = 5
 EVALUATION_SECONDS = 5
 SIGNATURES = 10  # of each application
 PAGE_ROUNDS = 20
+MIX, FAILING = World(applications=100, words=5000, blocked=0), 0.05
 _UNCOUNTED = """SELECT EXISTS (TABLE unfolded_batches)
                     OR EXISTS (SELECT FROM messages WHERE id >= (SELECT id FROM monitor_frontier))"""
 _OPEN = "SELECT count(*) FROM alerts WHERE closed_at IS NULL"
@@ -53,7 +56,7 @@ class MeteredEngine(Engine):
         """One load's figures. CPU is counted until the projector and the monitor have caught up with it."""
         self.service.process.send_signal(signal.SIGUSR2 if monitoring else signal.SIGUSR1)
         before, stored = self._seconds(), self.storage()
-        with Driver(load, self.ports, CARRIER_LINKS) as driver:
+        with Driver(load, self.ports, CHANNELS * LINKS if load.mix else CARRIER_LINKS) as driver:
             result = driver.run()
         if result.faults:
             raise self.service.error(f"lost or repeated messages: {result.faults}")
@@ -67,12 +70,18 @@ class MeteredEngine(Engine):
         return self.cpu_seconds() | {"monitor": float((self.folder / "meter").read_text())}
 
 
-def cost(rounds: int, load: Load) -> list[Figure]:
+def cost(rounds: int, load: Load, is_mixed: bool) -> list[Figure]:
+    """In the mix each part counts as a message."""
     runs: dict[bool, list[dict[str, float]]] = {True: [], False: []}
     with MeteredEngine() as engine:
-        engine.apply(setup_text(engine.ports.carrier))
+        if is_mixed:
+            MIX.load(engine)
+            MIX.write_for_driver(script := engine.folder / "mix")
+            load = replace(load, connections=MIX.applications, mix=str(script), failing=FAILING)
+        else:
+            engine.apply(setup_text(engine.ports.carrier))
         engine.start()
-        engine.carry(Load(seconds=1), True)
+        engine.carry(replace(load, seconds=1, receipt_delay=0), True)
         for number in range(rounds):
             for monitoring in (True, False) if number % 2 else (False, True):  # so that a drift favours neither
                 runs[monitoring].append(run := engine.carry(load, monitoring))
@@ -177,12 +186,19 @@ def scale(pairs: int) -> Sections:
 @click.option("--rounds", default=7, type=click.IntRange(0, 100), help="Loads with the monitor, and as many without.")
 @click.option("--seconds", default=6.0, type=click.FloatRange(0.1, 600), help="How long each load lasts.")
 @click.option("--receipt-delay", default=0.0, type=click.FloatRange(0, 60), help="Seconds that a receipt takes.")
+@click.option("--traffic", multiple=True, default=("plain", "mixed"), type=click.Choice(["plain", "mixed"]))
 @click.option("--pairs", default=10_000, type=click.IntRange(0, 60_000), help="In tens. 0 leaves that part out.")
 @click.option("--json", "as_json", is_flag=True)
-def main(rounds: int, seconds: float, receipt_delay: float, pairs: int, as_json: bool) -> None:
+def main(
+    rounds: int, seconds: float, receipt_delay: float, traffic: tuple[str, ...], pairs: int, as_json: bool
+) -> None:
     def measure() -> Sections:
         load = Load(seconds=seconds, receipt_delay=receipt_delay, idle=Load.idle + receipt_delay)
-        sections = {f"The loop flat out, medians of {rounds} x {seconds:g} s": cost(rounds, load)} if rounds else {}
+        sections = {
+            f"The {name} loop flat out, medians of {rounds} x {seconds:g} s": cost(rounds, load, name == "mixed")
+            for name in traffic
+            if rounds
+        }
         return sections | (scale(pairs - pairs % SIGNATURES) if pairs >= SIGNATURES else {})
 
     conclude(measure, as_json)

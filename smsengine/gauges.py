@@ -1,9 +1,10 @@
 """Figures in the form that Prometheus reads."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from itertools import accumulate
 from typing import Any
 
-from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 
 
 def counter(name: str, meaning: str, values: float | Mapping[Any, float], *labels: str) -> Metric:
@@ -12,6 +13,15 @@ def counter(name: str, meaning: str, values: float | Mapping[Any, float], *label
 
 def gauge(name: str, meaning: str, values: float | Mapping[Any, float], *labels: str) -> Metric:
     return _filled(GaugeMetricFamily(f"smsengine_{name}", meaning, labels=labels), values)
+
+
+def histogram(name: str, meaning: str, millis: Sequence[int], values: Mapping[str, list[int]], label: str) -> Metric:
+    """Each value has a count for each bound in `millis`, one for the rest, and then the sum of milliseconds."""
+    family = HistogramMetricFamily(f"smsengine_{name}", meaning, labels=[label])
+    bounds = [*(str(bound / 1000) for bound in millis), "+Inf"]
+    for key, (*counts, total) in values.items():
+        family.add_metric([key], list(zip(bounds, accumulate(counts), strict=True)), total / 1000)
+    return family
 
 
 def _filled(family: CounterMetricFamily | GaugeMetricFamily, values: float | Mapping[Any, float]) -> Metric:

@@ -1,7 +1,8 @@
 """What `/metrics` shows. The sending path only counts in plain integers, which are read here when someone asks."""
 
 import contextlib
-from collections import Counter
+from bisect import bisect_left
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from operator import itemgetter
 
@@ -10,7 +11,7 @@ from prometheus_client.core import Metric
 from prometheus_client.registry import Collector
 
 from smsengine.channels.pool import Channels, Running
-from smsengine.gauges import counter, gauge
+from smsengine.gauges import counter, gauge, histogram
 from smsengine.intake.api.server import ApiServer
 from smsengine.intake.server import CmppServer
 from smsengine.sending.batch import Batch
@@ -20,6 +21,9 @@ from smsengine.sending.journal import Keeper
 from smsengine.storage.database import AWAY
 
 _STATUS, _FATE = itemgetter(8), itemgetter(11, 9)  # in a row of `outcomes`, and of `delivery_attempts`
+_TIMING = itemgetter(1, 2, 7, 10)  # in a row of `answers`
+_ANSWER_MILLIS = 5, 10, 25, 50, 100, 250, 500, 1000, 2000, 3000, 5000, 10_000, 30_000
+_TIMED_A_COMMIT = 4
 
 
 class Metrics(Keeper, Collector):
@@ -35,6 +39,8 @@ class Metrics(Keeper, Collector):
         self._outcomes: Counter[str] = Counter()
         self._deliveries: Counter[tuple[str, str]] = Counter()
         self._queue_ages: dict[int, float] = {}
+        # By channel: a count for each bucket, one for the rest, and the sum.
+        self._answer_times: defaultdict[int, list[int]] = defaultdict(lambda: [0] * (len(_ANSWER_MILLIS) + 2))
 
     async def refresh(self) -> None:
         """Read what only the database knows. While it is away, the last figures stand."""
@@ -50,6 +56,15 @@ class Metrics(Keeper, Collector):
         counts["parked"] += sum(remark[3] == "parked" for remark in batch.remarks)
         self._outcomes.update(map(_STATUS, batch.outcomes))
         self._deliveries.update(map(_FATE, batch.delivery_attempts))
+        # Of a large commit only a few answers are timed, each standing for those that are skipped.
+        step = len(batch.answers) // _TIMED_A_COMMIT or 1
+        for written_at, at, channel_id, kind in map(
+            _TIMING, batch.answers[self._engine.journal.commits % step :: step]
+        ):
+            if written_at and kind != "inferred":
+                times, millis = self._answer_times[channel_id], max(at - written_at, 0)
+                times[bisect_left(_ANSWER_MILLIS, millis)] += step
+                times[-1] += step * millis
 
     def collect(self) -> Iterator[Metric]:
         engine, server, counts, journal = self._engine, self._server, self._counts, self._engine.journal
@@ -93,3 +108,6 @@ class Metrics(Keeper, Collector):
         yield counter("channel_reconnects", "Links lost and dials failed.", reconnects, "channel")
         answers = {(name, kind): n for name, channel in channels.items() for kind, n in channel.answers.items()}
         yield counter("channel_answers", "What became of SUBMITs and requests.", answers, "channel", "kind")
+        times = {name: self._answer_times[channel.settings.id] for name, channel in channels.items()}
+        meaning = "From writing a SUBMIT or a request to its answer, or to giving up on one."
+        yield histogram("channel_answer_seconds", meaning, _ANSWER_MILLIS, times, "channel")

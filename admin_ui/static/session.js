@@ -49,6 +49,7 @@ async function refresh(part) {
   if (response?.status === 401) return checkSession();
   const fresh = response?.ok && new DOMParser().parseFromString(await response.text(), "text/html").getElementById(part.id);
   if (part.id === "bell") $("#bell-stale").hidden = Boolean(fresh);
+  part.classList.toggle("unrefreshed", !fresh);
   if (!fresh) return;
   if (part.id !== "bell" && !fresh.dataset.refresh) { delete part.dataset.refresh; return location.reload(); } // its work has ended
   if (fresh.innerHTML !== part.innerHTML) { part.replaceChildren(...fresh.childNodes); enhance(part); }
@@ -76,7 +77,7 @@ if ($(".shell")) {
   document.addEventListener("visibilitychange", () => {
     if (document.hidden) return;
     checkSession();
-    $$("#bell").forEach(refresh);
+    $$("[data-refresh]").forEach(refresh);
   });
   // Typing into a long form is activity, though it makes no request.
   for (const type of ["pointerdown", "keydown", "wheel"]) document.addEventListener(type, () => {

@@ -18,6 +18,7 @@ from smsengine.storage.queries import load_queries
 Q = load_queries(__file__, "slots.sql")
 
 WAIT: Final = 6 * clock.SECOND  # little is lost by it, since no sample is mature before five
+_PIECES = 64  # small ranges are grouped faster than one that is large
 
 
 class Ranges(NamedTuple):
@@ -42,7 +43,9 @@ async def take_in(db: Db, until: int) -> None:
     """Add all that has been folded of the messages that came before this moment, and were left alone so far."""
     frontier = first_id(until)
     if (before := await db.fetchval(Q.move_frontier, id=frontier)) is not None:
-        await fold(db, Ranges.of((before, frontier - 1)), None)
+        step = (frontier - before) // _PIECES + 1
+        pieces = ((first, min(first + step, frontier) - 1) for first in range(before, frontier, step))
+        await fold(db, Ranges.of(*pieces), None)
 
 
 async def fold(db: Db, ranges: Ranges, writers: list[int] | None) -> None:

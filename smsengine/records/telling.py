@@ -68,6 +68,8 @@ def explain(status: str, stat: str | None) -> str:
         return _BY_STAT.get(stat) or say(
             reason_for(status, stat) or say("The platform's rules did not let it through.")
         )
+    if stat == Stat.DEAD_ADDRESS:
+        return say("There is no such mailbox, device or member.")
     if status == "undelivered" and stat:
         return joined(
             _BY_STATUS[status], say("Receipt code {stat} ({meaning}).", stat=stat, meaning=stat_meaning(stat))

@@ -39,8 +39,9 @@ async def test_every_metric_that_they_name_is_one_that_a_node_exposes(config, mo
             patch.setattr(stack.node.engine.cluster, "is_shared", True)  # only then is there a word of Redis
             patch.setattr(stack.node.engine.counters, "is_up", True, raising=False)
             _, text = await fetch(config, "/metrics")
-    families = text_string_to_metric_families(text)
+    families = list(text_string_to_metric_families(text))
     exposed = {family.name + "_total" * (family.type == "counter") for family in families}
+    exposed |= {sample.name for family in families for sample in family.samples}
     named = set(re.findall(r"smsengine_\w+", " ".join([RULES, *QUERIES])))
     assert len(named) > 20
     assert named - exposed == set()

@@ -26,6 +26,7 @@ async def test_health_and_metrics_show_what_has_happened(config):
                 ("customer_connections",): 1,
                 ("channel_up", "a"): 1,
                 ("channel_answers_total", "a", "accepted"): 1,
+                ("channel_answer_seconds_bucket", "a", "30.0"): 1,
             }.items()
         )
 

@@ -109,6 +109,11 @@ async def test_smr_018_the_bell_counts_what_its_link_lists_and_survives_a_failur
         page.evaluate("refresh(document.getElementById('bell'))")
         expect(page.locator("#bell-count")).to_have_text(shown)
         expect(page.locator("#bell-stale")).not_to_have_attribute("hidden", "")
+        page.goto("/admin/monitor")
+        page.route("**/admin/monitor", lambda route: route.fulfill(status=429))
+        page.evaluate("document.dispatchEvent(new Event('visibilitychange'))")  # as on coming back to the tab
+        expect(page.locator("#rows.unrefreshed table")).to_be_visible()
+        assert "out of date" in page.evaluate("getComputedStyle(document.getElementById('rows'), '::before').content")
 
     await browse(site, script, refusals=True)
 

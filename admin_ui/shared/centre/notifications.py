@@ -190,7 +190,9 @@ async def show(visit: Visit, notification_id: int) -> NotificationPage:
         )
         for child in trace.children
     ]  # fmt: skip
-    row = _row(visit, structs.asdict(own) | {"template": trace.template, "tries": len(own.tries)})
+    row = _row(
+        visit, structs.asdict(own) | {"template": trace.template, "tries": sum(not each.is_copy for each in own.tries)}
+    )
     left_out = {str(medium): why for medium, why in own.left_out.items()}
     return NotificationPage(
         row, own.strategy, own.message_class, clock.in_beijing(own.send_at), candidates, left_out, attempts

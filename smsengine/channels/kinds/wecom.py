@@ -20,9 +20,9 @@ from smsengine.storage.queries import load_queries
 Q = load_queries(__file__)
 
 _BAD_TOKEN = ("40001", "40014", "41001", "42001")
-_NO_MEMBER = (40003, 60111, 81013)
+_NO_MEMBER = (40003, 46004, 60111, 81013, 82001)
 _PASSING = (-1, 45009, 45033)  # busy, too often, too many at once
-_OF_THE_APPLICATION = (40056, 48002, 50003, 60011, 60020, 301002)  # unknown, disabled, or not allowed from our address
+_OF_THE_APPLICATION = (40056, 48002, 50003, 60020, 301002)  # unknown, disabled, or not allowed from our address
 _CHECK_SECONDS = 1800
 
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from functools import partial
+from random import getrandbits
 
 import msgspec
 
@@ -104,7 +105,7 @@ def _plan(centre: Notifications, caller: Caller, entry: NewNotification, listed:
     id_ = engine.journal.ids.take(now)
     notification = Notification(
         id=id_, tenant_id=application.tenant.id, application_id=application.id,
-        template_id=published.id, trace_id=entry.trace_id or f"{id_:032x}",
+        template_id=published.id, trace_id=entry.trace_id or f"{id_:016x}{getrandbits(64):016x}",
         business_type=entry.business_type or template.business_type, business_no=entry.business_no,
         recipient=recipient_id or _known_by(person), is_listed=recipient_id is not None, message_class=message_class,
         strategy=strategy, send_at=send_at, expires_at=validity(application, message_class, send_at, expires_at),
