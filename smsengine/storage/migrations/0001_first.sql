@@ -1130,8 +1130,8 @@ CREATE VIEW message_ledger AS
     SELECT id AS message_id, tenant_id, id_millis(id) AS at, 'freeze' AS move, 0::bigint AS cash, amount AS frozen
     FROM messages WHERE amount <> 0
     UNION ALL
-    SELECT a.message_id, m.tenant_id, a.at, 'charge', -a.charged, -a.charged
-    FROM answers a JOIN messages m ON m.id = a.message_id WHERE a.charged <> 0
+    SELECT message_id, (SELECT tenant_id FROM messages WHERE id = message_id), at, 'charge', -charged, -charged
+    FROM answers WHERE charged <> 0
     UNION ALL
     SELECT message_id, tenant_id, at, move,
            CASE WHEN move IN ('charge', 'debit') THEN -amount WHEN move IN ('refund', 'credit') THEN amount ELSE 0 END,
