@@ -2100,7 +2100,6 @@ CREATE FUNCTION verdict_of(status text) RETURNS text IMMUTABLE RETURN CASE statu
     WHEN 'delivered' THEN 'delivered' WHEN 'accepted' THEN 'unknown'
     WHEN 'rejected' THEN 'refused' WHEN 'filtered' THEN 'refused' ELSE 'failed' END;
 
-CREATE FUNCTION date_day(date date) RETURNS integer IMMUTABLE RETURN date - date '1970-01-01';
 CREATE FUNCTION month_of(day integer) RETURNS date IMMUTABLE RETURN date_trunc('month', day_date(day)::timestamp)::date;
 
 -- It rises whenever the projector folds in a fact about a message of that day.
