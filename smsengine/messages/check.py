@@ -4,16 +4,19 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import Final
 
+import trio
 from msgspec import Struct
 
 from smsengine import clock
 from smsengine.billing.money import Yuan
 from smsengine.messages.wording import counted
-from smsengine.storage.database import Database, Row
+from smsengine.storage.database import Database, Db, Row
 from smsengine.storage.queries import load_queries
 
 Q = load_queries(__file__, "check.sql")
 
+SLICE: Final = 20_000  # messages that are judged at a time, so that no join outgrows memory
+_LAST_ID: Final = 2**63 - 1
 _FAULTS: Final = {
     "lost": "neither open nor closed",
     "open_and_closed": "both open and closed",
@@ -53,9 +56,7 @@ async def check(database: Database) -> Report:
     """Reads one snapshot and locks nothing, so a node may be running."""
     async with database.transaction("repeatable_read", readonly=True) as db:
         await db.execute(Q.prepare)
-        kept = await db.fetchval(Q.first_kept_id)
-        groups = await db.fetch(Q.judge_messages, kept=kept)
-        orphans = await db.fetch(Q.orphans, kept=kept)
+        groups, orphans = await _judge_facts(database, db)
         accounts = await db.fetch(Q.accounts)
         totals = await db.fetch(Q.daily_totals)
         past = list(_past(await db.fetch(Q.purged_months), await db.fetch(Q.broken_statements)))
@@ -69,6 +70,37 @@ async def check(database: Database) -> Report:
     )
 
 
+async def _judge_facts(database: Database, db: Db) -> tuple[list[Row], list[Row]]:
+    """A second connection, which sees the same snapshot, shares the work."""
+    kept, slices, low = await db.fetchval(Q.first_kept_id), [], -_LAST_ID - 1
+    while (high := await db.fetchval(Q.end_of_slice, low=low, size=SLICE)) not in (None, _LAST_ID):
+        slices.append((low, high))
+        low = high + 1
+    waiting = iter([*slices, (low, _LAST_ID)])
+    groups: list[Row] = []
+    orphans: list[Row] = []
+
+    async def work(db: Db) -> None:
+        for low, high in waiting:
+            groups.extend(await db.fetch(Q.judge_messages, low=max(low, kept), high=high))
+            orphans.extend(await db.fetch(Q.orphans, kept=kept, low=low, high=high))
+
+    async def assist(snapshot: str) -> None:
+        async with database.transaction("repeatable_read", readonly=True) as second:
+            await second.execute(f"SET TRANSACTION SNAPSHOT '{snapshot}'")
+            await second.execute(Q.prepare)
+            await work(second)
+
+    try:
+        async with trio.open_nursery() as nursery:
+            if slices:
+                nursery.start_soon(assist, await db.fetchval(Q.share_snapshot))
+            await work(db)
+    except ExceptionGroup as errors:  # so that the command can say why
+        raise errors.exceptions[0] from None
+    return groups, orphans
+
+
 def _faults(groups: list[Row]) -> Iterator[Problem]:
     for fault, words in _FAULTS.items():
         if found := [group for group in groups if group["fault"] == fault]:
@@ -77,7 +109,9 @@ def _faults(groups: list[Row]) -> Iterator[Problem]:
 
 
 def _orphans(orphans: list[Row]) -> Iterator[Problem]:
-    for source, count, example in orphans:
+    for source in sorted({row["source"] for row in orphans}):
+        found = [row for row in orphans if row["source"] == source]
+        count, example = sum(row["count"] for row in found), min(row["example"] for row in found)
         yield Problem("orphan", f"{counted(count, 'row')} of {source} without a message; the first names {example}")
 
 

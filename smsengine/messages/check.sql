@@ -1,28 +1,36 @@
 -- name: prepare()
--- Everything is read once and joined by hash, so give the hashes room.
+-- Each slice of ids is read once and joined by hash, so give the hashes room.
 SET LOCAL work_mem = '128MB';
 SET LOCAL enable_nestloop = off;
+SET LOCAL plan_cache_mode = force_custom_plan;
+SET LOCAL max_parallel_workers_per_gather = 0;
+
+-- name: share_snapshot()
+SELECT pg_export_snapshot();
+
+-- name: end_of_slice(low, size)
+SELECT id FROM messages WHERE id >= :low ORDER BY id OFFSET :size::integer - 1 LIMIT 1;
 
 -- name: first_kept_id()
 -- The facts before it are gone or going, and `purged_totals` stands in for them.
 SELECT first_id(day_start(first_kept_day()));
 
--- name: judge_messages(kept)
+-- name: judge_messages(low, high)
 -- Each message against its own facts, summed by what daily_totals sums by, its status and its fault, if any.
 WITH ledger AS (
     SELECT message_id, sum(cash)::bigint AS cash, sum(frozen)::bigint AS frozen,
            count(*) FILTER (WHERE move = 'charge') AS charges, count(*) FILTER (WHERE move = 'refund') AS refunds,
            min(greatest(abs(cash), abs(frozen))) AS least_moved, max(greatest(abs(cash), abs(frozen))) AS most_moved
-    FROM message_ledger WHERE message_id >= :kept GROUP BY message_id
+    FROM message_ledger WHERE message_id BETWEEN :low AND :high GROUP BY message_id
 ), verdicts AS (
     SELECT DISTINCT ON (message_id) message_id, status, money, revision, amount, tenant_id, application_id,
            count(*) OVER (PARTITION BY message_id) AS revisions
-    FROM outcomes WHERE message_id >= :kept ORDER BY message_id, revision DESC
+    FROM outcomes WHERE message_id BETWEEN :low AND :high ORDER BY message_id, revision DESC
 ), told AS (
     SELECT subject_id, count(*) AS receipts
     FROM (SELECT subject_id, msg_id FROM deliveries WHERE transport = 'cmpp'
           UNION SELECT subject_id, msg_id FROM delivery_attempts WHERE last AND transport = 'cmpp') d
-    GROUP BY subject_id
+    WHERE subject_id BETWEEN :low AND :high GROUP BY subject_id
 ), judged AS (
     SELECT m.id, m.tenant_id, m.application_id, day_of(id_millis(m.id)) AS day, m.service_id,
            coalesce(v.status, o.status, 'lost') AS status, v.message_id IS NOT NULL AS closed,
@@ -50,18 +58,18 @@ WITH ledger AS (
                WHEN v.message_id IS NOT NULL AND coalesce(t.receipts, 0) < m.receipts THEN 'untold'
            END AS fault
     FROM messages m
-    LEFT JOIN outbox o ON o.message_id = m.id
+    LEFT JOIN outbox o ON o.message_id = m.id AND o.message_id BETWEEN :low AND :high
     LEFT JOIN verdicts v ON v.message_id = m.id
     LEFT JOIN ledger l ON l.message_id = m.id
     LEFT JOIN told t ON t.subject_id = m.id
     CROSS JOIN LATERAL (SELECT coalesce(v.money, o.money) AS money) s
-    WHERE m.id >= :kept
+    WHERE m.id BETWEEN :low AND :high
 )
 SELECT tenant_id, application_id, day, service_id, status, closed, fault, count(*) AS count, min(id) AS example,
        sum(cash)::bigint AS cash, sum(frozen)::bigint AS frozen, sum(held)::bigint AS held
 FROM judged GROUP BY 1, 2, 3, 4, 5, 6, 7;
 
--- name: orphans(kept)
+-- name: orphans(kept, low, high)
 -- Facts and open work about a message or an uplink that is not stored.
 SELECT source, count(*) AS count, min(id) AS example
 FROM (
@@ -74,10 +82,10 @@ FROM (
     UNION ALL SELECT 'deliveries', subject_id FROM deliveries WHERE transport = 'cmpp'  -- a webhook may be a test
     UNION ALL SELECT 'delivery_attempts', subject_id FROM delivery_attempts WHERE transport = 'cmpp'
 ) f
-WHERE NOT EXISTS (SELECT FROM messages WHERE id = f.id)
+WHERE id BETWEEN :low AND :high AND NOT EXISTS (SELECT FROM messages WHERE id = f.id AND id BETWEEN :low AND :high)
   AND (id >= :kept OR source = 'outbox' OR NOT EXISTS (SELECT FROM purges WHERE finished_at IS NULL))
-  AND (source NOT LIKE 'deliver%' OR NOT EXISTS (SELECT FROM uplinks WHERE id = f.id))
-GROUP BY source ORDER BY source;
+  AND (source NOT LIKE 'deliver%' OR NOT EXISTS (SELECT FROM uplinks WHERE id = f.id AND id BETWEEN :low AND :high))
+GROUP BY source;
 
 -- name: accounts()
 SELECT t.id, t.name, a.cash, a.frozen,

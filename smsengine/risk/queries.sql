@@ -1,5 +1,9 @@
--- name: all_words(level)
-SELECT ARRAY(SELECT word FROM sensitive_words WHERE active AND level = :level);
+-- name: all_words(level, known)
+-- The list's stamp, and the words unless that stamp is known. A transaction that is changing them gets no stamp.
+SELECT stamp, CASE WHEN stamp = :known THEN NULL
+                   ELSE ARRAY(SELECT word FROM sensitive_words WHERE active AND level = :level) END
+FROM (SELECT min(stamp) AS stamp FROM configuration_versions WHERE part = 'words'
+      AND split_part(stamp, '@', 1) IS DISTINCT FROM pg_current_xact_id_if_assigned()::text) v;
 
 -- name: word_categories()
 SELECT ARRAY(SELECT DISTINCT category FROM sensitive_words WHERE category <> '' ORDER BY 1 LIMIT 1000);

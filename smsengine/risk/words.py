@@ -53,8 +53,18 @@ class WordFilter:
         return None
 
 
+_built: dict[Level, tuple[str, WordFilter]] = {}  # with the stamp of its list
+
+
 async def load_filter(db: Db, level: Level = "block") -> WordFilter:
-    return await trio.to_thread.run_sync(WordFilter, await db.fetchval(Q.all_words, level=level))
+    """Building one from a long list holds up the whole process, so the last is kept until the list changes."""
+    known, built = _built.get(level, (None, WordFilter([])))
+    stamp, words = await db.fetchrow(Q.all_words, level=level, known=known)
+    if words is not None:
+        built = await trio.to_thread.run_sync(WordFilter, words)
+        if stamp:
+            _built[level] = stamp, built
+    return built
 
 
 def fold(written: str) -> str:

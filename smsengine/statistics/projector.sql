@@ -69,7 +69,12 @@ DELETE FROM message_marks WHERE minute >= day_start(:day) / 60000 AND minute < d
 
 -- name: fold(firsts, lasts, low, high, writers)
 -- Adds the facts in these ranges of ids that these transactions wrote, or all of them if `writers` is null.
-WITH ranges AS (SELECT * FROM unnest(:firsts::text::bigint[], :lasts::text::bigint[]) r (first, last)),
+-- The planner takes each range for a 200th of the day, and would make hash tables on disk for many times the day's
+-- messages. So the arrays are hidden from it, and a condition that always holds has it expect one range.
+WITH ranges AS (
+    SELECT * FROM unnest((SELECT :firsts::text::bigint[]), (SELECT :lasts::text::bigint[])) r (first, last)
+    WHERE (first <= last)::integer = 1
+),
 m AS MATERIALIZED (
     SELECT f.* FROM ranges, LATERAL (
         SELECT id, (id_millis(id) / 60000)::integer AS minute, tenant_id, application_id,
@@ -84,7 +89,8 @@ m AS MATERIALIZED (
 ), a AS MATERIALIZED (
     SELECT f.* FROM ranges, LATERAL (
         SELECT message_id, attempt, part, at, charged, kind, (:writers IS NULL OR xmin = ANY (:writers)) AS new
-        FROM answers WHERE message_id BETWEEN first AND last AND message_id BETWEEN :low AND :high OFFSET 0) f
+        FROM answers WHERE message_id BETWEEN first AND last AND message_id BETWEEN :low AND :high
+          AND (:writers IS NULL OR xmin = ANY (:writers) OR kind = 'inferred') OFFSET 0) f
 ), r AS (
     SELECT f.* FROM ranges, LATERAL (
         SELECT message_id FROM receipts

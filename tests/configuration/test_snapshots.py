@@ -4,7 +4,9 @@ import re
 import pytest
 import trio
 
+from smsengine.access.audit import Actor
 from smsengine.content.matching import Signature
+from smsengine.risk.words import add_words, load_filter
 from smsengine.routing.numberlists import SHARDS
 from smsengine.routing.provinces import PROVINCES, province
 from smsengine.sending.message import Stat
@@ -72,6 +74,18 @@ async def test_words_are_found_in_any_case_and_width(platform):
         _, refusal = await platform.admit(CODE.replace("1", word))
         assert (refusal.stat, refusal.status) == (Stat.SENSITIVE_WORD, "filtered")
     assert (await platform.admit(CODE))[1] is None
+
+
+async def test_the_word_filter_is_built_again_only_when_its_list_has_changed(platform):
+    await platform.apply(first='sensitive_words = ["赌博"]')
+    built = await load_filter(platform.database)
+    assert await load_filter(platform.database) is built
+    async with platform.database.transaction() as db:
+        for word in "彩票", "贷款":
+            await add_words(db, Actor("test"), [word])
+            assert (await load_filter(db)).find(word) == word
+        assert await load_filter(platform.database) is built
+    assert (await load_filter(platform.database)).find("贷款") == "贷款"
 
 
 async def test_an_applications_blocklist_binds_it_alone(platform):

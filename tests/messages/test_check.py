@@ -5,8 +5,9 @@ from smsengine.messages.check import Balance, check
 
 
 @pytest.fixture
-async def books(world):
-    """One message of each fate, with counters to match."""
+async def books(world, monkeypatch):
+    """One message of each fate, with counters to match. They are checked in two slices."""
+    monkeypatch.setattr("smsengine.messages.check.SLICE", 2)
     ids = {"good": await world.closed(), "bad": await world.closed("undelivered"), "open": await world.open()}
     shop = world.apps["shop"]
     await world.db.execute(f"""
