@@ -11,7 +11,7 @@ from pathlib import Path
 
 import trio
 
-from tests.support.machine import eventually, free_port, needs
+from tests.support.machine import eventually, free_port
 from tests.support.manual import ROOT
 
 # A block with one of these is left running in a terminal of its own, and is ready once the port answers.
@@ -77,7 +77,7 @@ class Reader(contextlib.ExitStack):
             return await self._start(server, commands)
         state = self.source / ".state"
         done = await trio.run_process(
-            [needs("bash"), "-aeo", "pipefail", "-c", f"{self.adapt(commands)}\nenv -0 >{state}"],
+            ["bash", "-aeo", "pipefail", "-c", f"{self.adapt(commands)}\nenv -0 >{state}"],
             cwd=self.folder, env=self.environment, stdin=b"y\n",
             capture_stdout=True, stderr=subprocess.STDOUT, check=False,
         )  # fmt: skip
@@ -92,7 +92,7 @@ class Reader(contextlib.ExitStack):
         if server == "smsengine simulate":  # only it takes its port from neither a file nor a variable
             command = f"{command.strip()} --listen 127.0.0.1:17891"
         with log.open("w") as output:
-            arguments = [needs("bash"), "-c", f"exec env {self.adapt(command)}"]
+            arguments = ["bash", "-c", f"exec env {self.adapt(command)}"]
             process = subprocess.Popen(arguments, cwd=self.folder, env=self.environment, stdout=output, stderr=output)
         self.servers[server] = process
         self.callback(self.stop, server)

@@ -126,8 +126,6 @@ async def follow(each, then, reader, site):
         for start, prepare in site.preparations.items():
             if each.text.startswith(start):
                 await prepare()
-        for program in {"curl", "psql"} & set(each.text.split()):
-            needs(program)
         await reader.type(each.text, fails=then.endswith(" error"))
     elif each.kind.endswith((" output", " error")):
         await reader.see(each)
@@ -142,6 +140,8 @@ async def follow(each, then, reader, site):
 
 
 async def test_a_reader_can_follow_the_whole_manual(tmp_path):
+    for program in "bash", "curl", "psql":
+        needs(program)
     listed = {block(*key) for key in NOT_RUN | SAMPLES}
     carrier = Carrier(passwords={"700001": "from-the-carrier"})
     async with trio.open_nursery() as nursery:
