@@ -88,7 +88,7 @@ def _sms(engine: Engine, channel: Channel, entry: TestInput) -> Message:
         is_signed = entry.content.startswith("【") and entry.content.partition("】")[2]
         require(is_signed, "content", "begin with a 【signature】, which this carrier replaces with its own")
     sender = CHANNEL_TEST
-    carrier, province = snapshot.locate(address)
+    carrier, province, is_guessed = snapshot.locate(address)
     return Message(
         id=engine.journal.ids.take(now), msg_id=None, amount=0, send_at=now,
         expires_at=now + (sender.validity_seconds or 0) * clock.SECOND, tenant_id=sender.tenant.id,
@@ -96,6 +96,7 @@ def _sms(engine: Engine, channel: Channel, entry: TestInput) -> Message:
         sequence=None, units=units, fmt=UCS2, priority=sender.priority, source="portal",
         message_class=sender.message_class, charge_on=sender.charge_on, address=address, content=entry.content,
         service_id="", src_id="", extension="", carrier=carrier, province=province, receipts=0, part_ids=None,
+        is_guessed=is_guessed,
     )  # fmt: skip
 
 

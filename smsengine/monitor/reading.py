@@ -78,6 +78,7 @@ class Overview(Struct, kw_only=True):
     rule: Rule | None  # the common one, as last saved
     next_evaluation_at: datetime
     is_stale: bool
+    never_sent: int  # of today's messages, those that found no channel, or none in time. No rate counts them
     start: datetime | None = None  # these are None until the first window has been computed
     end: datetime | None = None
     stage: Stage | None = None
@@ -169,6 +170,7 @@ async def overview(db: Db, view: View, now: int) -> Overview:
         limit_seconds=[limit // SECOND for limit in view.limits],
         rule=await rules.current(db, Scope(view.name)),
         next_evaluation_at=in_beijing(due + view.period + windows.GRACE),
+        never_sent=await db.fetchval(Q.never_sent, now=now),
         is_stale=bool(period)
         and (not period["is_complete"] or period["end_at"] < view.boundary(now - 2 * windows.GRACE)),
     )

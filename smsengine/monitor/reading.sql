@@ -13,6 +13,10 @@ SELECT count(*) AS dimensions, count(*) FILTER (WHERE state = 'low') AS low,
        ARRAY[coalesce(sum(on_time[1]), 0), coalesce(sum(on_time[2]), 0), coalesce(sum(on_time[3]), 0)] AS on_time
 FROM monitor_windows WHERE view = :view AND end_at = :end_at;
 
+-- name: never_sent(now)
+SELECT coalesce(sum(cardinality(ids)), 0) FROM message_marks
+WHERE mark = 'never_sent' AND minute >= (day_start(day_of(:now)) / 60000)::integer;
+
 -- name: lines(view, states, search, offset, limit)
 -- `states` both filters and orders.
 WITH period AS MATERIALIZED (

@@ -11,7 +11,8 @@ WITH wanted AS NOT MATERIALIZED (
 )
 SELECT n.id, n.tenant_id, n.application_id, n.template_id, n.trace_id, n.business_type, n.business_no, n.recipient,
        n.is_listed, n.is_test, n.status, n.medium, n.stat, n.send_at, n.expires_at, n.done_at,
-       jsonb_array_length(n.tries) AS tries, (SELECT name FROM notification_templates WHERE id = n.template_id) AS template
+       jsonb_array_length(jsonb_path_query_array(n.tries, '$[*] ? (!exists(@.is_copy))')) AS tries,
+       (SELECT name FROM notification_templates WHERE id = n.template_id) AS template
 FROM (
     (SELECT * FROM wanted WHERE :reference::text <> '' AND (
         trace_id = :reference OR business_no = :reference OR id = :id::bigint

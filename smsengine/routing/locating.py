@@ -8,7 +8,7 @@ import trio
 from smsengine.routing import numberlists
 from smsengine.routing.numberlists import SHARDS, TAG_BITS, TAG_MASK, NumberList
 from smsengine.routing.provinces import PROVINCES
-from smsengine.sending.message import Carrier
+from smsengine.sending.message import Carrier, Place
 from smsengine.storage.connection import Db
 from smsengine.storage.queries import load_queries
 
@@ -16,12 +16,17 @@ Q = load_queries(__file__)
 
 # Each of the million segments has a byte: its province's code, with its carrier's in the two low bits.
 _FIRST = _SEGMENTS = 1_000_000
-_CARRIERS: tuple[Carrier, ...] = ("mobile", "unicom", "telecom", "mobile")  # as the query `ported_shards` has them
-_PLACES = tuple((carrier, province) for province in (None, *PROVINCES) for carrier in _CARRIERS)
+_CARRIERS: tuple[Carrier, ...] = ("mobile", "unicom", "telecom")  # as the query `ported_shards` has them
+_UNKNOWN = 3  # routed as China Mobile
+_PLACES: tuple[Place, ...] = tuple(
+    ("mobile", province, True) if code == _UNKNOWN else (_CARRIERS[code], province, None)
+    for province in (None, *PROVINCES)
+    for code in range(4)
+)
 
 
 async def load_carriers(db: Db) -> bytes:
-    table = bytearray(_SEGMENTS)
+    table = bytearray([_UNKNOWN]) * _SEGMENTS
     for prefix, carrier in await db.fetch(Q.prefixes_by_length):  # a longer one overwrites a shorter
         size = 10 ** (7 - len(prefix))
         start = int(prefix) * size - _FIRST
@@ -32,7 +37,7 @@ async def load_carriers(db: Db) -> bytes:
 async def load_provinces(db: Db) -> bytes:
     table = bytearray(_SEGMENTS)
     for province, segments in await db.fetch(Q.segments_by_province, provinces=PROVINCES):
-        code = _PLACES.index(("mobile", province))
+        code = _PLACES.index(("mobile", province, None))
         for segment in segments:
             table[segment - _FIRST] = code
         await trio.lowlevel.checkpoint()
@@ -47,10 +52,10 @@ async def reload_ported(db: Db, old: NumberList, changed: Sequence[int]) -> Numb
     return await numberlists.reload(db, Q.ported_shards, old, changed)
 
 
-def locator(segments: bytes, ported: NumberList) -> Callable[[str], tuple[Carrier, str | None]]:
+def locator(segments: bytes, ported: NumberList) -> Callable[[str], Place]:
     """The function takes a number that `numbers.normalise` has passed."""
 
-    def locate(address: str) -> tuple[Carrier, str | None]:
+    def locate(address: str) -> Place:
         number = int(address)
         code = segments[number // (10_000 if len(address) == 11 else 1_000_000) - _FIRST]
         shard = ported[number % SHARDS]

@@ -69,7 +69,7 @@ class Admission:
                     continue  # under one Msg_Id, one receipt answers for both
                 verdict = _REPEATED
             offset = place if application.msg_id_run else 0
-            carrier, province = router.snapshot.locate(address)
+            carrier, province, is_guessed = router.snapshot.locate(address)
             message = Message(
                 self._ids.take(now),
                 request.msg_id and signed(request.msg_id + offset),
@@ -101,6 +101,7 @@ class Admission:
                 request.parent_id,
                 None,
                 request.origin,
+                is_guessed,
             )
             outcome = verdict or self._judge(message, application, checks)
             message.extension += request.suffix

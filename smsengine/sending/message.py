@@ -5,6 +5,7 @@ from typing import Final, Literal, get_args
 from msgspec import Struct
 
 Carrier = Literal["mobile", "unicom", "telecom"]
+Place = tuple[Carrier, str | None, bool | None]  # of a number: its carrier, its province, and `is_guessed`
 Medium = Literal["email", "push", "inapp", "webhook", "wecom"]  # beside SMS: see channels/payloads.py
 Network = Literal[Carrier, Medium]  # what a message is routed by: an application binds one group for each
 MessageClass = Literal["otp", "notice", "marketing"]
@@ -123,6 +124,7 @@ class Message(Struct, gc=False):
     parent_id: int | None = None
     link_id: int | None = None
     origin: str | None = None
+    is_guessed: bool | None = None
 
     state: State = NEW  # as decided, which only the journal may go by
     stored: State = NEW  # as committed

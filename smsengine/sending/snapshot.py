@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Literal, Self, TypeVar, cast
 from msgspec import Struct, field
 
 from smsengine.sending.message import Carrier as Carrier
-from smsengine.sending.message import ChargeOn, Deferral, Message, MessageClass, Network, Refusal
+from smsengine.sending.message import ChargeOn, Deferral, Message, MessageClass, Network, Place, Refusal
 from smsengine.storage.connection import Db
 from smsengine.storage.secrets import Vault
 
@@ -217,7 +217,7 @@ class Snapshot(Struct, frozen=True, kw_only=True):
     channels: Mapping[int, Channel]  # deleted ones too, inactive, since late receipts and traces name them
     filings: Mapping[int, frozenset[int]]  # a signature's or a link's id to the channels on which it is approved
     links_in: Callable[[Message], frozenset[int]] = lambda _: frozenset()  # 0 for an address that is no approved link
-    locate: Callable[[str], tuple[Carrier, str | None]]  # a number's carrier and province
+    locate: Callable[[str], Place]
     checks: tuple[Check, ...]  # on admission, in order
     rechecks: tuple[Recheck, ...]  # before an attempt, if the configuration has changed since
     risk_checks: tuple[Check, ...] = ()  # those of them that hold for any sender: words and blocklists

@@ -100,6 +100,7 @@ m AS MATERIALIZED (
     SELECT f.* FROM ranges, LATERAL (
         SELECT message_id, at, amount, coalesce(channel_id, 0) AS channel_id, revision, attempt, status, move,
                verdict_of(status) AS verdict, stat = 'DAYLIMT' AND attempt = 0 AS over_limit,
+               attempt = 0 AND stat IN ('NOROUTE', 'UNFILED', 'OFFLINE', 'EXPIRED') AS never_sent,
                CASE WHEN revision > 1 THEN (
                    SELECT verdict_of(status) FROM outcomes
                    WHERE message_id = this.message_id AND revision = this.revision - 1
@@ -194,6 +195,7 @@ changes (message_id, channel_id, what, n, value, day) AS (
     UNION ALL SELECT message_id, channel_id, status FROM verdicts WHERE latest AND tried_on <> channel_id
     UNION ALL SELECT message_id, 0, move FROM o WHERE move <> 'charge'
     UNION ALL SELECT message_id, 0, 'over_limit' FROM o WHERE over_limit
+    UNION ALL SELECT message_id, 0, 'never_sent' FROM o WHERE never_sent AND revision = 1
     UNION ALL SELECT message_id, 0, 'report_failed' FROM r
     UNION ALL
     SELECT message_id, 0, CASE kind WHEN 'lost' THEN 'submit_unanswered' ELSE 'submit_refused' END

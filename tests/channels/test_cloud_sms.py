@@ -134,6 +134,28 @@ async def test_a_receipt_that_was_lost_on_its_way_is_asked_for(config, make, mon
         assert await world.stack.column("SELECT count(DISTINCT carrier_id) FROM receipts") == [2]
 
 
+async def test_a_reply_that_a_crash_lost_during_its_pull_is_asked_for_by_number(config):
+    async with open_world(config) as world:
+        stack, vendor = world.stack, await cloud(world, Tencent, callbacks=False, options={"pull_seconds": 0.05})
+        async with stack.customer() as customer:
+            assert await stat_of(customer, text=TEXT) == "DELIVRD"
+        vendor.reply(NUMBER, "一")
+        await stack.until("SELECT text FROM uplinks", ["一"])
+        async with stack.database.transaction() as db:
+            await db.execute("LOCK uplink_parts")  # so that what is pulled cannot be stored
+            vendor.reply(NUMBER, "二")
+            await eventually(lambda: not vendor.owed["uplinks"])
+            await stack.crash()
+            await db.execute(
+                "SELECT pg_terminate_backend(pid, 5000) FROM pg_locks"
+                " WHERE pg_backend_pid() = ANY (pg_blocking_pids(pid))"
+            )
+        await stack.start()
+        await stack.until("SELECT (is_open, ask_below) FROM reply_pulls", [(False, None)])
+        await stack.until("SELECT count(*) FROM uplink_parts", [0])
+        assert await stack.column("SELECT text FROM uplinks ORDER BY id") == ["一", "二"]
+
+
 async def test_a_callback_is_authenticated_limited_and_answered_only_once_stored(config):
     async with open_world(config) as world:
         await cloud(world, Aliyun)

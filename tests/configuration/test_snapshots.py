@@ -122,7 +122,8 @@ async def test_a_number_is_located_by_porting_then_by_its_longest_prefix(platfor
         "17001234567": ("telecom", None), "17041234567": ("unicom", None), "19212345678": ("mobile", None),
         "10000000000": ("mobile", None), "1999999999999": ("telecom", "澳门"),
     }  # fmt: skip
-    assert {number: locate(number) for number in places} == places
+    assert {number: locate(number)[:2] for number in places} == places
+    assert [number for number in places if locate(number)[2]] == ["10000000000"]
 
 
 def test_provinces_are_known_by_their_common_names():

@@ -40,7 +40,8 @@ class Scene:
             "messages", id=id_, amount=0, send_at=at, expires_at=at + HOUR, tenant_id=application.tenant.id,
             application_id=application.id, signature_id=signature, units=1, fmt=8, priority=False, source="api",
             charge_on="acceptance", address="13800138000", content=content, service_id="", src_id="", extension="",
-            carrier=carrier, receipts=0, **{"class": message_class},
+            carrier="mobile" if carrier == "unknown" else carrier, is_guessed=carrier == "unknown" or None, receipts=0,
+            **{"class": message_class},
         )  # fmt: skip
         return id_
 

@@ -53,7 +53,7 @@ async def samples_by_hand(db):
                 parts = range(1, attempt["parts"] + 1)
                 arrived = max(min(row["at"] for row in good if row["part"] == part) for part in parts)
             tries.append((sent, arrived, bool(written)))
-            carrier = ["mobile", "unicom", "telecom"].index(message["carrier"]) + 1
+            carrier = {"120": 0, "138": 1, "186": 2}[message["address"][:3]]  # no carrier has 120
             yield ("channel", attempt["channel_id"], carrier), sent, arrived and arrived - sent, bool(written)
         if tries:
             sent, _, is_known = min(tries, key=lambda each: (each[0], not each[2]))
@@ -115,7 +115,7 @@ async def test_every_figure_equals_a_plain_calculation_from_the_facts(config, mo
         for round_, application in enumerate([stack.application, other] * 2):
             async with stack.customer(application) as customer:
                 for n in range(70):
-                    await customer.submit(f"{chance.choice([138, 186])}0013{round_}{n:03}", chance.choice(TEXTS))
+                    await customer.submit(f"{chance.choice([120, 138, 186])}0013{round_}{n:03}", chance.choice(TEXTS))
                     ahead += chance.choice([0, 0, 0, 0, 700, 4000, 17_000])
                     await trio.sleep(0.002)
                 if round_ == 1:

@@ -64,9 +64,13 @@ async def test_smr_004_a_long_message_arrives_with_its_last_part_and_repeats_cha
         scene.report(pieced, at + SECOND, attempt, part=attempt)
     scene.close(pieced, at + 2 * SECOND, "undelivered", 2)
     scene.close(pieced, at + 3 * SECOND, "delivered", 2, revision=2)
+    scene.write(plain := scene.message(at - 20, "taxi"), at, parts=2)  # and with no repeat
+    scene.report(plain, at + 6 * SECOND, part=1)
+    scene.report(plain, at + SECOND, part=2)
+    scene.close(plain, at + 6 * SECOND)
     scene.send(at, -5, app="bank", channel="sibling")
     await scene.evaluate(scene.T)
-    assert await scene.figures("otp") == (1, [(0, 1), (1, 1), (1, 1)])
+    assert await scene.figures("otp") == await scene.figures("otp", app="taxi") == (1, [(0, 1), (1, 1), (1, 1)])
     assert await scene.figures("otp", app="news") == NONE_GOOD
     early = await scene.window("otp", app="bank")
     assert (early["submitted"], early["negative"]) == (0, 1)

@@ -7,10 +7,11 @@ from playwright.sync_api import expect
 
 from smsengine import clock
 from smsengine.alerts.lifecycle import raise_alert, resolve
+from smsengine.statistics.projector import Projector
 from tests.portal.browser import browse, from_browser, screenshot
 from tests.portal.samples.monitor import slow_afternoon
 from tests.portal.site import PORTAL
-from tests.support.stack import NUMBER
+from tests.support.stack import NUMBER, stat_of
 
 CHANNEL = {
     "name": "new",
@@ -162,6 +163,11 @@ async def test_smr_022_the_running_overview_stays_linked_and_alerts_have_lines_o
     await raise_alert(site.database, "message_retries", message_id="1", attempt=5)
     after = await bell(site)
     assert (after.pop("Operational alerts")["count"], after) == (1, before)
+    async with site.stack.customer() as customer:
+        assert await stat_of(customer, "18600000000") == "NOROUTE"
+        assert await stat_of(customer, text="no signature") == "BADSIGN"
+    await Projector(site.database).catch_up()
+    assert (await site.read("monitor.overview"))["never_sent"] == 1
     content = (await site.admin.get("/admin/monitor")).text.partition("<main")[2]
     assert all(f'href="{PORTAL.url(f"{area}.index")}"' in content for area in ("channels", "messages", "uplinks"))
 

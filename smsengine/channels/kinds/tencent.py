@@ -4,6 +4,7 @@ import hashlib
 import hmac
 import re
 import time
+from functools import partial
 from typing import Any, ClassVar
 
 import msgspec
@@ -28,9 +29,15 @@ from smsengine.channels.vendors.vendor import (
 )
 from smsengine.numbers import normalise
 from smsengine.storage.connection import Row
+from smsengine.storage.queries import load_queries
+
+Q = load_queries(__file__)
 
 _PAGE = 100
 _MOST_PAGES = 100  # of one round
+_SLACK = 10 * clock.MINUTE  # a reply bears the handset's time, and the vendor's clock is not ours
+_REPEATS_KNOWN = 2 * clock.DAY  # well within the time for which a repeated uplink is recognised
+_REPLIED_WITHIN = clock.DAY  # of the message
 # The beginnings of codes. These first are faults of one number or one text, which say nothing about the channel.
 _OF_THE_MESSAGE = (
     "LimitExceeded.PhoneNumber", "LimitExceeded.DeliveryFrequencyLimit", "FailedOperation.PhoneNumber",
@@ -98,6 +105,13 @@ class _Response(Struct, rename="pascal"):
     pull_sms_send_status_set: list[_Pulled] = field(default_factory=list)
     pull_sms_reply_status_set: list[_PulledReply] = field(default_factory=list)
     describe_template_status_set: list[_Template] = field(default_factory=list)
+
+    def news(self) -> News:
+        replies = [
+            _reply(_Uplink(each.subscriber_number, each.reply_content, each.reply_time, each.extend_code))
+            for each in self.pull_sms_reply_status_set
+        ]
+        return [*(each.report() for each in self.pull_sms_send_status_set), *replies]
 
 
 class _Answer(Struct, rename="pascal"):
@@ -183,9 +197,12 @@ class Tencent(CloudSms[TencentOptions, TencentSecrets]):
     def _context(self, message_id: int) -> str:
         return f"{message_id}-{self.channel.id}"
 
-    async def _receipts_of(self, address: str, since: int) -> _Response:
+    async def _by_number(self, action: str, address: str, **span: int) -> _Response:
         asked = {"SmsSdkAppId": self.options.sdk_app_id, "PhoneNumber": f"+86{address}", "Offset": 0, "Limit": _PAGE}
-        return await self._call("PullSmsSendStatusByPhoneNumber", asked | {"BeginTime": since // clock.SECOND})
+        return await self._call(action, asked | span)
+
+    async def _receipts_of(self, address: str, since: int) -> _Response:
+        return await self._by_number("PullSmsSendStatusByPhoneNumber", address, BeginTime=since // clock.SECOND)
 
     async def ask_about(self, awaited: Row) -> None:
         response = _unless_refused(await self._receipts_of(awaited["address"], awaited["send_at"]))
@@ -201,18 +218,49 @@ class Tencent(CloudSms[TencentOptions, TencentSecrets]):
         return {str(place): our for place, our in enumerate(super().names_of(variables).values(), 1)}
 
     async def pull(self) -> None:
-        """What has been pulled is not offered again. A receipt that is lost so is asked for once it is overdue."""
-        asked = {"SmsSdkAppId": self.options.sdk_app_id, "Limit": _PAGE}
-        for action in "PullSmsSendStatus", "PullSmsReplyStatus":
-            for _ in range(_MOST_PAGES):
-                response = _unless_refused(await self._call(action, asked))
-                news: list[Report | Reply] = [each.report() for each in response.pull_sms_send_status_set]
-                for reply in response.pull_sms_reply_status_set:
-                    uplink = _Uplink(reply.subscriber_number, reply.reply_content, reply.reply_time, reply.extend_code)
-                    news.append(_reply(uplink))
-                await self.surroundings.store(self.channel.id, news)
-                if len(news) < _PAGE:
-                    break
+        """What has been pulled is not offered again. A receipt that is lost so is asked for once it is overdue, and
+        replies as soon as a pull is found to have broken off."""
+        await self._empty("PullSmsSendStatus")
+        fetch, began = partial(self.surroundings.fetch, channel_id=self.channel.id), clock.now()
+        (pulls,) = await fetch(Q.begin_pull, now=began)
+        try:
+            is_empty = await self._empty("PullSmsReplyStatus")
+        except VendorError:  # a refusal hands nothing over
+            await fetch(Q.end_pull, whole_until=0)
+            raise
+        await fetch(Q.end_pull, whole_until=began if is_empty else 0)
+        if pulls["ask_below"]:
+            await self._recover_replies(pulls)
+
+    async def _empty(self, action: str) -> bool:
+        """Store what one of its queues holds. Returns whether that was all."""
+        for _ in range(_MOST_PAGES):
+            response = await self._call(action, {"SmsSdkAppId": self.options.sdk_app_id, "Limit": _PAGE})
+            await self.surroundings.store(self.channel.id, news := _unless_refused(response).news())
+            if len(news) < _PAGE:
+                return True
+        return False
+
+    async def _recover_replies(self, pulls: Row) -> None:
+        """Ask about the next few numbers that may have replied. A reply that we have already is dropped as a repeat."""
+        since, app = max(pulls["lost_since"] - _SLACK, clock.now() - _REPEATS_KNOWN), self.options.sdk_app_id
+        span = {"BeginTime": since // clock.SECOND, "EndTime": (pulls["lost_until"] + _SLACK) // clock.SECOND}
+        channels = self.surroundings.snapshot().channels.values()
+        ids = [each.id for each in channels if each.kind == self.channel.kind and each.options.sdk_app_id == app]
+        rows = await self.surroundings.fetch(
+            Q.recent_numbers, channel_ids=ids, since=since - _REPLIED_WITHIN, below=pulls["ask_below"], size=_PAGE
+        )
+        reached = pulls["ask_below"] if rows and since < pulls["lost_until"] else None
+        try:
+            for message_id, address in rows if reached else ():
+                if address:
+                    response = await self._by_number("PullSmsReplyStatusByPhoneNumber", address, **span)
+                    if response.error and response.error.code.startswith(_PASSING + _BUSY):
+                        return
+                    await self.surroundings.store(self.channel.id, response.news())
+                reached = message_id
+        finally:
+            await self.surroundings.fetch(Q.asked_down_to, channel_id=self.channel.id, id=reached)
 
     async def review_of(self, code: str) -> Review:
         if not code.isdecimal():

@@ -40,6 +40,7 @@ class Tencent(SmsStandIn):
     def __init__(self, **keys: Any) -> None:
         super().__init__(**keys)
         self._by_number: dict[str, list[dict[str, Any]]] = defaultdict(list)
+        self._replies: dict[str, list[dict[str, Any]]] = defaultdict(list)
 
     def channel(self, name: str) -> dict[str, Any]:
         options = {"secret_id": self.secret_id, "sdk_app_id": self.app_id, "endpoint": self.url}
@@ -48,6 +49,7 @@ class Tencent(SmsStandIn):
     def reply(self, number: str, text: str, extension: str = "") -> None:
         said = {"SubscriberNumber": number, "ReplyContent": text, "ExtendCode": extension}
         self.owed["uplinks"].append({**said, "CountryCode": "86", "ReplyTime": int(time.time())})
+        self._replies[f"+86{number}"].append(self.owed["uplinks"][-1])
 
     def pack(self, what: str, items: list[dict[str, Any]]) -> tuple[object, int]:
         if what == "uplinks":
@@ -100,6 +102,10 @@ class Tencent(SmsStandIn):
                 each for each in self._by_number[asked["PhoneNumber"]] if each["UserReceiveTime"] >= asked["BeginTime"]
             ]
             return _said(PullSmsSendStatusSet=found[: asked["Limit"]])
+        if action == "PullSmsReplyStatusByPhoneNumber":
+            replies = self._replies[asked["PhoneNumber"]]
+            found = [each for each in replies if asked["BeginTime"] <= each["ReplyTime"] <= asked["EndTime"]]
+            return _said(PullSmsReplyStatusSet=found[: asked["Limit"]])
         if action not in ("PullSmsSendStatus", "PullSmsReplyStatus"):
             return _error("InvalidAction")
         owed = self.owed["receipts" if action == "PullSmsSendStatus" else "uplinks"]

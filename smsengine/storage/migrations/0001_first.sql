@@ -585,7 +585,8 @@ CREATE TABLE messages (
     client_id text,                 -- an HTTP customer's own name for it
     parent_id bigint,               -- its task or its notification
     link_id integer,                -- the approved link that its text contains
-    origin text                     -- the network address from which it was submitted
+    origin text,                    -- the network address from which it was submitted
+    is_guessed boolean              -- true if the number has no known prefix, so that its carrier is a guess
 ) PARTITION BY RANGE (id);
 CREATE INDEX messages_by_address ON messages (address COLLATE "C");
 CREATE INDEX messages_by_parent ON messages (parent_id, id) WHERE parent_id IS NOT NULL;
@@ -1204,6 +1205,7 @@ ALTER TABLE message_marks ALTER ids SET STORAGE EXTERNAL;
 -- The trailing columns let a combination of filters be judged inside the index.
 CREATE INDEX message_marks_by_tenant ON message_marks (tenant_id, minute, channel_id, mark);
 CREATE INDEX message_marks_by_application ON message_marks (application_id, minute, channel_id, mark);
+CREATE INDEX message_marks_never_sent ON message_marks (minute) WHERE mark = 'never_sent';
 CREATE INDEX message_marks_by_channel ON message_marks (channel_id, minute, mark);
 CREATE INDEX message_marks_by_mark ON message_marks (mark, minute);
 
@@ -1923,6 +1925,16 @@ CREATE TABLE filing_mappings (
 
 -- Kinds of channel -----------------------------------------------------------------------------------------------
 
+-- Tencent hands each reply over once, so a pull that breaks off may lose some. They are then asked for by number.
+CREATE TABLE reply_pulls (
+    channel_id integer PRIMARY KEY REFERENCES channels,
+    is_open boolean NOT NULL,       -- a pull has begun, and what it brought is not yet stored
+    whole_until bigint NOT NULL,    -- earlier replies had all been handed over
+    lost_since bigint,              -- replies between these two times may be missing
+    lost_until bigint,
+    ask_below bigint                -- the numbers of the messages below this id have yet to be asked about
+);
+
 -- A cloud SMS vendor sends only its own templates. This says which of them stands for one of ours.
 CREATE TABLE vendor_templates (
     id integer GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
@@ -2285,52 +2297,54 @@ RETURNS TABLE (
     old_arrived_at bigint
 ) LANGUAGE sql STABLE AS $$
     WITH ranges AS (SELECT * FROM unnest(firsts, lasts) r (first, last)),
+    -- Each range is grouped by itself, so that its groups stay in the processor's cache. With no `fresh`, the planner
+    -- drops all that concerns the old facts. Only an attempt with a repeated receipt has its receipts read again.
     tries AS MATERIALIZED (
-        SELECT message_id, attempt, max(channel_id) AS channel_id,
-               min(written_at) AS written_at, min(written_at) FILTER (WHERE is_old) AS old_written_at,
-               min(answered_at) AS answered_at, min(answered_at) FILTER (WHERE is_old) AS old_answered_at,
-               bool_and(delivered) AS delivered, bool_and(delivered) FILTER (WHERE is_old) AS old_delivered,
-               min(reported_at) AS reported_at, min(reported_at) FILTER (WHERE is_old) AS old_reported_at,
-               count(reported_at) AS reports, bool_and(is_old) AS is_old
-        FROM ranges, LATERAL (
-            SELECT message_id, attempt, channel_id, written_at, at AS answered_at, NULL::bigint AS reported_at,
-                   NULL::boolean AS delivered, xmin <> ALL (fresh) AS is_old
-            FROM answers WHERE message_id BETWEEN first AND last AND message_id BETWEEN low AND high
-              AND kind <> 'unsent' AND xmin <> ALL (hidden)
-            UNION ALL
-            SELECT message_id, attempt, NULL, NULL, NULL, at, NULL, xmin <> ALL (fresh)
-            FROM receipts WHERE message_id BETWEEN first AND last AND message_id BETWEEN low AND high
-              AND stat = 'DELIVRD' AND xmin <> ALL (hidden)
-            UNION ALL
-            -- The lifecycle has settled which attempt arrived whole, if any did. A correction is no receipt.
-            SELECT message_id, attempt, NULL, NULL, NULL, NULL, status = 'delivered', xmin <> ALL (fresh)
-            FROM outcomes WHERE message_id BETWEEN first AND last AND message_id BETWEEN low AND high
-              AND revision = 1 AND status IN ('delivered', 'accepted') AND xmin <> ALL (hidden)
-            OFFSET 0) f
-        GROUP BY 1, 2
-    ), timed AS NOT MATERIALIZED (
-        -- Most attempts have one receipt. The others' are read again, which spares the rest a second grouping.
-        SELECT message_id, channel_id, is_old, coalesce(written_at, answered_at) AS sent_at, written_at, delivered,
-               CASE WHEN delivered AND reports = 1 THEN reported_at
-                    WHEN delivered THEN (SELECT * FROM monitor_arrival(message_id, attempt, low, high, hidden))
-               END AS arrived_at,
-               coalesce(old_written_at, old_answered_at) AS old_sent_at, old_written_at, old_delivered,
-               CASE WHEN old_delivered AND reports = 1 THEN old_reported_at
-                    WHEN old_delivered
-                    THEN (SELECT * FROM monitor_arrival(message_id, attempt, low, high, hidden || fresh))
-               END AS old_arrived_at
-        FROM tries WHERE answered_at IS NOT NULL
+        SELECT t.* FROM ranges, LATERAL (
+            SELECT message_id, attempt, max(channel_id) AS channel_id, fresh IS NOT NULL AND bool_and(is_old) AS is_old,
+                   coalesce(min(written_at), min(answered_at)) AS sent_at, min(written_at) AS written_at,
+                   bool_and(delivered) AS delivered,
+                   CASE WHEN bool_and(delivered) THEN CASE
+                       WHEN count(part_bit) = 1 OR count(part_bit) = bit_count(bit_or(part_bit)::bit(64))
+                       THEN max(reported_at)
+                       ELSE (SELECT * FROM monitor_arrival(message_id, attempt, low, high, hidden)) END
+                   END AS arrived_at,
+                   CASE WHEN fresh IS NOT NULL THEN min(written_at) FILTER (WHERE is_old) END AS old_written_at,
+                   CASE WHEN fresh IS NOT NULL THEN coalesce(
+                       min(written_at) FILTER (WHERE is_old), min(answered_at) FILTER (WHERE is_old)) END AS old_sent_at,
+                   CASE WHEN fresh IS NOT NULL THEN bool_and(delivered) FILTER (WHERE is_old) END AS old_delivered,
+                   CASE WHEN fresh IS NOT NULL AND bool_and(delivered) FILTER (WHERE is_old) THEN CASE
+                       WHEN count(part_bit) = 1 AND bool_and(is_old) THEN max(reported_at)
+                       ELSE (SELECT * FROM monitor_arrival(message_id, attempt, low, high, hidden || fresh)) END
+                   END AS old_arrived_at
+            FROM (
+                SELECT message_id, attempt, channel_id, written_at, at AS answered_at, NULL::bigint AS reported_at,
+                       NULL::bigint AS part_bit, NULL::boolean AS delivered, xmin <> ALL (fresh) AS is_old
+                FROM answers WHERE message_id BETWEEN first AND last AND message_id BETWEEN low AND high
+                  AND kind <> 'unsent' AND xmin <> ALL (hidden)
+                UNION ALL
+                SELECT message_id, attempt, NULL, NULL, NULL, at, 1::bigint << part, NULL, xmin <> ALL (fresh)
+                FROM receipts WHERE message_id BETWEEN first AND last AND message_id BETWEEN low AND high
+                  AND stat = 'DELIVRD' AND xmin <> ALL (hidden)
+                UNION ALL
+                -- The lifecycle has settled which attempt arrived whole, if any did. A correction is no receipt.
+                SELECT message_id, attempt, NULL, NULL, NULL, NULL, NULL, status = 'delivered', xmin <> ALL (fresh)
+                FROM outcomes WHERE message_id BETWEEN first AND last AND message_id BETWEEN low AND high
+                  AND revision = 1 AND status IN ('delivered', 'accepted') AND xmin <> ALL (hidden)
+                OFFSET 0) f
+            GROUP BY 1, 2 HAVING min(answered_at) IS NOT NULL) t
     ), repeated AS MATERIALIZED (SELECT message_id FROM tries WHERE attempt > 1),
     samples AS (
-        SELECT *, true AS is_attempt, message_id NOT IN (TABLE repeated) AS is_message
-        FROM timed WHERE is_old IS NOT TRUE
+        SELECT message_id, channel_id, sent_at, written_at, delivered, arrived_at, old_sent_at, old_written_at,
+               old_delivered, old_arrived_at, true AS is_attempt, message_id NOT IN (TABLE repeated) AS is_message
+        FROM tries WHERE NOT is_old
         UNION ALL
-        SELECT message_id, NULL, NULL, min(sent_at), CASE WHEN min(written_at) = min(sent_at) THEN min(sent_at) END,
+        SELECT message_id, NULL, min(sent_at), CASE WHEN min(written_at) = min(sent_at) THEN min(sent_at) END,
                bool_and(delivered), min(arrived_at),
                min(old_sent_at), CASE WHEN min(old_written_at) = min(old_sent_at) THEN min(old_sent_at) END,
                bool_and(old_delivered) FILTER (WHERE old_sent_at IS NOT NULL),
                min(old_arrived_at) FILTER (WHERE old_sent_at IS NOT NULL), false, true
-        FROM timed WHERE message_id IN (TABLE repeated) GROUP BY 1 HAVING bool_and(is_old) IS NOT TRUE
+        FROM tries WHERE message_id IN (TABLE repeated) GROUP BY 1 HAVING NOT bool_and(is_old)
     )
     SELECT message_id, is_attempt, is_message AND application_id <> 0, channel_id, carrier, application_id,
            signature_id, is_otp, monitor_flaw(delivered, written_at, arrived_at), sent_at, arrived_at,
@@ -2339,9 +2353,10 @@ RETURNS TABLE (
         SELECT f.* FROM ranges, LATERAL (
             SELECT id, application_id, coalesce(signature_id, 0) AS signature_id,
                    strpos(content, '验证码') > 0 AS is_otp,
-                   CASE carrier WHEN 'mobile' THEN 1 WHEN 'unicom' THEN 2 WHEN 'telecom' THEN 3 ELSE 0 END AS carrier
+                   CASE WHEN is_guessed THEN 0 WHEN carrier = 'mobile' THEN 1 WHEN carrier = 'unicom' THEN 2 ELSE 3 END
+                       AS carrier
             FROM messages WHERE id BETWEEN first AND last AND id BETWEEN low AND high
-              AND carrier NOT IN ('email', 'push', 'inapp', 'webhook', 'wecom') OFFSET 0) f
+              AND carrier IN ('mobile', 'unicom', 'telecom') OFFSET 0) f OFFSET 0
     ) m ON m.id = message_id
 $$;
 
