@@ -10,6 +10,7 @@ import trio
 from prometheus_client.core import Metric
 from prometheus_client.registry import Collector
 
+from smsengine.channels.cmpp import CmppChannel
 from smsengine.channels.pool import Channels, Running
 from smsengine.gauges import counter, gauge, histogram
 from smsengine.intake.api.server import ApiServer
@@ -106,6 +107,9 @@ class Metrics(Keeper, Collector):
             yield gauge(f"channel_{name}", meaning, {key: read(c) for key, c in channels.items()}, "channel")
         reconnects = {name: channel.reconnects for name, channel in channels.items()}
         yield counter("channel_reconnects", "Links lost and dials failed.", reconnects, "channel")
+        linked = {name: channel for name, channel in channels.items() if isinstance(channel, CmppChannel)}
+        failures = {(name, kind): n for name, channel in linked.items() for kind, n in channel.link_failures.items()}
+        yield counter("channel_link_failures", "Links lost and dials failed, by cause.", failures, "channel", "kind")
         answers = {(name, kind): n for name, channel in channels.items() for kind, n in channel.answers.items()}
         yield counter("channel_answers", "What became of SUBMITs and requests.", answers, "channel", "kind")
         times = {name: self._answer_times[channel.settings.id] for name, channel in channels.items()}

@@ -65,6 +65,8 @@ class Dated(Filters, kw_only=True):
 class Select(Generic[T]):
     """A query that also takes `:limit`, and `:after`, which is the `key` column of the last row shown, or null."""
 
+    most_counted = COUNT_CAP
+
     def __init__(self, query: Query, make: Callable[[Row], T], /, *, key: str = "id", **parameters: object) -> None:
         self.query, self.make, self.key, self.parameters = query, make, key, parameters
 
@@ -75,8 +77,8 @@ class Select(Generic[T]):
         """One page with the count, and the key from which the next goes on, or None."""
         rows = await self.rows(visit, after, limit + 1)
         more, rows = len(rows) > limit, rows[:limit]
-        total = await self.count(visit, COUNT_CAP) if more or after is not None else len(rows)
-        listed = Listed([self.make(row) for row in rows], min(total, COUNT_CAP), total > COUNT_CAP)
+        total = await self.count(visit, self.most_counted) if more or after is not None else len(rows)
+        listed = Listed([self.make(row) for row in rows], min(total, self.most_counted), total > self.most_counted)
         return listed, rows[-1][self.key] if more else None
 
     async def everything(self, visit: Visit) -> AsyncGenerator[list[T], None]:
@@ -91,6 +93,12 @@ class Select(Generic[T]):
         arguments = self.query.arguments({"after": None, "limit": cap + 1, **self.parameters})
         counting = f"SELECT count(*) FROM ({self.query.sql.rstrip().rstrip(';')}\n) counted"
         return int(await visit.database.fetchval(counting, *arguments))
+
+
+class Counted(Select[T]):
+    """For a table of bounded size, whose true count is what people come to see."""
+
+    most_counted = 1_000_000
 
 
 class Given(Select[T]):

@@ -32,6 +32,7 @@ class CmppChannel:
         self.answers: Counter[str] = Counter()
         self.round_trip = 0
         self.reconnects = 0
+        self.link_failures: Counter[str] = Counter()
         self.failure: tuple[str, str, int] | None = None  # the last link's: its kind, its words, the next try
         self._engine = engine
         self._journal = engine.journal
@@ -322,6 +323,7 @@ class CmppChannel:
         if self.failure is None or self.failure[:2] != (kind, error):  # a dead carrier is logged once, not at each try
             self._engine.log.note("channel will redial", level="warning", channel_id=self.settings.id, error=error)
         self.reconnects += 1
+        self.link_failures[kind] += 1
         self.failure = kind, error, retry_at
 
     # Time passing

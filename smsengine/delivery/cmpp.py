@@ -22,6 +22,7 @@ class CmppCourier(Courier):
     ) -> None:
         super().__init__(number)
         self.window = window
+        self.wrote_at: int | None = None
         self._deliveries = deliveries
         self._connection = connection
         self._msg_ids = msg_ids
@@ -31,7 +32,7 @@ class CmppCourier(Courier):
         count = min(len(waiting), self.window - len(self.unanswered))
         if count <= 0 or monotonic() < self._paused_until:
             return
-        connection = self._connection
+        connection, self.wrote_at = self._connection, now
         link, first_id = connection.link, self._msg_ids.take(now, count)
         for msg_id in range(first_id, first_id + count):
             delivery, sequence = waiting.popleft(), link.next_sequence()

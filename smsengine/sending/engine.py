@@ -37,7 +37,7 @@ class Engine:
         books = Books()
         self.database = database
         self.log = system_log
-        self.router = Router(snapshot)
+        self.router = Router(snapshot, system_log)
         self.cluster = Cluster(database, identity)
         self.journal = journal = Journal(database, system_log, self.cluster)
         self.outbox = outbox = Outbox(self.router, journal.ids)

@@ -11,6 +11,7 @@ from smsengine.clock import MINUTE
 from smsengine.sending.lifecycle import Way
 from smsengine.sending.message import MEDIA, Deferral, Message, Refusal, Stat
 from smsengine.sending.snapshot import CHANNEL_TEST, Channel, Group, Member, Snapshot
+from smsengine.storage.system_log import SystemLog
 
 _MOST_ROUTES = 50_000
 Unfit = Literal["province", "class", "filing", "link", "tenant", "template", "token"]
@@ -38,8 +39,9 @@ class Route(Struct, frozen=True):
 class Router:
     """Holds the current snapshot for the whole sending path, and routes by it and by which channels are up."""
 
-    def __init__(self, snapshot: Snapshot) -> None:
+    def __init__(self, snapshot: Snapshot, log: SystemLog | None = None) -> None:
         self.snapshot = snapshot
+        self._log = log
         self.edition = 1
         self.up: frozenset[int] = frozenset()
         self.gone: frozenset[int] = frozenset()  # down for longer than a reconnect takes
@@ -75,6 +77,8 @@ class Router:
             group = self.snapshot.applications[message.application_id].groups.get(message.carrier)
             is_choosy = group and any(_is_choosy(self.snapshot.channels[each.channel_id]) for each in group.members)
             route = self._routes[finer if is_choosy else key] = _plan(self.snapshot, message)
+            if self._log and isinstance(route, Refusal):  # so once for all such messages, until something is changed
+                self._log.note("no route", level="warning", application_id=message.application_id, reason=route.reason)
         return route
 
     def pick(self, route: Route, tried: tuple[int, ...] | None = None) -> int | Refusal:

@@ -46,6 +46,13 @@ async def test_the_first_check_that_fails_gives_the_stat_and_a_refusal_costs_not
         async with stack.customer() as customer:
             assert [await stat_of(customer, number, text) for number, text, _ in cases] == [case[2] for case in cases]
         assert await stack.column("SELECT count(*) FROM outcomes WHERE reason <> ''") == [len(cases)]
+        await stack.until(
+            "SELECT detail->>'reason' FROM system_log WHERE event = 'no route' ORDER BY id",
+            [
+                "the application has no channel group for unicom numbers",
+                "the signature is not filed on any channel of group main",
+            ],
+        )
         assert (stack.carrier.submits, await stack.money()) == ([], (0, 0))
 
 

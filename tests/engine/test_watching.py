@@ -12,6 +12,8 @@ async def test_health_and_metrics_show_what_has_happened(config):
     async with open_stack(config) as stack, stack.customer() as customer:
         assert [await stat_of(customer), await stat_of(customer, text="unsigned")] == ["DELIVRD", "BADSIGN"]
         await customer.submit("1", TEXT)
+        stack.carrier.cut_links()
+        await stack.until("SELECT count(*) FROM system_log WHERE event = 'channel link is up'", [2])
         assert [(await fetch(config, path))[0] for path in ("/healthz", "/readyz", "/other")] == [200, 200, 404]
 
         families = text_string_to_metric_families((await fetch(config, "/metrics"))[1])
@@ -25,6 +27,7 @@ async def test_health_and_metrics_show_what_has_happened(config):
                 ("submits_refused_total", "13"): 1,
                 ("customer_connections",): 1,
                 ("channel_up", "a"): 1,
+                ("channel_link_failures_total", "a", "network_error"): 1,
                 ("channel_answers_total", "a", "accepted"): 1,
                 ("channel_answer_seconds_bucket", "a", "30.0"): 1,
             }.items()

@@ -73,6 +73,7 @@ async def test_disconnecting_closes_that_connection_alone(site):
         await stat_of(kept)
         first, second = await listed()
         assert (bool(first["submitted_at"]), second["submitted_at"]) == (True, None)
+        assert (bool(first["delivered_at"]), second["delivered_at"]) == (True, None)
         for application_id, status in (2, 404), (1, 200):
             response = await site.act(
                 "applications.disconnect", application_id=application_id, connection_id=second["id"]

@@ -140,6 +140,8 @@ async def test_the_number_library_decides_where_a_number_belongs(site):
     assert site.stack.node.engine.router.snapshot.locate(NUMBER) == ("telecom", "北京")
     [segment] = (await site.read("numbering.segments", search=NUMBER))["items"]
     assert segment["carrier"] == "telecom"
+    await site.act("numbering.add_segments", {"segments": [f"1390{n:03}" for n in range(1000)], "province": "Beijing"})
+    assert (await site.read("numbering.segments"))["total"] == 1001
     assert [row["prefix"] for row in (await site.read("numbering.prefixes", search=NUMBER))["items"]] == [
         "138",
         "13800",

@@ -5,7 +5,7 @@ import re
 from msgspec import Struct
 
 from admin_ui.framework.area import Area
-from admin_ui.framework.listing import Filters, Search, Select
+from admin_ui.framework.listing import Counted, Filters, Search, Select
 from admin_ui.framework.routes import Menu
 from admin_ui.framework.values import shaped
 from admin_ui.framework.visit import Visit
@@ -61,7 +61,7 @@ async def segments(visit: Visit, query: SegmentFilters) -> Select[SegmentRow]:
     def carrier(segment: str) -> str:
         return next((prefixes[segment[:size]] for size in range(7, 2, -1) if segment[:size] in prefixes), "mobile")
 
-    return Select(
+    return Counted(
         Q.list_segments,
         lambda row: shaped(SegmentRow, row, carrier=carrier(str(row["segment"]))),
         key="segment",
@@ -123,7 +123,7 @@ class Prefix(Struct):
 )
 async def prefixes(visit: Visit, query: PrefixFilters) -> Select[Prefix]:
     search = _digits(query.search)
-    return Select(Q.list_prefixes, lambda row: shaped(Prefix, row), key="prefix", search=search, carrier=query.carrier)
+    return Counted(Q.list_prefixes, lambda row: shaped(Prefix, row), key="prefix", search=search, carrier=query.carrier)
 
 
 @area.action("POST", "/carrier-prefixes", title=say("Set a prefix"), permission="configure")

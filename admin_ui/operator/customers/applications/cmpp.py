@@ -31,6 +31,7 @@ class LiveConnection(Struct):
     # Only the node that has the connection knows these.
     heard_at: datetime | None = None  # its last packet, which on an idle connection is a heartbeat
     submitted_at: datetime | None = None
+    delivered_at: datetime | None = None
     submits_unanswered: int | None = None
     deliveries_unanswered: int | None = None
 
@@ -52,6 +53,7 @@ def _describe(session: Session) -> LiveConnection:
         connected_at=clock.from_monotonic(session.since),
         heard_at=clock.from_monotonic(session.heard_at),
         submitted_at=clock.in_beijing(session.submitted_at) if session.submitted_at else None,
+        delivered_at=clock.in_beijing(session.courier.wrote_at) if session.courier.wrote_at else None,
         window=session.application.window,
         submits_unanswered=len(session.pending),
         deliveries_unanswered=len(session.courier.unanswered),
