@@ -18,6 +18,7 @@ from smsengine.filing import apart
 from smsengine.filing.answers import Answers
 from smsengine.filing.importing import Importer, Q, Subjects
 from smsengine.filing.jobs import Progress, scratch_folder
+from smsengine.filing.workbooks.guessing import Guesser
 from smsengine.filing.workbooks.tables import Glimpse, Layout
 from smsengine.routing.channels import CHANNELS
 from smsengine.storage.connection import Connection, Db, Row
@@ -183,7 +184,9 @@ async def template(db: Db, kind: Literal["signature", "link"]) -> bytes:
     """A workbook to fill in, with a column for each field that is asked of this kind."""
     job = {"kind": kind, "application_id": None, "tenant_id": None}
     asked = {row["code"]: row for row in await db.fetch(Q.library, kind=kind)}
-    targets = [t for t in await Subjects(job).targets(db) if t.code not in asked or asked[t.code]["is_asked"]]
+    known = await Subjects(job).targets(db)
+    heading_for = Guesser(known, None).heading_for
+    targets = [replace(t, name=heading_for(t)) for t in known if t.code not in asked or asked[t.code]["is_asked"]]
     hints = {code: row["hint"] for code, row in asked.items()}
     async with scratch_folder() as folder:
         return await workers.run(apart.template, folder / "template.xlsx", kind, targets, hints)

@@ -121,6 +121,17 @@ async def test_the_template_imports_once_it_is_filled_in(site):
     assert (preview["faults"], preview["counts"]["created"]) == ([], 1)
 
 
+async def test_the_template_keeps_the_tenant_apart_from_a_field_of_the_same_name(site):
+    await site.act(
+        "filing_fields.create", {"code": "firm", "name": "企业名称", "kind": "text", "common": ["signature"]}
+    )
+    book = openpyxl.load_workbook(io.BytesIO((await site.admin.get(PORTAL.url("filing_imports.template"))).content))
+    assert [cell.value for cell in book.active[1]] == ["企业", "企业应用 *", "签名 *", "签名用途", "企业名称"]
+    book.active.append(["青山", "web", "【商城】", "订单通知", "青山商贸有限公司"])
+    preview = await upload(site, book)
+    assert (preview["faults"], preview["counts"]["created"]) == ([], 1)
+
+
 async def test_an_answer_never_guesses_which_filing_it_means(site):
     site.stack.add_application("shop", "100002")
     await books.set_up(site)

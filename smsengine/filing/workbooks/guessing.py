@@ -56,6 +56,10 @@ class Guesser:
         placed = replace(layout, sheet=sheet.name, header_row=top, header_rows=bottom - top + 1, first_row=first_row)
         return replace(placed, columns=columns), doubts
 
+    def heading_for(self, target: Target) -> str:
+        """One that will be read as this target. A field of the library may have taken its usual one."""
+        return next((each for each in target.headings if self._target(each) == target.code), target.name)
+
     def _target(self, heading: str) -> str:
         return self._exact.get(heading.strip("* ")) or self._known.get(plain(heading), "")
 
