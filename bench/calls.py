@@ -129,7 +129,7 @@ class Cases:
 
 
 async def _finish(db: Database) -> None:
-    while await db.fetchval(_OPEN):  # noqa: ASYNC110 (another process)
+    while await db.fetchval(_OPEN):
         await trio.sleep(0.05)
 
 

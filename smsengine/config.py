@@ -3,6 +3,7 @@
 import ipaddress
 import os
 import re
+import shlex
 from functools import lru_cache
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -175,6 +176,14 @@ class S3Config(Struct, frozen=True):
         return f"S3Config(endpoint={self.endpoint!r}, bucket={self.bucket!r})"
 
 
+class FilesConfig(Struct, frozen=True):
+    scanner: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.scanner is not None and not shlex.split(self.scanner):
+            raise ValueError("scanner must be a command")
+
+
 class WebhooksConfig(Struct, frozen=True):
     allow_networks: Networks = Networks()
 
@@ -194,6 +203,7 @@ class Config(Struct, frozen=True):
     database: DatabaseConfig = DatabaseConfig()
     redis: RedisConfig | None = None
     s3: S3Config | None = None
+    files: FilesConfig = FilesConfig()
     webhooks: WebhooksConfig = WebhooksConfig()
     log: LogConfig = LogConfig()
 

@@ -10,7 +10,7 @@ from msgspec import Meta, Struct, field
 from quart import Response
 
 from admin_ui.framework import decoding
-from admin_ui.framework.problems import Problem
+from admin_ui.framework.problems import Problem, invalid
 from admin_ui.framework.rendering import render
 from admin_ui.framework.routes import Handler, call, json_response
 from admin_ui.framework.values import BigId, Upload, jsonable
@@ -21,6 +21,7 @@ from smsengine.access.inputs import Id as Id
 from smsengine.access.inputs import Switch
 from smsengine.access.records import Q, lock_configuration
 from smsengine.errors import Sentence, say
+from smsengine.files import scanning
 from smsengine.logs import scrub
 
 
@@ -87,6 +88,7 @@ class Action:
         entry = self.input and await decoding.read_body(self.input, self.largest_file)
         if visit.session:
             visit.act_as(visit.user.name, visit.user.user_id, self.status)
+        await _scan_uploads(visit, entry)
         prepared = self.before and await call(self.before, visit, entry=entry, **path)
         async with visit.database.transaction() as visit.db:
             if self.preflight:
@@ -120,6 +122,23 @@ class Action:
             effects=[visit.translate(each) for each in found.effects],
             blocked_reasons=[visit.translate(each) for each in found.blocked],
         )
+
+
+async def _scan_uploads(visit: Visit, entry: object) -> None:
+    """A file that could not be scanned is refused too."""
+    if not (isinstance(entry, Struct) and (scanner := visit.config.files.scanner)):
+        return
+    for key, upload in msgspec.structs.asdict(entry).items():
+        if not isinstance(upload, Upload):
+            continue
+        verdict, output = await scanning.scan(scanner, upload.content)
+        note, facts = visit.node.engine.log.note, {"user": visit.user.name, "file": upload.name[:200], "output": output}
+        if verdict == "infected":
+            note("infected upload refused", level="warning", **facts)
+            raise invalid({key: say("was refused by the virus scanner")})
+        if verdict == "failed":
+            note("virus scanner failed", level="error", **facts)
+            raise Problem(503, "UNAVAILABLE", say("The file could not be scanned for viruses. Try again later."))
 
 
 def _digest(value: object) -> bytes:

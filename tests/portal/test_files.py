@@ -1,10 +1,12 @@
 import pytest
 import trio
+from msgspec import structs
 
 from smsengine.access.inputs import Invalid
+from smsengine.config import FilesConfig
 from smsengine.files import service as files
 from tests.portal.samples.client_files import add_file, upload
-from tests.portal.site import CLIENT, PORTAL
+from tests.portal.site import CLIENT, PORTAL, open_site
 from tests.support.documents import picture
 from tests.support.machine import eventually
 
@@ -37,6 +39,34 @@ async def test_a_file_goes_only_to_those_whom_its_purpose_names(site):
         internal = await save(site, files.Purpose("archive", operator="logs"), tenant_id=tenant_id)
         assert (await fetch(CLIENT, tenant, internal)).status_code == 404
     assert (await fetch(PORTAL, await site.logged_in("reviewer", "reviewer"), internal)).status_code == 403
+
+
+async def test_an_upload_must_pass_the_virus_scanner(config, tmp_path):
+    scanner = tmp_path / "scanner"
+    scanner.write_text('#!/bin/sh\nif grep -aq MARKED; then echo "stream: Test.Marked FOUND"; exit 1; fi\n')
+    scanner.chmod(0o700)
+    async with open_site(structs.replace(config, files=FilesConfig(str(scanner)))) as site:
+
+        async def send(content):
+            return await site.act(
+                "client_files.upload", {"purpose": "certification"}, files={"file": ("a.png", content)}
+            )
+
+        assert (await send(picture())).is_success
+        assert (await send(picture() + b"MARKED")).json()["errors"] == {"file": "was refused by the virus scanner"}
+        scanner.write_text("#!/bin/sh\necho no daemon >&2; exit 2\n")
+        assert (await send(picture())).status_code == 503
+        scanner.unlink()
+        assert (await send(picture())).status_code == 503
+        assert await site.database.fetchval("SELECT count(*) FROM files") == 1
+
+        async def is_logged():
+            said = await site.stack.column(
+                "SELECT detail ->> 'output' FROM system_log WHERE detail ? 'output' ORDER BY id"
+            )
+            return said[:2] == ["stream: Test.Marked FOUND", "no daemon"]
+
+        await eventually(is_logged)
 
 
 async def test_only_pictures_and_pdfs_are_shown_in_the_browser(site):
