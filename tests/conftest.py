@@ -1,5 +1,6 @@
 import contextlib
 import fcntl
+import gc
 import inspect
 import os
 import shutil
@@ -7,9 +8,11 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+import argon2
 import pytest
 
 from smsengine import bridge
+from smsengine.access import users
 from smsengine.config import load
 from smsengine.storage.database import open_database
 from smsengine.storage.files import FileLock
@@ -19,6 +22,13 @@ from tests.support.postgres import SharedServer
 # A developer's own settings must never point a test at a real database.
 for name in [name for name in os.environ if name.startswith("SMSENGINE_")]:
     del os.environ[name]
+
+# A real hash takes a tenth of a second. Commands that run as processes still make those.
+users._HASHER = argon2.PasswordHasher(time_cost=1, memory_cost=8, parallelism=1)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection would go through every module again
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -37,6 +47,7 @@ def postgres():
     with (
         tempfile.TemporaryDirectory(prefix="smsengine-", dir=memory if has_room else None) as folder,
         contextlib.closing(SharedServer(Path(folder))) as server,
+        server.remembering_types(),
     ):
         yield server
 

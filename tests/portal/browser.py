@@ -65,12 +65,19 @@ def from_browser(function, *args):
     return trio.from_thread.run(function, *args, trio_token=_loops[-1])
 
 
-def serious_faults(page):
+def serious_faults(page, *, with_shell=True):
     """By axe. They are picked out in the browser, since its whole report is slow to bring over."""
     page.evaluate(Axe().axe_script + ";0")
-    return page.evaluate("""async () => (await axe.run({ resultTypes: ["violations"], preload: false })).violations
-        .filter((each) => ["serious", "critical"].includes(each.impact))
-        .map((each) => `${each.id}: ${each.nodes[0].html.slice(0, 200)}`)""")
+    return page.evaluate(
+        """async (exclude) => {
+            const grave = (each) => ["serious", "critical"].includes(each.impact);
+            const slight = axe._audit.rules.filter((rule) => rule.impact && !grave(rule));
+            const rules = Object.fromEntries(slight.map((rule) => [rule.id, { enabled: false }]));
+            return (await axe.run({ exclude }, { rules, resultTypes: ["violations"], preload: false })).violations
+                .filter(grave).map((each) => `${each.id}: ${each.nodes[0].html.slice(0, 200)}`);
+        }""",
+        [] if with_shell else ["#sidebar", ".topbar"],
+    )
 
 
 def screenshot(page, name):

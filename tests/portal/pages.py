@@ -7,7 +7,7 @@ AXE_AT = {("zh", 1280), ("en", 360)}  # it is the slow step, and these cover eac
 
 
 async def look_at_pages(site, area, pages):
-    portal, faults = AREAS[area][0], []
+    portal, faults, seen = AREAS[area][0], [], set()
     user = await site.user_of(portal)
 
     def look(page, name, language, width):
@@ -17,7 +17,9 @@ async def look_at_pages(site, area, pages):
         if page.evaluate("document.documentElement.scrollWidth > innerWidth"):
             faults.append(f"{where}: scrolls sideways")
         if (language, width) in AXE_AT:
-            faults.extend(f"{where}: {fault}" for fault in serious_faults(page))
+            found = serious_faults(page, with_shell=language not in seen)  # the area's pages all have the same one
+            seen.add(language)
+            faults.extend(f"{where}: {fault}" for fault in found)
 
     def script(page):
         for route, sample in pages:

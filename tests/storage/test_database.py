@@ -1,11 +1,13 @@
 import contextlib
 import random
+from pathlib import Path
 
 import asyncpg
 import pytest
 import trio
 from msgspec.structs import replace
 
+import smsengine
 from smsengine.config import DatabaseConfig
 from smsengine.errors import UserError
 from smsengine.logs import scrub
@@ -27,6 +29,14 @@ async def test_named_queries_take_their_parameters_by_name(database, tmp_path):
         await database.fetch(queries.minus, a=1)
     with pytest.raises(AttributeError, match="no query named plus"):
         await database.fetch(queries.plus)
+
+
+def test_every_named_query_can_be_read():
+    files = [path for path in Path(smsengine.__file__).parent.rglob("*.sql") if path.parent.name != "migrations"]
+    assert files
+    for path in files:
+        queries = load_queries(str(path), path.name)
+        assert len([getattr(queries, name) for name in dir(queries)]) == path.read_text().count("name: "), path
 
 
 async def test_jsonb_is_python_values_in_queries_and_in_copy(database):

@@ -4,8 +4,10 @@ import contextlib
 import itertools
 import threading
 from concurrent.futures import Future, ThreadPoolExecutor
+from types import SimpleNamespace
 from unittest import mock
 
+import asyncpg
 import trio
 
 from smsengine import bridge
@@ -13,12 +15,16 @@ from smsengine.storage import cluster, private
 from smsengine.storage.connection import connect
 from smsengine.storage.migrate import migrate
 
+# Dropping a database goes through the whole cache, and several of these servers run side by side.
+_SETTINGS = {"shared_buffers": "64MB", "wal_buffers": "4MB", "max_wal_size": "2GB"}
+
 
 class SharedServer:
     """A private server, kept by a thread of its own since each test has its own event loop."""
 
     def __init__(self, data_dir):
         self._numbers = itertools.count(1)
+        self._copies = set()
         self._started = Future()
         self._thread = threading.Thread(target=bridge.run, args=(self._run, data_dir), daemon=True)
         self._thread.start()
@@ -28,8 +34,7 @@ class SharedServer:
         self._token, self._done = trio.lowlevel.current_trio_token(), trio.Event()
         try:
             async with contextlib.AsyncExitStack() as stack:
-                # Dropping a database goes through the whole cache, and several of these servers run side by side.
-                with mock.patch.dict(cluster.SETTINGS, shared_buffers="64MB", wal_buffers="4MB", max_wal_size="2GB"):
+                with mock.patch.dict(cluster.SETTINGS, _SETTINGS):
                     self._url = await stack.enter_async_context(private.running(data_dir))
                 with contextlib.closing(await connect(self._url)) as self._admin:
                     await self._admin.execute("CREATE DATABASE migrated")
@@ -49,14 +54,35 @@ class SharedServer:
             pool.submit(trio.from_thread.run, self._admin.execute, sql, trio_token=self._token).result()
 
     @contextlib.contextmanager
-    def database(self, options="TEMPLATE migrated"):
+    def database(self, options=None):
         """The URL of a new database, which is dropped afterwards."""
         name = f"test_{next(self._numbers)}"
+        if options is None:
+            self._copies.add(name)
+            by_files = self._admin.raw.get_server_version().major >= 15  # the quicker way, and before 15 the only one
+            options = "TEMPLATE migrated" + " STRATEGY FILE_COPY" * by_files
         self.execute(f"CREATE DATABASE {name} {options}")
         try:
             yield self.url(name)
         finally:
             self.execute(f"DROP DATABASE {name} WITH (FORCE)")
+
+    def remembering_types(self):
+        """asyncpg asks about arrays and rows anew on each connection, which is a tenth of a short test's work.
+
+        Copies of one template have the same answers.
+        """
+        ask, known = asyncpg.Connection._introspect_types, {}
+
+        async def introspect(raw, oids, timeout):
+            if raw._params.database not in self._copies:
+                return await ask(raw, oids, timeout)
+            if (key := frozenset(oids)) not in known:
+                types, statement = await ask(raw, oids, timeout)
+                known[key] = types, SimpleNamespace(name=statement.name)
+            return known[key]
+
+        return mock.patch.object(asyncpg.Connection, "_introspect_types", introspect)
 
     def close(self):
         self._token.run_sync_soon(self._done.set)
