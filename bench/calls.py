@@ -25,7 +25,7 @@ from bench.harness.load import ACCOUNT, API_KEY, API_SECRET, PASSWORD, SENDER, S
 from bench.harness.processes import LOOPBACK, BenchError
 from smsengine import bridge
 from smsengine.cmpp.text import GBK
-from smsengine.config import load
+from smsengine.config import Config
 from smsengine.demo.calling import Caller
 from smsengine.simulator import Carrier, Customer
 from smsengine.storage.database import Database, open_database
@@ -166,7 +166,7 @@ async def _measure(engine: Engine) -> None:
         customer = Customer(LOOPBACK, engine.ports.gateway, ACCOUNT, PASSWORD, window=64, on_receipt=lambda _: None)
         session = aiohttp.ClientSession(loop=asyncio.get_running_loop())
         try:
-            async with open_database(load(engine.config)) as db, customer:
+            async with open_database(Config(data_dir=engine.folder / "data")) as db, customer:
                 caller = Caller(session, f"{LOOPBACK}:{engine.api_port}", API_KEY, API_SECRET)
                 click.echo(f"{'A call':42} {'alone, ms':>10} {'node, ms':>10} {'PostgreSQL, ms':>16}")
                 for case in Cases(carrier, customer, caller):

@@ -13,10 +13,10 @@ from smsengine.cmpp.packets import Deliver, DeliverResp, Malformed, Packet, Resu
 from smsengine.cmpp.stamps import signed
 from smsengine.sending.engine import Engine
 from smsengine.sending.events import Answered, AnswerKind
-from smsengine.sending.journal import LARGE_WINDOW
 from smsengine.sending.message import Message
 from smsengine.sending.pace import Pace
 from smsengine.sending.snapshot import Channel
+from smsengine.sending.tempo import LARGE_WINDOW
 
 AHEAD_SECONDS = 0.05  # of work committed before its turn: enough to ride out a commit
 SLOW_ROUND_TRIP = 100  # ms; a slower carrier gets nothing beyond its windows, which would wait a whole round trip

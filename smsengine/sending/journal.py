@@ -6,7 +6,6 @@ same events are decided again.
 
 import asyncio
 import contextlib
-import math
 from collections import deque
 from collections.abc import AsyncIterator, Sequence
 from time import monotonic, process_time
@@ -20,6 +19,7 @@ from smsengine.errors import UserError
 from smsengine.sending.batch import Batch, Call, Event, in_pieces
 from smsengine.sending.cluster import LEASE_SECONDS, Cluster
 from smsengine.sending.ids import Ids, moment_of
+from smsengine.sending.tempo import Tempo
 from smsengine.storage.database import AWAY, Connection, Database
 from smsengine.storage.queries import load_queries
 from smsengine.storage.system_log import SystemLog
@@ -28,12 +28,6 @@ Q = load_queries(__file__)
 log = structlog.get_logger()
 
 POLL_SECONDS = 0.5  # how often keepers look for what others have written, and the longest that the journal rests
-SPACING_SECONDS = 0.004  # between commits, unless someone is held up: committing at every event burns a core
-FULL_ENOUGH = 32  # events that are worth a commit at once
-LEAST_SHARE = 32  # submissions that are never worth splitting over two commits
-LARGE_WINDOW = 128  # attempts that one commit may always begin on a channel with room for them
-GATHER_SECONDS = 0.001  # that those whom a slow commit has answered get to come back in time for the next
-SLOW_SECONDS = 0.004  # a small commit that takes longer has mostly waited for the disk
 TURN_SECONDS = 15.0  # a database that takes longer is taken for lost
 RECOVERY_SECONDS = 300.0
 FIRST_LOCK_SECONDS = 8.0
@@ -110,10 +104,7 @@ class Journal:
         self._unreleased: Batch | None = None
         self._failure: Exception | None = None
         self._ready_day = 0
-        self._share = LEAST_SHARE
-        self._was_slow = False
-        self._next_turn = self._next_poll = self._turn_began = 0.0
-        self._rest = trio.CancelScope()
+        self._tempo = Tempo()
 
     def add(self, event: Event) -> None:
         self.events.append(event)
@@ -121,15 +112,10 @@ class Journal:
 
     def wake(self, delay: float = 0, *, hurry: bool = False) -> None:
         """Ask for a batch. `hurry` says that a peer can do nothing until it is committed."""
-        at = monotonic() + delay
-        if not hurry and (delay or len(self.events) + len(self.submissions) < FULL_ENOUGH):
-            at = max(at, self._turn_began + SPACING_SECONDS)
-        if at < self._next_turn - 0.001:
-            self._next_turn = at
-            self._rest.relative_deadline = max(min(at, self._next_poll) - monotonic(), 0)
+        self._tempo.ask(delay, hurry, len(self.events) + len(self.submissions))
 
     def poll_soon(self) -> None:
-        self._next_poll = 0
+        self._tempo.next_poll = 0
         self.wake()
 
     def release(self) -> None:
@@ -165,7 +151,9 @@ class Journal:
             while True:
                 if self._failure:
                     raise self._failure
-                await self._wait()
+                if self._tempo.rests:
+                    self.release()
+                await self._tempo.wait()
                 try:
                     await self._turn()
                 except _UNUSABLE as error:
@@ -199,24 +187,12 @@ class Journal:
         await self._recover()
         self.is_taking, self.listening_since = True, clock.now()
 
-    async def _wait(self) -> None:
-        if self._was_slow:
-            # On a slow disk small windows gain more from one full commit than from two that overlap with our work.
-            self._was_slow = False
-            self.release()
-            await trio.sleep(GATHER_SECONDS)
-            self._share = max(self._share, min(len(self.submissions), LARGE_WINDOW))
-        if min(self._next_turn, self._next_poll) > monotonic():
-            self.release()
-            with trio.move_on_after(max(min(self._next_turn, self._next_poll) - monotonic(), 0)) as self._rest:
-                await trio.sleep_forever()
-        self._turn_began, self._next_turn = monotonic(), math.inf
-
     async def _turn(self) -> None:
-        began, is_retry, number = self._turn_began, bool(self._again), self.number
+        tempo = self._tempo
+        began, is_retry, number = tempo.began, bool(self._again), self.number
         if not is_retry:  # reading again would find the same work twice
-            if poll := began >= self._next_poll:
-                self._next_poll = began + POLL_SECONDS
+            if poll := began >= tempo.next_poll:
+                tempo.next_poll = began + POLL_SECONDS
             with trio.fail_after(TURN_SECONDS):
                 for keeper in self.keepers:
                     await keeper.read(self._db, clock.now(), poll)
@@ -224,16 +200,10 @@ class Journal:
                     await self._add_partitions()
             if poll:
                 self._renew_lease(began)
-            taken, self.submissions = self.submissions[: self._share], self.submissions[self._share :]
+            taken, self.submissions = self.submissions[: tempo.share], self.submissions[tempo.share :]
             events, self.events = self.events + taken, []
             await self._settle(batch := Batch(clock.now()), events, start_work=True)
-            # With all that customers have in flight in one batch, we and the database would only take turns.
-            # With half, we answer one half and read its successors while the other half is being committed.
-            share = (len(taken) + len(self.submissions) + 1) // 2
-            if batch.is_held_up and len(batch.attempts) >= LARGE_WINDOW:
-                # A channel that takes so much a commit waits for us, not we for it: catch up before taking on more.
-                share = min(share, max(len(batch.attempts) // 2, LARGE_WINDOW))
-            self._share = max(share, LEAST_SHARE)
+            tempo.share_out(batch, len(taken) + len(self.submissions))
         else:
             await self._settle(Batch(clock.now()), self._again.popleft(), start_work=False)
         if self.number == number:  # with no commit, nothing may have let the rest of the process run
@@ -290,7 +260,7 @@ class Journal:
         self._renew_lease(began)
         self.commits += 1
         self.commit_seconds += (seconds := monotonic() - began)
-        self._was_slow = seconds > SLOW_SECONDS and len(batch.touched) <= LARGE_WINDOW
+        self._tempo.committed(batch, seconds)
         if not self.is_taking:
             self.is_taking, self.listening_since = True, clock.now()
             self._log.note("database is back")
@@ -383,7 +353,7 @@ class Journal:
         with trio.fail_after(RECOVERY_SECONDS):
             for keeper in self.keepers:
                 await keeper.recover(self._db)
-        self._next_poll = 0
+        self._tempo.next_poll = 0
 
     def _today(self) -> int:
         return clock.day_of(max(clock.now(), moment_of(self.ids.last)))
