@@ -137,7 +137,7 @@ async def test_a_file_with_a_wrong_row_names_it_and_imports_nothing(site):
 async def test_the_number_library_decides_where_a_number_belongs(site):
     await followed(site, "numbering.add_segments", {"segments": ["1380013"], "province": "Beijing"})
     await followed(site, "numbering.set_prefix", {"prefix": "13800", "carrier": "telecom"})
-    assert site.stack.node.engine.router.snapshot.locate(NUMBER) == ("telecom", "北京")
+    assert site.stack.node.engine.router.snapshot.locate(NUMBER)[:2] == ("telecom", "北京")
     [segment] = (await site.read("numbering.segments", search=NUMBER))["items"]
     assert segment["carrier"] == "telecom"
     await site.act("numbering.add_segments", {"segments": [f"1390{n:03}" for n in range(1000)], "province": "Beijing"})
