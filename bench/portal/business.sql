@@ -153,7 +153,8 @@ SELECT moment(at), 'user of ' || tenant_id, 'changed', 'application', applicatio
 FROM pg_temp.spread(0.2);
 
 INSERT INTO system_log (at, level, event, application_id, channel_id, detail)
-SELECT moment(at), CASE WHEN dice < 0.1 THEN 'warning' ELSE 'info' END, 'receipt matched no message', application_id,
+SELECT moment(at), CASE WHEN dice < 0.1 THEN 'warning' ELSE 'info' END,
+       CASE n % 2 WHEN 0 THEN 'customer connected' ELSE 'receipt matched no message' END, application_id,
        CASE WHEN dice < 0.3 THEN (SELECT min(id) FROM channels) END, jsonb_build_object('count', n)
 FROM pg_temp.spread(0.2);
 

@@ -163,24 +163,34 @@ ORDER BY l.id DESC LIMIT :limit;
 
 -- name: list_tenant_log(tenant_id, events, level, module, actor, search, words, since, until, after, limit)
 -- What its users did, and those `events` of its applications. `words` are those whose translation holds the search.
-SELECT * FROM (
+-- Each log is read down its own index, as far as the page needs.
+WITH keyed AS NOT MATERIALIZED (
     SELECT *, ARRAY[(extract(epoch FROM at) * 1000000)::bigint, place] AS key FROM (
-        SELECT id * 2 AS place, at, 'info' AS level, kind AS module, actor, action, subject_id, subject, detail,
-               request ->> 'ip' AS ip
-        FROM audit_log WHERE tenant_id = :tenant_id
+        SELECT false AS is_event, id * 2 AS place, at, 'info' AS level, kind AS module, actor, action, subject_id, subject,
+               detail, request ->> 'ip' AS ip, tenant_id, NULL::integer AS application_id
+        FROM audit_log
         UNION ALL
-        SELECT l.id * 2 + 1, l.at, l.level, 'application', NULL, l.event, a.id, a.name, l.detail, l.detail ->> 'peer'
-        FROM system_log l JOIN applications a ON a.id = l.application_id
-        WHERE a.tenant_id = :tenant_id AND l.event = ANY (:events::text[])
+        SELECT true, id * 2 + 1, at, level, 'application', NULL, event, application_id,
+               (SELECT name FROM applications WHERE id = application_id), detail, detail ->> 'peer', NULL, application_id
+        FROM system_log
     ) merged
-) keyed
-WHERE at >= :since AND at < :until AND (:after::bigint[] IS NULL OR key < :after)
-  AND (:level::text IS NULL OR level = :level) AND (:module::text = '' OR module = :module)
-  AND (:actor::text = '' OR lower(actor) = lower(:actor))
-  AND (:search::text = '' OR action = ANY (:words::text[]) OR subject = ANY (:words)
-       OR strpos(lower(concat_ws(' ', action, subject, ip)), lower(:search)) > 0)
-ORDER BY key DESC LIMIT :limit;
+), wanted AS NOT MATERIALIZED (
+    SELECT * FROM keyed
+    WHERE at >= :since AND at < :until
+      AND (:after::bigint[] IS NULL OR key < :after AND at < to_timestamp((:after)[1] / 1000000 + 1))
+      AND (:level::text IS NULL OR level = :level) AND (:module::text = '' OR module = :module)
+      AND (:actor::text = '' OR lower(actor) = lower(:actor))
+      AND (:search::text = '' OR action = ANY (:words::text[]) OR subject = ANY (:words)
+           OR strpos(lower(concat_ws(' ', action, subject, ip)), lower(:search)) > 0)
+)
+SELECT * FROM (
+    (SELECT * FROM wanted WHERE NOT is_event AND tenant_id = :tenant_id ORDER BY at DESC, place DESC LIMIT :limit)
+    UNION ALL
+    (SELECT * FROM wanted WHERE is_event AND action = ANY (:events::text[])
+        AND application_id IN (SELECT id FROM applications WHERE tenant_id = :tenant_id)
+     ORDER BY at DESC, place DESC LIMIT :limit)
+) newest ORDER BY at DESC, place DESC LIMIT :limit;
 
 -- name: tenant_log_modules(tenant_id)
-SELECT kind FROM (SELECT kind FROM audit_log WHERE tenant_id = :tenant_id ORDER BY id DESC LIMIT 5000) recent
+SELECT kind FROM (SELECT kind FROM audit_log WHERE tenant_id = :tenant_id ORDER BY at DESC LIMIT 5000) recent
 UNION SELECT 'application' ORDER BY 1;

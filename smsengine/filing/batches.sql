@@ -8,8 +8,8 @@ SELECT m.id AS subject_id, m.label AS subject, m.kind, m.version, c.id AS channe
              WHERE k.channel_id = c.id AND k.kind = m.kind AND k.required AND k."default" = '' AND NOT m.facts ? k.field
                AND k.field NOT IN ('sender', 'reference', 'serial') ORDER BY k.position) AS missing
 FROM filing_subjects m
-LEFT JOIN channels c ON c.needs_filing AND c.deleted_at IS NULL AND coalesce(c.id = :channel_id::integer,
-    EXISTS (SELECT FROM filing_routes() r WHERE r.application_id = m.application_id AND r.channel_id = c.id))
+LEFT JOIN channels c ON c.needs_filing AND c.deleted_at IS NULL AND c.id = ANY (CASE WHEN :channel_id::integer IS NULL
+    THEN ARRAY(SELECT channel_id FROM filing_routes() r WHERE r.application_id = m.application_id) ELSE ARRAY[:channel_id] END)
 LEFT JOIN filings f ON f.subject_id = m.id AND f.channel_id = c.id
 WHERE m.id = ANY (:ids::integer[]) AND m.is_present ORDER BY m.id, c.name;
 

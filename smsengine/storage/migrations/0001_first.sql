@@ -514,7 +514,7 @@ SELECT watch_configuration(name, part, piece) FROM (VALUES
 -- Portals --------------------------------------------------------------------------------------------------------
 
 CREATE INDEX audit_log_by_time ON audit_log USING brin (at);
-CREATE INDEX system_log_by_time ON system_log USING brin (at);
+CREATE INDEX system_log_by_time ON system_log (at);
 CREATE INDEX system_log_by_channel ON system_log (channel_id, id) WHERE channel_id IS NOT NULL;
 
 -- A browser's login, or a script's token. Only the SHA-256 of its secret is kept.
@@ -1362,7 +1362,7 @@ END $$;
 
 -- The client portal ----------------------------------------------------------------------------------------------
 
-CREATE INDEX audit_log_by_tenant ON audit_log (tenant_id, id) WHERE tenant_id IS NOT NULL;
+CREATE INDEX audit_log_by_tenant ON audit_log (tenant_id, at) WHERE tenant_id IS NOT NULL;
 CREATE INDEX system_log_by_application ON system_log (application_id, id) WHERE application_id IS NOT NULL;
 CREATE INDEX uplinks_by_tenant ON uplinks (tenant_id, id) WHERE tenant_id IS NOT NULL;
 
