@@ -1,5 +1,6 @@
 """Carrying out an action: its transaction, its audit row, and for a guarded one the preflight, version and key."""
 
+import functools
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -132,12 +133,14 @@ async def _scan_uploads(visit: Visit, entry: object) -> None:
         if not isinstance(upload, Upload):
             continue
         verdict, output = await scanning.scan(scanner, upload.content)
-        note, facts = visit.node.engine.log.note, {"user": visit.user.name, "file": upload.name[:200], "output": output}
+        note = functools.partial(
+            visit.node.engine.log.note, user=visit.user.name, file=upload.name[:200], output=output
+        )
         if verdict == "infected":
-            note("infected upload refused", level="warning", **facts)
+            note("infected upload refused", level="warning")
             raise invalid({key: say("was refused by the virus scanner")})
         if verdict == "failed":
-            note("virus scanner failed", level="error", **facts)
+            note("virus scanner failed", level="error")
             raise Problem(503, "UNAVAILABLE", say("The file could not be scanned for viruses. Try again later."))
 
 
