@@ -25,7 +25,8 @@ FLAT_MB = 20  # that memory, and the queue tables, may differ by between the run
 FLAT_ROWS = 1000
 BYTES_A_RECIPIENT = 9  # that a cap for the day remembers: see docs/protection.md
 BYTES_A_MESSAGE = 1500
-READINGS, LINES = 180, 10
+SAMPLE_SECONDS = 5
+LINES = 10
 ROUNDS = 3
 MOST_MESSAGES = 10**8
 QUEUES = ("outbox", "deliveries", "stray_receipts", "customer_parts", "inbox", "batches")
@@ -49,6 +50,7 @@ class Loop:
         self.delivered = 0
         self.faults: list[str] = []
         self.readings: list[Reading] = []
+        self.readings_a_line = 1
         engine.apply(setup_text(engine.ports.carrier))
         engine.start()
 
@@ -76,7 +78,7 @@ class Loop:
         counters = BYTES_A_RECIPIENT * float(counted[1]) if counted else 0
         memory = engine.service.process.memory_info().rss
         self.readings.append(Reading(sample, memory / 1e6, counters / 1e6, rows, size / 1e6))
-        if len(self.readings) % (every := READINGS // LINES) == 0:
+        if len(self.readings) % (every := self.readings_a_line) == 0:
             click.echo(_line(self.readings[-every:]), err=True)
 
 
@@ -93,7 +95,8 @@ def _line(readings: list[Reading]) -> str:
 def soak(loop: Loop, seconds: float) -> list[Figure]:
     top = statistics.median(loop.carry(FLAT_OUT).rate for _ in range(ROUNDS))
     click.echo(f"The top rate is {top:,.0f} a second.", err=True)
-    load = replace(FLAT_OUT, rate=top / 2, seconds=seconds, count=MOST_MESSAGES, sample_seconds=seconds / READINGS)
+    load = replace(FLAT_OUT, rate=top / 2, seconds=seconds, count=MOST_MESSAGES, sample_seconds=SAMPLE_SECONDS)
+    loop.readings_a_line = max(round(seconds / SAMPLE_SECONDS / LINES), 1)
     result = loop.carry(load, is_read=True)
     if not (third := len(loop.readings) // 3):
         raise BenchError(f"the load ended early, with the faults {loop.faults}")

@@ -2,7 +2,7 @@
 SELECT id FROM messages WHERE id = :id;
 
 -- name: by_number(number, limit)
-SELECT id FROM messages WHERE address = :number COLLATE "C" ORDER BY id DESC LIMIT :limit;
+SELECT id FROM messages WHERE address = :number COLLATE "C" AND any_stripe(id) ORDER BY id + 0 DESC LIMIT :limit;
 
 -- name: by_msg_id(msg_id, since, until, limit)
 -- A Msg_Id holds its time, which spares the journal an index. Earlier parts, and carriers' ids, have one.

@@ -7,7 +7,7 @@ SELECT s.id AS signature_id, s.name AS signature, s.status::text, t.name AS tena
        ) AS has_opted_out
 FROM (SELECT signature_id, count(*) AS messages, count(*) FILTER (WHERE class = 'marketing') AS marketing,
              max(id) AS last_id
-      FROM messages WHERE address = :address::text COLLATE "C" GROUP BY 1) m
+      FROM messages WHERE address = :address::text COLLATE "C" AND any_stripe(id) GROUP BY 1) m
 JOIN signatures s ON s.id = m.signature_id JOIN applications a ON a.id = s.application_id
 JOIN tenants t ON t.id = a.tenant_id
 ORDER BY m.last_id DESC;
@@ -18,7 +18,7 @@ SELECT count(*) AS messages, count(*) FILTER (WHERE EXISTS (
        (SELECT count(*) FROM uplinks WHERE address = :address::text) AS replies,
        EXISTS (SELECT FROM blocked_numbers WHERE list_shard(number) = list_shard(:address::text::bigint)
                AND number = :address::text::bigint AND application_id IS NULL AND active) AS is_blocked
-FROM messages m WHERE address = :address::text COLLATE "C";
+FROM messages m WHERE address = :address::text COLLATE "C" AND any_stripe(id);
 
 -- name: messages(address, after, limit)
 SELECT m.id, moment(id_millis(m.id)) AS at, t.name AS tenant, a.name AS application, s.name AS signature,
@@ -27,7 +27,8 @@ SELECT m.id, moment(id_millis(m.id)) AS at, t.name AS tenant, a.name AS applicat
        m.tenant_id, m.signature_id, m.template_id, m.link_id,
        (SELECT max(substring(detail FROM '^#([0-9]+)$')::bigint) FROM remarks
         WHERE message_id = m.id AND kind = 'approved') AS review_id
-FROM (SELECT * FROM messages WHERE address = :address COLLATE "C" AND id + 0 > :after ORDER BY id + 0 LIMIT :limit) m
+FROM (SELECT * FROM messages WHERE address = :address COLLATE "C" AND any_stripe(id) AND id + 0 > :after
+      ORDER BY id + 0 LIMIT :limit) m
 LEFT JOIN tenants t ON t.id = m.tenant_id LEFT JOIN applications a ON a.id = m.application_id
 LEFT JOIN signatures s ON s.id = m.signature_id LEFT JOIN templates p ON p.id = m.template_id
 LEFT JOIN outbox o ON o.message_id = m.id

@@ -122,7 +122,8 @@ WHERE s.deleted_at IS NULL AND t.archived_at IS NULL GROUP BY t.name, s.name ORD
 SELECT DISTINCT m.address, m.tenant_id, m.application_id, s.name AS signature, a.sender
 FROM messages m JOIN signatures s ON s.id = m.signature_id,
      LATERAL (SELECT sender FROM attempts WHERE message_id = m.id OFFSET 0) a
-WHERE m.address COLLATE "C" = ANY (:addresses::text[]) AND m.id >= first_id(:since) AND m.application_id <> 0;
+WHERE m.address COLLATE "C" = ANY (:addresses::text[]) AND any_stripe(m.id) AND m.id >= first_id(:since)
+  AND m.application_id <> 0;
 
 -- name: signatures_owned(ids)
 SELECT a.tenant_id, s.application_id, s.name AS signature, a.extension || nullif(s.extension, '') AS extension

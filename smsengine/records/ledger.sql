@@ -7,7 +7,8 @@ ORDER BY m.id DESC LIMIT :limit;
 
 -- name: messages(task_id, number, kind, tenant_id, application_id, low, high, limit)
 SELECT id FROM messages
-WHERE parent_id = :task_id AND id >= :low AND id < :high AND (:number::text IS NULL OR address = :number COLLATE "C")
+WHERE parent_id = :task_id AND id >= :low AND id < :high
+  AND (:number::text IS NULL OR address = :number COLLATE "C" AND any_stripe(id))
   AND coalesce(:kind::text, '') NOT IN ('transfer', 'recharge', 'reversal')
   AND EXISTS (SELECT FROM tasks t WHERE t.id = :task_id AND t.tenant_id = coalesce(:tenant_id, t.tenant_id)
               AND t.application_id = coalesce(:application_id, t.application_id))

@@ -7,7 +7,7 @@ SELECT set_config('statement_timeout', :millis, true), set_config('plan_cache_mo
 SELECT id FROM unnest(:ids::bigint[]) id WHERE id >= :low AND id < :high ORDER BY id DESC LIMIT :limit;
 
 -- name: to_number(number, low, high, limit)
-SELECT id FROM messages WHERE address = :number COLLATE "C" AND id >= :low AND id < :high
+SELECT id FROM messages WHERE address = :number COLLATE "C" AND any_stripe(id) AND id >= :low AND id < :high
 ORDER BY id + 0 DESC LIMIT :limit;
 
 -- name: of_task(task_id, low, high, limit)

@@ -138,7 +138,7 @@ ORDER BY a.message_id + 0 DESC, a.attempt DESC, a.part;
 -- The parts sent to these numbers whose answer is lost or still to come.
 WITH open AS MATERIALIZED (
     SELECT m.id, m.address FROM messages m
-    WHERE m.address COLLATE "C" = ANY (:addresses::text[]) AND m.id + 0 >= :since AND m.id >= :since
+    WHERE m.address COLLATE "C" = ANY (:addresses::text[]) AND any_stripe(m.id) AND m.id + 0 >= :since AND m.id >= :since
         AND (SELECT step = 'sending' OR status = 'unknown' OR doubted > 0 FROM outbox WHERE message_id = m.id)
 )
 SELECT open.address, t.message_id, t.channel_id, t.at, t.attempt, p.part, coalesce(a.lost, false) AS lost

@@ -53,7 +53,7 @@ FROM asked, LATERAL (
     SELECT DISTINCT ON (m.application_id, a.sender, a.channel_id)
            m.id, m.application_id, a.channel_id, a.sender, m.src_id, m.service_id, a.at
     FROM messages m, LATERAL (SELECT * FROM attempts WHERE message_id = m.id OFFSET 0) a
-    WHERE m.address = asked.address COLLATE "C" AND m.id >= first_id(asked.until - :earliest::bigint)
+    WHERE m.address = asked.address COLLATE "C" AND any_stripe(m.id) AND m.id >= first_id(asked.until - :earliest::bigint)
       AND m.application_id <> 0  -- a channel test has no customer to reply to
       AND a.at BETWEEN asked.until - :window::bigint AND asked.until
       AND (SELECT coalesce(bool_or(kind IN ('accepted', 'inferred', 'lost')), true) FROM answers

@@ -34,6 +34,6 @@ WHERE channel_id = :channel_id;
 
 -- name: twin_of(id, address, content, since, oldest)
 SELECT FROM messages m
-WHERE m.address COLLATE "C" = :address AND m.id >= :oldest AND m.id <> :id AND m.carrier = 'wecom' AND m.content = :content
-    AND (SELECT max(at) FROM attempts WHERE message_id = m.id) >= :since
+WHERE m.address COLLATE "C" = :address AND any_stripe(m.id) AND m.id >= :oldest AND m.id <> :id
+    AND m.carrier = 'wecom' AND m.content = :content AND (SELECT max(at) FROM attempts WHERE message_id = m.id) >= :since
 LIMIT 1;

@@ -588,7 +588,13 @@ CREATE TABLE messages (
     origin text,                    -- the network address from which it was submitted
     is_guessed boolean              -- true if the number has no known prefix, so that its carrier is a guess
 ) PARTITION BY RANGE (id);
-CREATE INDEX messages_by_address ON messages (address COLLATE "C");
+-- Numbers come in no order, so a plain index of a busy day is written all over: it leaves the cache, and each checkpoint
+-- has all of it logged again. This one has 16 stripes, and for about two minutes only one of them is written.
+-- A search by address must say `any_stripe(id)`, and then looks in each.
+CREATE FUNCTION stripe(id bigint) RETURNS smallint IMMUTABLE RETURN (id >> 39 & 15)::smallint;
+CREATE FUNCTION any_stripe(id bigint) RETURNS boolean IMMUTABLE
+    RETURN stripe(id) = ANY ('{0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15}'::smallint[]);
+CREATE INDEX messages_by_address ON messages (stripe(id), address COLLATE "C");
 CREATE INDEX messages_by_parent ON messages (parent_id, id) WHERE parent_id IS NOT NULL;
 CREATE INDEX messages_by_part_id ON messages USING gin (part_ids) WHERE part_ids IS NOT NULL;
 
@@ -696,7 +702,10 @@ BEGIN
         child := parent || to_char(day_date(day), '_YYYYMMDD');
         CONTINUE WHEN to_regclass(child) IS NOT NULL;
         -- A day's facts are all alike, so they are analysed each time they double, not at every tenth more.
-        EXECUTE format('CREATE TABLE %I (LIKE %I) WITH (autovacuum_analyze_scale_factor = 1)', child, parent);
+        -- They are vacuumed in small steps, while the new pages are still in memory, and have no dead rows to unindex.
+        EXECUTE format('CREATE TABLE %I (LIKE %I) WITH (autovacuum_analyze_scale_factor = 1, vacuum_index_cleanup = off,
+                        autovacuum_vacuum_insert_threshold = 20000, autovacuum_vacuum_insert_scale_factor = 0.02)',
+                       child, parent);
         EXECUTE format('ALTER TABLE %I ATTACH PARTITION %I FOR VALUES FROM (%s) TO (%s)',
                        parent, child, first_id(day_start(day)), first_id(day_start(day + 1)));
     END LOOP;
