@@ -76,14 +76,17 @@ async def _judge_facts(database: Database, db: Db) -> tuple[list[Row], list[Row]
     while (high := await db.fetchval(Q.end_of_slice, low=low, size=SLICE)) not in (None, _LAST_ID):
         slices.append((low, high))
         low = high + 1
-    waiting = iter([*slices, (low, _LAST_ID)])
+    slices.append((low, _LAST_ID))
+    owed = {place: arrays for place, *arrays in await db.fetch(Q.owed_by_slice, lows=[low for low, _ in slices])}
+    waiting = enumerate(slices, 1)
     groups: list[Row] = []
     orphans: list[Row] = []
 
     async def work(db: Db) -> None:
-        for low, high in waiting:
-            groups.extend(await db.fetch(Q.judge_messages, low=max(low, kept), high=high))
-            orphans.extend(await db.fetch(Q.orphans, kept=kept, low=low, high=high))
+        for place, (low, high) in waiting:
+            ids, msg_ids = owed.pop(place, ("{}", "{}"))
+            groups.extend(await db.fetch(Q.judge_messages, low=max(low, kept), high=high, owed=ids, msg_ids=msg_ids))
+            orphans.extend(await db.fetch(Q.orphans, kept=kept, low=low, high=high, owed=ids))
 
     async def assist(snapshot: str) -> None:
         async with database.transaction("repeatable_read", readonly=True) as second:
@@ -93,7 +96,7 @@ async def _judge_facts(database: Database, db: Db) -> tuple[list[Row], list[Row]
 
     try:
         async with trio.open_nursery() as nursery:
-            if slices:
+            if len(slices) > 1:
                 nursery.start_soon(assist, await db.fetchval(Q.share_snapshot))
             await work(db)
     except ExceptionGroup as errors:  # so that the command can say why

@@ -15,7 +15,12 @@ SELECT id FROM messages WHERE id >= :low ORDER BY id OFFSET :size::integer - 1 L
 -- The facts before it are gone or going, and `purged_totals` stands in for them.
 SELECT first_id(day_start(first_kept_day()));
 
--- name: judge_messages(low, high)
+-- name: owed_by_slice(lows)
+-- No index leads to a subject's deliveries, so they are read once, and each slice is given its own.
+SELECT width_bucket(subject_id, :lows::bigint[]), array_agg(subject_id)::text, array_agg(msg_id)::text
+FROM deliveries WHERE transport = 'cmpp' GROUP BY 1;
+
+-- name: judge_messages(low, high, owed, msg_ids)
 -- Each message against its own facts, summed by what daily_totals sums by, its status and its fault, if any.
 WITH ledger AS (
     SELECT message_id, sum(cash)::bigint AS cash, sum(frozen)::bigint AS frozen,
@@ -28,7 +33,7 @@ WITH ledger AS (
     FROM outcomes WHERE message_id BETWEEN :low AND :high ORDER BY message_id, revision DESC
 ), told AS (
     SELECT subject_id, count(*) AS receipts
-    FROM (SELECT subject_id, msg_id FROM deliveries WHERE transport = 'cmpp'
+    FROM (SELECT * FROM unnest(:owed::text::bigint[], :msg_ids::text::bigint[]) owed (subject_id, msg_id)
           UNION SELECT subject_id, msg_id FROM delivery_attempts WHERE last AND transport = 'cmpp') d
     WHERE subject_id BETWEEN :low AND :high GROUP BY subject_id
 ), judged AS (
@@ -69,7 +74,7 @@ SELECT tenant_id, application_id, day, service_id, status, closed, fault, count(
        sum(cash)::bigint AS cash, sum(frozen)::bigint AS frozen, sum(held)::bigint AS held
 FROM judged GROUP BY 1, 2, 3, 4, 5, 6, 7;
 
--- name: orphans(kept, low, high)
+-- name: orphans(kept, low, high, owed)
 -- Facts and open work about a message or an uplink that is not stored.
 SELECT source, count(*) AS count, min(id) AS example
 FROM (
@@ -79,7 +84,7 @@ FROM (
     UNION ALL SELECT 'outcomes', message_id FROM outcomes
     UNION ALL SELECT 'remarks', message_id FROM remarks
     UNION ALL SELECT 'outbox', message_id FROM outbox
-    UNION ALL SELECT 'deliveries', subject_id FROM deliveries WHERE transport = 'cmpp'  -- a webhook may be a test
+    UNION ALL SELECT 'deliveries', unnest(:owed::text::bigint[])  -- over CMPP, since a webhook may be a test
     UNION ALL SELECT 'delivery_attempts', subject_id FROM delivery_attempts WHERE transport = 'cmpp'
 ) f
 WHERE id BETWEEN :low AND :high AND NOT EXISTS (SELECT FROM messages WHERE id = f.id AND id BETWEEN :low AND :high)

@@ -1,7 +1,7 @@
 import pytest
 
 from smsengine import clock
-from smsengine.messages.check import Balance, check
+from smsengine.messages.check import Balance, Q, check
 
 
 @pytest.fixture
@@ -77,3 +77,12 @@ async def test_damage_is_caught(world, books, kind, damage):
     report = await check(world.db)
     assert not report.ok
     assert kind in {problem.kind for problem in report.problems}
+
+
+async def test_no_slice_reads_all_that_customers_are_owed(world, books):
+    """The table has no index by subject, so that would cost the history times the backlog."""
+    for query in Q.judge_messages, Q.orphans:
+        given = {"kept": 0, "low": 0, "high": books["open"], "owed": "{}", "msg_ids": "{}"}
+        plan = await world.db.fetch(f"EXPLAIN {query.sql}", *(given[name] for name in query.parameters))
+        assert any(" on outbox" in line for (line,) in plan)
+        assert not any(" on deliveries" in line for (line,) in plan)
