@@ -64,7 +64,7 @@ class Prices(Struct):
 )
 async def prices(visit: Visit) -> Prices:
     snapshot, items = visit.snapshot, []
-    for each in snapshot.applications.values():
+    for each in snapshot.accounts.values():
         if each.tenant.id == visit.tenant_id:
             settings = snapshot.piece(Catalogue).settings(each.id)
             own = {str(medium): Yuan(settings.price_of(medium)) for medium in MEDIA if medium in each.groups}

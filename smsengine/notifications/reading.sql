@@ -64,7 +64,7 @@ SELECT id, name, application_id FROM notification_templates WHERE id = ANY (:ids
 
 -- name: count_templates(tenant_id, status)
 SELECT count(*) FROM notification_templates t JOIN applications a ON a.id = t.application_id
-WHERE a.tenant_id = :tenant_id AND t.status = :status;
+WHERE a.tenant_id = :tenant_id AND a.deleted_at IS NULL AND t.status = :status;
 
 -- name: sms_templates(application_id)
 SELECT name, content FROM templates WHERE application_id = :application_id AND deleted_at IS NULL ORDER BY name LIMIT 2000;

@@ -61,11 +61,11 @@ SELECT EXISTS (SELECT FROM channel_states WHERE links > 0) AS channel,
                     JOIN channels c ON c.id = m.channel_id LEFT JOIN filings f ON (f.signature_id, f.channel_id) = (s.id, c.id)
                WHERE s.status = 'approved' AND (f.status = 'approved' OR NOT c.needs_filing)) AS signature,
        EXISTS (SELECT FROM templates WHERE status = 'approved')
-           OR EXISTS (SELECT FROM applications WHERE mismatch = 'direct_send') AS template,
+           OR EXISTS (SELECT FROM applications WHERE mismatch = 'direct_send' AND deleted_at IS NULL) AS template,
        EXISTS (SELECT FROM traffic WHERE tenant_id <> 0) AS has_traffic,
        EXISTS (SELECT FROM channels WHERE deleted_at IS NULL) AS has_channel,
        (SELECT min(id) FROM tenants) AS tenant_id,
-       (SELECT min(id) FROM applications) AS application_id;
+       (SELECT min(id) FROM applications WHERE deleted_at IS NULL) AS application_id;
 
 -- name: has_delivered()
 SELECT EXISTS (SELECT FROM traffic WHERE delivered > 0 AND tenant_id <> 0);

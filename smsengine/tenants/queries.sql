@@ -130,7 +130,7 @@ WITH routes AS (DELETE FROM application_groups WHERE application_id = :id),
      blocked AS (DELETE FROM blocked_numbers WHERE application_id = :id),
      rules AS (DELETE FROM risk_rules WHERE application_id = :id),
      protection AS (DELETE FROM protection_settings WHERE application_id = :id)
-UPDATE applications SET deleted_at = now() WHERE id = :id;
+UPDATE applications SET deleted_at = now(), cmpp_enabled = false WHERE id = :id;
 
 -- name: read_note(kind, subject_id)
 SELECT text, author, at FROM operator_notes WHERE kind = :kind AND subject_id = :subject_id;

@@ -11,7 +11,8 @@ SELECT kind, status, count(*) FROM (
 ) things WHERE status IN ('approved', 'pending', 'rejected') GROUP BY 1, 2;
 
 -- name: standing(tenant_id)
-SELECT EXISTS (SELECT FROM applications WHERE tenant_id = :tenant_id AND mismatch <> 'reject') AS needs_no_template,
+SELECT EXISTS (SELECT FROM applications WHERE tenant_id = :tenant_id AND mismatch <> 'reject' AND deleted_at IS NULL)
+           AS needs_no_template,
        EXISTS (SELECT FROM applications a JOIN signatures s ON s.application_id = a.id
                     JOIN filing_routes() r ON r.application_id = a.id JOIN channels c ON c.id = r.channel_id
                     LEFT JOIN filings f ON (f.subject_id, f.channel_id) = (s.id, c.id)

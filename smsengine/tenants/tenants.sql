@@ -17,10 +17,10 @@ SELECT * FROM (
         FROM money_days WHERE day = :day GROUP BY tenant_id
     ) m ON m.tenant_id = t.id
     LEFT JOIN (
-        SELECT tenant_id, count(*) AS applications, sum((
+        SELECT tenant_id, count(*) FILTER (WHERE deleted_at IS NULL) AS applications, sum((
             SELECT sum(messages) FROM daily_totals WHERE application_id = applications.id AND day = :day
         ))::bigint AS messages
-        FROM applications WHERE deleted_at IS NULL GROUP BY tenant_id
+        FROM applications GROUP BY tenant_id
     ) p ON p.tenant_id = t.id
     WHERE coalesce(t.id = :id, s.status = :status, t.archived_at IS NULL) AND strpos(lower(t.name), lower(:search)) > 0
       AND (:is_short::boolean IS NULL OR (a.cash + a.credit - a.frozen <= 0) = :is_short)

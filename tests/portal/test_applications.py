@@ -5,12 +5,15 @@ import hmac
 import pytest
 
 from smsengine.config import Networks
+from smsengine.notifications.reading import LISTS
+from smsengine.statistics import figures
 from tests.portal.browser import browse, screenshot
+from tests.portal.samples.notifications import CONTENTS, form
 from tests.portal.site import PORTAL, open_site
 from tests.portal.test_channels import followed
 from tests.support.api import Client, Receiver
 from tests.support.machine import eventually
-from tests.support.stack import stat_of, tuned
+from tests.support.stack import NUMBER, stat_of, tuned
 
 
 @pytest.fixture
@@ -214,14 +217,28 @@ async def test_an_application_is_deleted_once_nothing_needs_it_and_its_history_s
     async with stack.customer() as customer:
         assert await stat_of(customer) == "DELIVRD"
         await stack.until("SELECT count(*) FROM deliveries", [0])
+    template = form("shipped", application_id=1, contents={"push": CONTENTS["push"]})
+    assert (await site.act("client_notifications.create_template", template)).status_code == 201
+    await site.database.execute("UPDATE notification_templates SET status = 'rejected'")
     refusal = await site.act("applications.delete", reason, application_id=1)
     assert "Disable it first" in refusal.text and "Signatures that belong to it: 1" in refusal.text
     await site.act("applications.set_status", {"status": "disabled"}, application_id=1)
     await site.act("signatures.delete", reason, signature_id=1)
     await followed(site, "applications.delete", reason, application_id=1)
     await stack.apply()
-    for name in "applications.index", "client_applications.index", "risk.own_list":
-        assert (await site.read(name))["items"] == []
+    # The tenant can read a late reply, but nobody could ever connect to be handed it.
+    stack.carrier.send_uplink(NUMBER, stack.channel()["src_id"], "好的")
+    await stack.until("SELECT application_id FROM uplinks", [1])
+    lists = "applications.index", "client_applications.index", "risk.own_list", "client_notifications.prices"
+    (tenant,) = (await site.read("tenants.index"))["items"]
+    left = {
+        "owed": await stack.column("SELECT id FROM deliveries"),
+        "lists": [name for name in lists if (await site.read(name))["items"]],
+        "bell": await site.database.fetchval(LISTS.count_templates, tenant_id=1, status="rejected"),
+        "checklist": (await site.database.fetchrow(figures.Q.progress))["application_id"],
+        "applications": tenant["applications"],
+    }
+    assert {key: value for key, value in left.items() if value} == {} and tenant["messages_today"] == 1
     assert stack.node.engine.router.snapshot.accounts == {}
     assert [row["application"] for row in (await site.read("messages.index"))["items"]] == ["web"]
     for area in "applications", "client_applications":
