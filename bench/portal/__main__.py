@@ -26,14 +26,16 @@ def judge_pages(visitor: Visitor, cases: list[Case]) -> Sections:
         note = f" (status {visitor.refused[case.name]})" if case.name in visitor.refused else ""
         note += " (in steps)" * (case.name in visitor.stopped_early)
         target = DETAIL_MS if case.is_detail else LIST_MS
-        return Figure(case.name + note, p95(visitor.millis[case.name]), "at most", target)
+        return Figure(case.name + note, p95(visitor.millis[case.name]), None if case.is_file else "at most", target)
 
     cases = sorted(cases, key=lambda case: case.name)
+    pages = [case for case in cases if not case.is_file]
     (_, loading), *firsts = visitor.first_millis.items()
     slowest, millis = max(firsts, key=lambda first: first[1], default=("none", 0))
     return {
-        "Lists, filters and forms: ms at p95": [figure(case) for case in cases if not case.is_detail],
-        "Details: ms at p95": [figure(case) for case in cases if case.is_detail],
+        "Lists, filters and forms: ms at p95": [figure(case) for case in pages if not case.is_detail],
+        "Details: ms at p95": [figure(case) for case in pages if case.is_detail],
+        "Files that are made on request: ms at p95": [figure(case) for case in cases if case.is_file],
         "The pages": [
             Figure("cases", len(cases)),
             Figure("the median case: ms at p95", median(map(p95, visitor.millis.values()))),

@@ -69,6 +69,7 @@ class Case:
     urls: list[str]  # taken in turn
     twin: str | None  # a list's JSON
     is_detail: bool
+    is_file: bool = False
 
     @property
     def route(self) -> str:
@@ -95,7 +96,7 @@ async def prepare(engine: Engine) -> tuple[list[str], list[Case], dict[str, str]
                     exports[route.name] = portal.url(route.name, "export", **_paths(route, values)[0])
                 elif route.is_html or route.name not in pages:
                     cases += _cases(portal, route, values)
-    return logins, cases, exports
+    return logins, sorted(cases, key=lambda case: case.name != "home.index"), exports
 
 
 async def _find_values(db: Database, own: str) -> Values:
@@ -125,6 +126,7 @@ def _cases(portal: Portal, route: Route, values: Values) -> Iterator[Case]:
             [portal.url(route.name, route.kind, **path, **query) for path in paths],
             portal.url(route.name, "json", **paths[0], **query) if is_list else None,
             is_detail=bool(paths[0]) and not is_list,
+            is_file=route.kind == "download",
         )
 
 

@@ -129,9 +129,9 @@ WHERE s.expires_at > now() AND s.kind = coalesce(:kind, s.kind) AND s.id < coale
       secs => CASE WHEN u.tenant_id IS NULL THEN :admin_idle::float8 ELSE :client_idle::float8 END))
 ORDER BY s.id DESC LIMIT :limit;
 
--- name: list_audit(id, search, actor, kind, subject_id, tenant_id, since, until, after, limit)
+-- name: list_audit(id, search, actor, kind, subject_id, tenant_id, since, until, floor, after, limit)
 SELECT *, (SELECT t.name FROM tenants t WHERE t.id = concerns) AS tenant FROM audit_log
-WHERE (:id::bigint IS NULL OR id = :id) AND (:after::bigint IS NULL OR id < :after)
+WHERE (:id::bigint IS NULL OR id = :id) AND (:after::bigint IS NULL OR id < :after) AND id >= coalesce(:floor::bigint, 0)
   AND (:since::timestamptz IS NULL OR at >= :since) AND (:until::timestamptz IS NULL OR at < :until)
   AND (:actor::text = '' OR lower(actor) = lower(:actor)) AND (:kind::text = '' OR kind = :kind)
   AND (:subject_id::integer IS NULL OR subject_id = :subject_id)
@@ -147,12 +147,12 @@ WITH RECURSIVE kinds (kind) AS (
 )
 SELECT kind FROM kinds WHERE kind IS NOT NULL;
 
--- name: list_system_log(id, search, events, level, tenant, application_id, channel_id, since, until, after, limit)
+-- name: list_system_log(id, search, events, level, tenant, application_id, channel_id, since, until, floor, after, limit)
 -- `events` are those whose translation holds the search.
 SELECT l.*, t.name AS tenant, a.name AS application, c.name AS channel
 FROM system_log l LEFT JOIN applications a ON a.id = l.application_id LEFT JOIN tenants t ON t.id = a.tenant_id
      LEFT JOIN channels c ON c.id = l.channel_id
-WHERE (:id::bigint IS NULL OR l.id = :id) AND (:after::bigint IS NULL OR l.id < :after)
+WHERE (:id::bigint IS NULL OR l.id = :id) AND (:after::bigint IS NULL OR l.id < :after) AND l.id >= coalesce(:floor::bigint, 0)
   AND (:since::timestamptz IS NULL OR l.at >= :since) AND (:until::timestamptz IS NULL OR l.at < :until)
   AND (:level::text IS NULL OR l.level = :level) AND (:tenant::text = '' OR t.name = :tenant)
   AND (:application_id::integer IS NULL OR l.application_id = :application_id)

@@ -2,6 +2,8 @@
 
 from playwright.sync_api import expect
 
+from smsengine.notifications import reading
+from smsengine.records import paging
 from tests.portal.browser import browse, screenshot
 from tests.portal.samples.notifications import CONTENTS, EMAIL, TOKEN, Scene, form
 from tests.portal.site import CLIENT, PORTAL
@@ -15,7 +17,7 @@ async def found(site, route=f"{OWN}.index", **query):
     return [int(row["id"]) for row in (await site.read(route, **query))["items"]]
 
 
-async def test_a_notification_is_found_by_any_of_its_names_traced_and_counted(site):
+async def test_a_notification_is_found_by_any_of_its_names_traced_and_counted(site, monkeypatch):
     scene = await Scene().open(site)
     pushed = await scene.notify(recipient={"id": "guest", "mobile": "13900139000", "pushTokens": ["fcm:x"]})
     fell = await scene.fallback(traceId="t-1", businessNo="A1")
@@ -41,6 +43,14 @@ async def test_a_notification_is_found_by_any_of_its_names_traced_and_counted(si
     assert [line["name"] for line in figures["worst_templates"]] == ["青山/web/shipped"]
     assert [line["name"] for line in figures["breakdowns"][-1]["lines"]] == ["fcm", "a"]
     assert "channel" not in [each["by"] for each in (await site.read(f"{OWN}.figures"))["breakdowns"]]
+
+    monkeypatch.setattr(paging, "BRISK_SECONDS", 0)
+    monkeypatch.setattr(reading, "_SIFTED", 0)
+    cut = await site.read("notifications.index", status="accepted", application_id=1)
+    assert (cut["items"], bool(cut["searched_to"])) == ([], True)
+    assert await found(site, "notifications.index", status="accepted", cursor=cut["next"]) == [pushed]
+    export = await site.admin.get(PORTAL.url("notifications.index", "export", status="accepted"))
+    assert len(export.text.splitlines()) == 2
 
 
 async def test_an_operator_sees_addresses_and_codes_only_by_revealing_them(site):

@@ -1,26 +1,58 @@
 """The audit log, of what people did, and the system log, of what happened."""
 
+from collections.abc import Callable
 from datetime import datetime
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
+import trio
 from msgspec import Struct
 
 from admin_ui.framework.actions import Id
 from admin_ui.framework.area import Area
 from admin_ui.framework.language import originals
-from admin_ui.framework.listing import Dated, Export, Search, Select
+from admin_ui.framework.listing import COUNT_CAP, Dated, Export, Listed, Search, Select
 from admin_ui.framework.routes import Menu
 from admin_ui.framework.values import shaped
 from admin_ui.framework.visit import Visit
 from smsengine.access.audit import Q
 from smsengine.access.inputs import Missing
 from smsengine.errors import say
+from smsengine.records import paging
 from smsengine.storage.connection import Row
 from smsengine.storage.queries import Query
 from smsengine.tenants.tenants import tenant_choices
 
 area = Area("logs")
 MOST_EXPORTED = 10_000
+_SIFTED_AT_ONCE = 10_000
+T = TypeVar("T")
+
+
+class _Log(Select[T]):
+    """No index finds a text, so a search reads a stretch at a time, and says how far it got when its time is up."""
+
+    def __init__(self, table: str, query: Query, make: Callable[[Row], T], /, **filters: Any) -> None:
+        super().__init__(query, make, floor=None, **filters)
+        self._edge = f"SELECT id, at FROM {table} WHERE id < $1 ORDER BY id DESC OFFSET $2 LIMIT 1"
+
+    async def window(self, visit: Visit, after: Any, limit: int) -> tuple[Listed[T], object]:
+        if not self.parameters["search"]:
+            return await super().window(visit, after, limit)
+        rows: list[Row] = []
+        deadline = trio.current_time() + paging.BRISK_SECONDS
+        while True:
+            edge = await visit.database.fetchrow(self._edge, after or 2**63 - 1, _SIFTED_AT_ONCE)
+            floor = edge["id"] if edge and edge["at"] >= self.parameters["since"] else None
+            stretch = self.parameters | {"floor": floor, "after": after, "limit": COUNT_CAP + 1 - len(rows)}
+            rows += await visit.database.fetch(self.query, **stretch)
+            after = floor
+            if after is None or len(rows) > COUNT_CAP or trio.current_time() >= deadline:
+                break
+        items = [self.make(row) for row in rows[:limit]]
+        if len(rows) > limit:
+            is_capped = after is not None or len(rows) > COUNT_CAP
+            return Listed(items, len(rows) - is_capped, is_capped), rows[limit - 1]["id"]
+        return Listed(items, len(rows), after is not None, searched_to=after and edge["at"]), after
 
 
 class AuditFilters(Dated):
@@ -82,7 +114,8 @@ _AUDIT_COLUMNS = {
 )
 async def audit_log(visit: Visit, query: AuditFilters) -> Select[AuditRow]:
     since, until = query.period()
-    return Select(
+    return _Log(
+        "audit_log",
         Q.list_audit,
         _audit_row,
         id=None,
@@ -163,7 +196,8 @@ _EVENT_COLUMNS = {
 async def system_log(visit: Visit, query: EventFilters) -> Select[EventRow]:
     since, until = query.period()
     search = query.search.strip()
-    return Select(
+    return _Log(
+        "system_log",
         Q.list_system_log,
         _event_row,
         id=None,
