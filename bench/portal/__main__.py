@@ -72,7 +72,8 @@ def measure(messages: int, applications: int, rounds: int, rows: int, keep: Path
         exports = {name: url for name, url in exports.items() if only in name and rows}
         if not cases and not exports:
             raise BenchError(f"there is nothing to time whose name has {only!r}")
-        visitor, sections = Visitor(engine.web_port, *sessions), {}
+        visitor = Visitor(engine.web_port, *sessions)
+        sections: Sections = {}
         if cases:
             loads = []
             for load in under_load(engine, visitor.browse(cases, rounds)):

@@ -167,6 +167,10 @@ WITH months AS (
 )
 INSERT INTO audit_archives SELECT id, date_trunc('month', now() - (id + 6) * interval '1 month'), 1000 FROM months;
 
+INSERT INTO deliveries (id, application_id, subject_id, msg_id, address, src_id, service_id, retry, stat, done_at)
+SELECT id, application_id, id, msg_id, address, '', 'SMS', true, 'DELIVRD', id_millis(id)
+FROM messages WHERE id > first_id(now_millis() - 43200000) AND (id >> 6) % 4 = 0 ON CONFLICT DO NOTHING;
+
 UPDATE outbox SET step = 'parked', reason = 'history' WHERE message_id IN (SELECT message_id FROM outbox LIMIT 100);
 
 INSERT INTO alerts (kind, subject, label, first, latest, opened_at, updated_at, closed_at, close_reason)

@@ -78,7 +78,8 @@ class Case:
 
 async def prepare(engine: Engine) -> tuple[list[str], list[Case], dict[str, str]]:
     """A session of an admin and one of the largest tenant, the pages to ask for, and the exports by name."""
-    logins, cases, exports = [], [], {}
+    cases: list[Case] = []
+    logins, exports = [], {}
     async with open_database(Config(data_dir=engine.folder / "data")) as database:
         tenant_id = await database.fetchval("SELECT id FROM tenants WHERE name = $1", LARGEST_TENANT)
         async with database.transaction() as db:
