@@ -240,7 +240,11 @@ async def test_an_application_is_deleted_once_nothing_needs_it_and_its_history_s
     }
     assert {key: value for key, value in left.items() if value} == {} and tenant["messages_today"] == 1
     assert stack.node.engine.router.snapshot.accounts == {}
-    assert [row["application"] for row in (await site.read("messages.index"))["items"]] == ["web"]
+    (message,) = (await site.read("messages.index"))["items"]
+    assert message["application"] == "web"
+    for portal, user in ("admin", site.admin), ("client", await site.tenant()):
+        page = await user.get(f"/{portal}/messages/{message['id']}")
+        assert page.status_code == 200 and f"/{portal}/applications/1" not in page.text
     for area in "applications", "client_applications":
         assert (await site.act(f"{area}.set_status", {"status": "active"}, application_id=1)).status_code == 404
     again = {"tenant_id": 1, "name": "web", "class": "notice", "price": "0.05", "groups": ["main"]}
