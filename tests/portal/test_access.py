@@ -73,6 +73,14 @@ async def test_the_audit_log_finds_what_a_tenant_did_and_what_was_done_to_it(sit
     ]  # fmt: skip
     named = (await site.read("logs.audit_log", search=OTHER))["items"]
     assert [row for row in named if row not in found] == []
+    # From 2033 an id has 19 digits, and not every such number is an id.
+    late = 2**63 - 1
+    await site.database.execute(f"""
+        INSERT INTO uplinks
+        VALUES ({late}, 1, 1, '', '', '', 8, false, '', '', 1, 0, NULL, 'matched', '{{}}', '{{}}', 1, 1)
+    """)
+    asked = "SELECT tenant_concerned('uplink', NULL, label, '{}') FROM unnest($1::text[]) label"
+    assert await site.stack.column(asked, [str(late), str(late + 1)]) == [1, None]
     assert {"application", "signature", "template", "filing"} <= {row["kind"] for row in named}
     assert found[0]["request"]["idempotency_key"] == "january-payment"
     assert found[0]["request"]["effects"][0].startswith("It is booked at once")

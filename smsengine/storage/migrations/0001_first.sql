@@ -412,7 +412,8 @@ CREATE INDEX audit_log_by_concern ON audit_log (concerns, id) WHERE concerns IS 
 CREATE FUNCTION tenant_concerned(of_kind text, thing integer, label text, facts jsonb) RETURNS integer
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    long_id bigint := substring(label FROM '^([0-9]{1,18})( |$)');
+    digits numeric := substring(label FROM '^([0-9]{1,19})( |$)');
+    long_id bigint := CASE WHEN digits <= 9223372036854775807 THEN digits END;
     application integer;
     tenant integer;
 BEGIN
