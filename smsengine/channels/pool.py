@@ -46,6 +46,7 @@ class Channels(Keeper):
         self._nursery: trio.Nursery | None = None
         self._reports = Reports(engine)
         self._lives: dict[int, trio.CancelScope] = {}
+        self._configured = trio.Event()
         self._awaiting_reports: dict[int, VendorChannel] = {}
         engine.journal.keepers.append(self)
         engine.ownership.on_loss = self._stop
@@ -112,6 +113,8 @@ class Channels(Keeper):
         for channel_id, channel in self.running.items():
             if (settings := self.engine.router.snapshot.channels[channel_id]) != channel.settings:
                 channel.configure(settings)
+                self._configured.set()
+                self._configured = trio.Event()
 
     async def drain(self) -> None:
         """Send no more, and wait for the answers to what has gone out."""
@@ -128,8 +131,8 @@ class Channels(Keeper):
             async with trio.open_nursery() as links:
                 for _ in range(channel.settings.connections if dialling else 0):
                     links.start_soon(keep_connected, channel)
-                while _dialling(channel.settings) == dialling:  # noqa: ASYNC110 (a change is rare, and this is cheap)
-                    await trio.sleep(TICK_SECONDS)
+                while _dialling(channel.settings) == dialling:
+                    await self._configured.wait()
                 with trio.move_on_after(_LAST_ANSWERS_SECONDS):
                     while channel.retire_links():  # noqa: ASYNC110
                         await trio.sleep(0.01)

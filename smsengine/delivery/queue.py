@@ -40,7 +40,10 @@ class Owed:
 
     @property
     def waiting(self) -> int:
-        return len(self.shared) + sum(len(courier.own) for courier in self.couriers.values())
+        count = len(self.shared)
+        for courier in self.couriers.values():
+            count += len(courier.own)
+        return count
 
     def hold(self, delivery: Delivery) -> None:
         self.held.add(delivery.id)
@@ -49,7 +52,8 @@ class Owed:
 
     def write(self, now: int) -> None:
         for courier in self.couriers.values():
-            courier.write(courier.own, now)
+            if courier.own:
+                courier.write(courier.own, now)
         if self.shared:
             # If all are stuck, all are tried: only an answer shows that one has come round.
             willing = [courier for courier in self.couriers.values() if not courier.is_stuck] or self.couriers.values()

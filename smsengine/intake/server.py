@@ -33,6 +33,7 @@ log = structlog.get_logger()
 
 MOST_ENQUIRIES = 256  # QUERYs and CANCELs that one connection may have unanswered
 _TICK_SECONDS = 1.0
+_RUSH = 10  # times `max_pending_logins`, of connections that have only just come
 _LAST_ANSWERS_SECONDS = 0.5  # for the SUBMITs under way on a connection that no longer qualifies
 
 
@@ -146,6 +147,7 @@ class CmppServer:
         config, now = self._config, monotonic()
         for session in list(itertools.takewhile(lambda s: now - s.since >= config.login_seconds, self._strangers)):
             session.close(f"no login within {config.login_seconds:g} seconds")
+        self._thin_out_strangers()
         for session in self.logged_in():
             session.keep_alive(config.heartbeat_seconds, config.heartbeat_misses)
 
@@ -153,9 +155,20 @@ class CmppServer:
 
     def arrived(self, session: Session) -> None:
         self._strangers[session] = None
-        # A real client logs in at once, so in a flood of silent connections it is the oldest that must go.
-        if len(self._strangers) > self._config.max_pending_logins:
-            next(iter(self._strangers)).close("too many connections have not logged in")
+        self._thin_out_strangers()
+
+    def _thin_out_strangers(self) -> None:
+        """A real client logs in at once, so in a flood of silent connections it is the oldest that must go.
+
+        But when all customers come back together, thousands are accepted before the first login is read.
+        """
+        most, long_ago = self._config.max_pending_logins, monotonic() - self._config.login_seconds / 5
+        while len(self._strangers) > most:
+            oldest = next(iter(self._strangers))
+            if oldest.since > long_ago and len(self._strangers) <= _RUSH * most:
+                break
+            oldest.close("too many connections have not logged in")
+            self._strangers.pop(oldest, None)
 
     def log_in(self, session: Session, login_packet: Packet) -> None:
         if not isinstance(login_packet, p.Connect):

@@ -53,9 +53,10 @@ class Books(Keeper):
 
     def quota(self, scope: str, id_: int, limit: int | None, now: int) -> Quota:
         key = clock.day_of(now), scope, id_
-        if key not in self._quotas:
-            self._quotas[key] = Quota(UNLIMITED if limit is None else limit, self.left(scope, id_, limit, now))
-        return self._quotas[key]
+        if (quota := self._quotas.get(key)) is None:
+            allowed = UNLIMITED if limit is None else limit
+            quota = self._quotas[key] = Quota(allowed, allowed - self._used.get(key, 0))
+        return quota
 
     def left(self, scope: str, id_: int, limit: int | None, now: int) -> int:
         return UNLIMITED if limit is None else limit - self._used.get((clock.day_of(now), scope, id_), 0)

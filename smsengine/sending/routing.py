@@ -24,6 +24,7 @@ class Route(Struct, frozen=True):
     group: Group
     tiers: tuple[tuple[Member, ...], ...]  # the province's channels, then the national ones by priority
     channel_ids: frozenset[int]
+    is_even: bool = False  # all its members have one weight
 
     def choose(self, among: Collection[int]) -> int | None:
         """The best of these channels. Equals share the load by weight."""
@@ -31,6 +32,8 @@ class Route(Struct, frozen=True):
             if len(tier) == 1:
                 if tier[0].channel_id in among:
                     return tier[0].channel_id
+            elif (first := tier[int(random.random() * len(tier))]).channel_id in among and self.is_even:
+                return first.channel_id  # the usual case, at a tenth of the cost
             elif members := [member for member in tier if member.channel_id in among]:
                 return random.choices(members, [member.weight for member in members])[0].channel_id
         return None
@@ -158,7 +161,12 @@ def _plan(snapshot: Snapshot, message: Message) -> Route | Refusal:
     if not members:
         return _no_member(group, message, reasons)
     tiers = tuple(tuple(tier) for _, tier in groupby(sorted(members, key=_rank), _rank))
-    return Route(group, tiers, frozenset(member.channel_id for member in members))
+    return Route(
+        group,
+        tiers,
+        frozenset(member.channel_id for member in members),
+        len({member.weight for member in members}) == 1,
+    )
 
 
 def _rank(member: Member) -> tuple[bool, int]:

@@ -107,6 +107,18 @@ async def test_silent_connections_are_bounded_in_number_and_time_and_keep_nobody
         await logged(stack, "too many connections have not logged in")
 
 
+async def test_customers_that_come_back_together_are_not_taken_for_a_flood(config):
+    config = tuned(config, "cmpp", max_pending_logins=1)
+    async with open_stack(config):
+        codec, streams = codec_for(p.V30), [await connect(config) for _ in range(11)]
+        assert await read_to_the_end(streams[0]) == b""  # ten times the limit is the most, however new they are
+        for stream in streams[1:4]:
+            await stream.send_all(codec.encode(login.request(1, "100001", "customer-password", p.V30)))
+            assert (await stream.receive_some())[12:16] == bytes(4)
+        for stream in streams:
+            await stream.aclose()
+
+
 async def test_a_peer_that_never_reads_is_dropped_and_its_receipts_go_to_another_connection(config):
     config = tuned(config, "cmpp", heartbeat_seconds=0.15, heartbeat_misses=4)
     async with open_stack(config) as stack, stack.customer() as good:
