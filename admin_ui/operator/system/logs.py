@@ -36,7 +36,7 @@ class _Log(Select[T]):
         self._edge = f"SELECT id, at FROM {table} WHERE id < $1 ORDER BY id DESC OFFSET $2 LIMIT 1"
 
     async def window(self, visit: Visit, after: Any, limit: int) -> tuple[Listed[T], object]:
-        if not self.parameters["search"]:
+        if not (self.parameters["search"] or self.parameters.get("actor")):
             return await super().window(visit, after, limit)
         rows: list[Row] = []
         deadline = trio.current_time() + paging.BRISK_SECONDS
