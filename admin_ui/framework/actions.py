@@ -27,7 +27,7 @@ from smsengine.logs import scrub
 
 
 class Reason(Struct):
-    """The input of a deletion."""
+    """The input of a deletion, or of its undoing."""
 
     reason: Annotated[str, Meta(min_length=4, max_length=200)]
 

@@ -133,5 +133,9 @@ LEFT JOIN filings f ON f.subject_id = m.id AND f.channel_id = c.id,
 LATERAL (SELECT m.id IS NOT NULL AND c.needs_filing AND f.status IS DISTINCT FROM 'approved' AS lacks) judged
 WHERE c.name = ANY (:channels::text[]) AND c.deleted_at IS NULL GROUP BY c.id ORDER BY c.name;
 
+-- name: pool_stamp()
+SELECT md5(coalesce(string_agg(stamp, ' ' ORDER BY part, piece), '')) FROM configuration_versions
+WHERE part IN ('applications', 'channels', 'content', 'links', 'filings');
+
 -- name: count_pool()
 SELECT count(*) FROM filing_pool;

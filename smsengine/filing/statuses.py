@@ -105,6 +105,11 @@ def coverage(filings: Sequence[Row]) -> dict[Carrier, Coverage]:
     }
 
 
+def overall(filings: Sequence[Row]) -> Standing:
+    """Over every channel that the application uses, whatever the carrier."""
+    return _summary([each["status"] for each in filings if each["carriers"]]).status
+
+
 def usability(filings: Sequence[Row]) -> Standing:
     """All that a tenant is told. One channel for each carrier is enough, so it says nothing of how many there are."""
     covers = [each for each in coverage(filings).values() if each.channels]

@@ -99,6 +99,14 @@ async def test_of_two_reviewers_at_once_one_decides_and_the_tenant_reads_why(sit
     assert [request["status"], *await settings(site, "queue"), request["note"]] == [*expected, "because"]
 
 
+async def test_opening_an_application_confirms_its_price_and_groups(site):
+    await site.act("client_applications.create", {"name": "shop", "class": "notice", "reason": "orders"})
+    sample = Sample({"change_id": 1}, {"price": "0.045", "groups": ["main"]})
+    verdict = await site.send(PORTAL.find("changes.open_application", "preflight"), sample)
+    facts = verdict.json()["facts"]
+    assert (facts["Unit price"], facts["Channel groups"]) == ("0.0450", "main")
+
+
 async def test_a_tenant_undoes_its_own_disabling_but_not_an_operators(site):
     async def set_status(area, status):
         await site.act(f"{area}.set_status", {"status": status}, application_id=1)

@@ -6,7 +6,7 @@ from smsengine import clock
 from smsengine.errors import UserError
 from smsengine.simulator import Behaviour
 from smsengine.statistics import figures
-from tests.portal.browser import browse
+from tests.portal.browser import browse, screenshot
 from tests.portal.samples.channels import add_channel, settings
 from tests.support.machine import eventually
 from tests.support.stack import NUMBER, SIGNATURE, stat_of
@@ -153,6 +153,17 @@ async def test_a_channel_and_its_group_are_made_in_a_browser(site):
         page.fill("[name=failover_minutes]", "30")
         page.get_by_role("button", name="Save").click()
         page.wait_for_url("**/channel-groups")
+
+        page.set_viewport_size({"width": 800, "height": 1024})
+        page.goto("/admin/channels")
+        assert page.locator("table").evaluate("(table) => table.scrollWidth > table.closest('.table').clientWidth")
+        actions = page.get_by_role("group", name="Actions for north")
+        box = actions.bounding_box()
+        assert box["x"] + box["width"] <= 800  # though the table is wider
+        screenshot(page, "channels.tablet")
+        actions.get_by_role("button", name="Copy").click()
+        page.locator("dialog[open]").get_by_role("button", name="Copy").click()
+        page.wait_for_url("**/channels/3")
 
     await browse(site, script, refusals=True)
     group = (await site.read("groups.show", group_id=2))["group"]

@@ -1,5 +1,6 @@
 """Templates and signatures, from the tenant through the review centre to the engine."""
 
+import re
 import secrets
 
 import pytest
@@ -135,6 +136,8 @@ async def test_a_signature_whose_required_material_is_missing_can_only_be_reject
     await site.stack.apply()
     review_id = await review_of(site, "signature", 2)
     assert "商标注册号</dt>" in (await site.admin.get(PORTAL.url("reviews.show", review_id=review_id))).text
+    verdict = await site.send(PORTAL.find("reviews.approve", "preflight"), Sample({"review_id": review_id}, {}))
+    assert "0 of 1 fields are filled in" in verdict.text
     refusal = await site.act("reviews.approve", {}, review_id=review_id)
     assert refusal.json()["detail"] == "Required material is missing: 商标注册号."
     await site.act("reviews.reject", REASON, review_id=review_id)
@@ -208,6 +211,8 @@ async def test_an_offer_is_written_priced_rejected_and_explained_in_the_browser(
 
         page.goto("/admin/reviews/templates")
         page.get_by_role("link", name="Examine").click()
+        page.wait_for_url(re.compile(r"/reviews/\d+"))
+        expect(page.locator("#sidebar [aria-current=page]")).to_have_attribute("href", "/admin/reviews/templates")
         expect(page.get_by_role("img", name="同意.png")).to_have_js_property("naturalWidth", 420)
         screenshot(page, "review-of-template")
         page.goto("/admin/reviews/templates")

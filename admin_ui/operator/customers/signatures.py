@@ -73,11 +73,13 @@ class SignatureRow(Struct):
     links: list[LinkLine]
     filings: list[Filing]
     coverage: dict[Carrier, Coverage]
+    overall: statuses.Standing
 
 
 def _signature_row(row: Row) -> SignatureRow:
     filings, links = [shaped(Filing, each) for each in row["more"]], [LinkLine(*each) for each in row["links"]]
-    return shaped(SignatureRow, row, filings=filings, links=links, coverage=statuses.coverage(row["more"]))
+    summed = {"coverage": statuses.coverage(row["more"]), "overall": statuses.overall(row["more"])}
+    return shaped(SignatureRow, row, filings=filings, links=links, **summed)
 
 
 async def _choices(visit: Visit) -> dict[str, object]:

@@ -17,7 +17,7 @@ from admin_ui.operator.filing.filings.shared import About, area, choices
 from admin_ui.shared.subjects import WithMore
 from smsengine.access.inputs import Name, no_such, require
 from smsengine.errors import say, unpack
-from smsengine.filing import batches
+from smsengine.filing import batches, pool_size
 from smsengine.filing.batches import MAX_SUBJECTS, Made, Pair
 from smsengine.filing.fields import Subject
 from smsengine.filing.importing import NAMES
@@ -57,7 +57,7 @@ def _worded(visit: Visit, pairs: Sequence[Pair]) -> list[Pair]:
 
 @area.pending(say("Waiting to be filed"), "filings.pool")
 async def waiting(visit: Visit) -> int:
-    return int(await visit.database.fetchval(LISTS.count_pool))
+    return await pool_size.count(visit.database)
 
 
 @area.listing(

@@ -45,6 +45,7 @@ class ChannelRow(Struct):
     connections: int
     rate: int
     cost: Yuan
+    needs_filing: bool
     deleted_at: datetime | None
     standing: Standing
     today: figures.Counts  # of attempts
