@@ -61,17 +61,18 @@ def city_name(written: str, key: str = "") -> str:
 
 async def set_prefix(db: Connection, actor: Actor, prefix: str, owner: Carrier | None, key: str = "") -> bool:
     """None removes the prefix. Returns whether anything changed."""
-    checked_prefix(prefix, key)
+    return bool(await set_prefixes(db, actor, {checked_prefix(prefix, key): owner}))
+
+
+async def set_prefixes(db: Connection, actor: Actor, owners: Mapping[str, Carrier | None]) -> int:
+    """Takes prefixes from `checked_prefix`. Returns how many changed."""
     await lock_configuration(db)
-    before = await db.fetchval(Q.find_prefix, prefix=prefix)
-    if before == owner:
-        return False
-    if owner:
-        await db.execute(Q.set_prefix, prefix=prefix, carrier=owner)
-    else:
-        await db.execute(Q.remove_prefix, prefix=prefix)
-    await audit.record(db, actor, Change("changed", "prefix", None, prefix, {"carrier": [before, owner]}))
-    return True
+    before = dict(await db.fetch(Q.find_prefixes, prefixes=list(owners)))
+    if changed := {prefix: owner for prefix, owner in owners.items() if before.get(prefix) != owner}:
+        await db.execute(Q.set_prefixes, prefixes=list(changed), carriers=list(changed.values()))
+        changes = [Change("changed", "prefix", None, p, {"carrier": [before.get(p), to]}) for p, to in changed.items()]
+        await audit.record(db, actor, *changes)
+    return len(changed)
 
 
 async def add_ported(db: Connection, actor: Actor, carriers: Mapping[int, Carrier]) -> int:

@@ -121,14 +121,16 @@ SELECT normal_paused FROM switches;
 -- name: set_normal_paused(paused)
 UPDATE switches SET normal_paused = :paused;
 
--- name: find_prefix(prefix)
-SELECT carrier FROM carrier_prefixes WHERE prefix = :prefix;
+-- name: find_prefixes(prefixes)
+SELECT prefix, carrier FROM carrier_prefixes WHERE prefix = ANY (:prefixes::text[]);
 
--- name: set_prefix(prefix, carrier)
-INSERT INTO carrier_prefixes VALUES (:prefix, :carrier) ON CONFLICT (prefix) DO UPDATE SET carrier = excluded.carrier;
-
--- name: remove_prefix(prefix)
-DELETE FROM carrier_prefixes WHERE prefix = :prefix;
+-- name: set_prefixes(prefixes, carriers)
+-- One without a carrier is removed.
+WITH given AS (SELECT * FROM unnest(:prefixes::text[], :carriers::text[]) g (prefix, carrier)), removed AS (
+    DELETE FROM carrier_prefixes WHERE prefix IN (SELECT prefix FROM given WHERE carrier IS NULL)
+)
+INSERT INTO carrier_prefixes SELECT * FROM given WHERE carrier IS NOT NULL
+ON CONFLICT (prefix) DO UPDATE SET carrier = excluded.carrier;
 
 -- name: prefixes_by_length()
 SELECT prefix, carrier FROM carrier_prefixes ORDER BY length(prefix);

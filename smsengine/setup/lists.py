@@ -109,7 +109,7 @@ async def add_entries(
     if kind == "segments":
         return await numbering.add_segments(db, actor, entries)
     if kind == "prefixes":
-        return sum([await numbering.set_prefix(db, actor, prefix, carrier) for prefix, (carrier,) in entries.items()])
+        return await numbering.set_prefixes(db, actor, {prefix: carrier for prefix, (carrier,) in entries.items()})
     return await words.add_words(db, actor, entries, grade)
 
 
@@ -123,7 +123,7 @@ async def remove_entries(
     if kind == "segments":
         return await numbering.remove_segments(db, actor, entries)
     if kind == "prefixes":
-        return sum([await numbering.set_prefix(db, actor, prefix, None) for prefix in entries])
+        return await numbering.set_prefixes(db, actor, dict.fromkeys(entries))
     return await words.remove_words(db, actor, entries)
 
 

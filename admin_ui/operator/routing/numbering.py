@@ -133,7 +133,7 @@ async def set_prefix(visit: Visit, entry: Prefix) -> None:
 
 @area.action("DELETE", "/carrier-prefixes/<id:prefix>", title=say("Remove a prefix"), permission="configure")
 async def remove_prefix(visit: Visit, prefix: int) -> None:
-    long_lists.present(await visit.db.fetchrow(Q.find_prefix, prefix=str(prefix)))
+    long_lists.present(await visit.db.fetchrow(Q.find_prefixes, prefixes=[str(prefix)]))
     await numbering.set_prefix(visit.db, visit.actor, str(prefix), None)
 
 
