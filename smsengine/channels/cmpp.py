@@ -31,7 +31,8 @@ class CmppChannel:
         self.breaker = Breaker(settings)
         self.answers: Counter[str] = Counter()
         self.round_trip = 0
-        self.reconnects = 0
+        self.reconnects = self.reconnects_saved = 0
+        self.redialled_at: int | None = None
         self.link_failures: Counter[str] = Counter()
         self.failure: tuple[str, str, int] | None = None  # the last link's: its kind, its words, the next try
         self._engine = engine

@@ -27,6 +27,7 @@ _REFUSALS = {
 
 class Owner(Protocol):
     settings: Channel
+    redialled_at: int | None
 
     def link_up(self, link: "CarrierLink") -> None: ...
 
@@ -94,6 +95,7 @@ async def keep_connected(owner: Owner) -> None:
         pause *= random.uniform(0.9, 1.1)
         owner.link_failed(kind, error, clock.now() + int(pause * clock.SECOND))
         await trio.sleep(pause)
+        owner.redialled_at = clock.now()
 
 
 async def connect_and_stay(owner: Owner) -> tuple[str, str, bool]:

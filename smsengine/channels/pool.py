@@ -153,9 +153,13 @@ class Channels(Keeper):
                 hindrances[channel_id] = hindrance
                 kind, error, retry_at = channel.failure or (None, None, None)
                 shown = hindrance or ("throttled" if channel.is_throttled else None)
-                state = len(channel.links), shown, channel.reconnects, retry_at, kind, error
-                if state != published.get(channel_id) and channel_id in self.running:
+                state = len(channel.links), shown, retry_at, kind, error, channel.redialled_at
+                unsaved = channel.reconnects - channel.reconnects_saved
+                if (unsaved or state != published.get(channel_id)) and channel_id in self.running:
                     since_at = hindrance and clock.now() - int((monotonic() - since) * clock.SECOND)
                     with contextlib.suppress(*AWAY):
-                        await engine.database.execute(Q.save_state, channel_id, engine.journal.node, since_at, *state)
+                        await engine.database.execute(
+                            Q.save_state, channel_id, engine.journal.node, since_at, unsaved, *state
+                        )
+                        channel.reconnects_saved += unsaved
                         published[channel_id] = state

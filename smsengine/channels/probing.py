@@ -18,6 +18,7 @@ class _Visitor:
 
     def __init__(self, settings: Channel) -> None:
         self.settings = settings
+        self.redialled_at: int | None = None
 
     def link_up(self, link: CarrierLink) -> None:
         link.close("the login worked", goodbye=True)

@@ -1,9 +1,14 @@
 -- name: save_state()
-INSERT INTO channel_states (channel_id, node, since, links, hindrance, reconnects, retry_at, error_kind, error, changed_at)
-VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, now_millis())
+-- $4 is the reconnects that have not been saved yet.
+INSERT INTO channel_states AS s
+    (channel_id, node, since, reconnects, links, hindrance, retry_at, error_kind, error, redialled_at, changed_at)
+VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, now_millis())
 ON CONFLICT (channel_id) DO UPDATE SET
-    (node, since, links, hindrance, reconnects, retry_at, error_kind, error, changed_at) =
-    ($2, $3, $4, $5, $6, $7, $8, $9, excluded.changed_at);
+    (node, since, reconnects, links, hindrance, retry_at, error_kind, error, redialled_at, changed_at) =
+    ($2, $3, s.reconnects + $4, $5, $6, $7, $8, $9, coalesce($10, s.redialled_at), excluded.changed_at);
+
+-- name: reconnects()
+SELECT channel_id, reconnects, redialled_at FROM channel_states;
 
 -- name: states_elsewhere(node)
 SELECT s.* FROM channel_states s JOIN channel_owners o USING (channel_id, node) JOIN live_nodes n ON n.token = o.token

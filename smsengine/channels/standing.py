@@ -4,6 +4,7 @@ from datetime import datetime
 from time import monotonic
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from smsengine import clock
 from smsengine.channels.pool import Running
@@ -35,7 +36,8 @@ class Standing(Struct):
     daily_limit: int | None = None  # today's, which a warm-up may lower
     breaker: str | None = None  # why it has tripped: failures, silence, or from another node only "tripped"
     round_trip_millis: int | None = None
-    reconnects: int = 0
+    reconnects: int = 0  # ever, on any node
+    redialled_at: datetime | None = None
     failure: Failure | None = None  # of a link that has not come back yet
 
 
@@ -67,7 +69,6 @@ def standing(channel: Running | None, outlets: Outlets, is_enabled: bool) -> Sta
         daily_limit=channel.settings.daily_limit,
         breaker=channel.breaker.cause,
         round_trip_millis=channel.round_trip if channel.answers["accepted"] else None,
-        reconnects=channel.reconnects,
         failure=failure,
     )
 
@@ -80,6 +81,13 @@ def standing_elsewhere(row: Row) -> Standing:
         connected=row["links"],
         node=row["node"],
         breaker="tripped" if row["hindrance"] == "tripped" else None,
-        reconnects=row["reconnects"],
         failure=row["error_kind"] and Failure(row["error_kind"], row["error"], clock.in_beijing(row["retry_at"])),
     )
+
+
+def with_reconnects(found: Standing, row: Row) -> Standing:
+    """They outlast a node, so they come from the channel's row of `channel_states`, if it has one yet."""
+    if row is None:
+        return found
+    redialled_at = row["redialled_at"] and clock.in_beijing(row["redialled_at"])
+    return replace(found, reconnects=row["reconnects"], redialled_at=redialled_at)

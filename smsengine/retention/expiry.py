@@ -1,4 +1,4 @@
-"""What goes by age alone: the system log expires, and the audit log moves to files."""
+"""What goes by age alone: the system log and some applications' uplinks expire, and the audit log moves to files."""
 
 import contextlib
 from typing import Final
@@ -8,6 +8,7 @@ from smsengine.config import Config
 from smsengine.files import service as files
 from smsengine.retention import rows, settings
 from smsengine.retention.settings import Q
+from smsengine.sending.ids import first_id
 from smsengine.statistics.calendar import end_of, months_later
 from smsengine.storage.database import Database
 
@@ -23,6 +24,16 @@ async def expire(database: Database, now: int) -> int:
         return sum(
             [await rows.remove(db, table, "at < moment($1)", now - days * clock.DAY) for table, days in kept.items()]
         )
+
+
+async def expire_uplinks(database: Database, now: int) -> int:
+    """Those of the applications that keep theirs for less long than the platform. Returns how many went."""
+    gone = 0
+    for application_id, days in await database.fetch(Q.uplink_terms):
+        old = {"application_id": application_id, "before": first_id(now - days * clock.DAY)}
+        while count := await database.fetchval(Q.expire_uplinks, **old, size=rows.AT_ONCE):
+            gone += count
+    return gone
 
 
 async def archive_audit_log(database: Database, config: Config, now: int) -> int:

@@ -32,7 +32,7 @@ class Retention(Feature):
 
     async def upkeep(self, now: int) -> None:
         database = self.engine.database
-        self._expired += await expiry.expire(database, now)
+        self._expired += await expiry.expire(database, now) + await expiry.expire_uplinks(database, now)
         expired = [each.month for each in await purge.months(database, now) if each.state == "expired"]
         self._months_expired = len(expired)
         if expired and (await settings.read(database)).purge_automatically:

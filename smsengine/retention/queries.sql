@@ -99,3 +99,18 @@ INSERT INTO audit_archives (month, file_id, entries) VALUES (:month, :file_id, :
 SELECT a.file_id, to_char(a.month, 'YYYY-MM') AS month, a.entries, f.name, f.size, f.created_at
 FROM audit_archives a JOIN files f ON f.id = a.file_id
 WHERE :after::integer IS NULL OR a.file_id < :after ORDER BY a.file_id DESC LIMIT :limit;
+
+-- name: uplink_terms()
+SELECT application_id, uplink_keep_days FROM http_settings WHERE uplink_keep_days IS NOT NULL;
+
+-- name: expire_uplinks(application_id, before, size)
+-- With the tries at handing them over. One that is still owed stays.
+WITH gone AS (
+    DELETE FROM uplinks WHERE id = ANY (ARRAY(
+        SELECT id FROM uplinks u WHERE application_id = :application_id AND id < :before
+        AND NOT EXISTS (SELECT FROM deliveries WHERE subject_id = u.id) ORDER BY id LIMIT :size
+    )) RETURNING id
+), tries AS (
+    DELETE FROM delivery_attempts WHERE subject_id = ANY (ARRAY(SELECT id FROM gone))
+)
+SELECT count(*) FROM gone;

@@ -46,6 +46,8 @@ class HttpSettings(Struct, kw_only=True):
     own_resends: bool = True  # and resend a webhook
     uplink_days: Annotated[int, Meta(ge=1, le=366)] = 31
     uplink_page_size: Annotated[int, Meta(ge=1, le=1000)] = 500
+    uplink_keep_days: Annotated[int, Meta(ge=7, le=3650)] | None = None  # None for the platform's retention
+    webhook_https_only: bool = False  # even to webhooks.allow_networks; no setting here loosens the address guard
     webhook_seconds: Annotated[float, Meta(gt=0, le=60)] = 10.0
     webhook_tries: Annotated[int, Meta(ge=1, le=7)] = 7
     webhook_batch: Annotated[int, Meta(ge=1, le=1000)] = 1
@@ -97,6 +99,11 @@ async def save_http(
     if allowed is not None:
         await judge_urls(db, application_id, allowed, **urls)
     for key, url in urls.items():
+        if entry.webhook_https_only and url and urlsplit(url).scheme != "https":
+            stored = await settings_of(db, application_id)
+            if stored and stored[key] == url:
+                raise Invalid("webhook_https_only", say("{key} uses http://, so change that first", key=key))
+            raise Invalid(key, "this application's webhooks must use https://")
         require(
             url is None or entry.webhook_secret, "webhook_secret", say("is needed to sign what goes to {key}", key=key)
         )

@@ -131,6 +131,17 @@ async def test_a_url_that_is_not_allowed_is_refused_and_a_reviewer_sees_no_token
     assert (site.receiver.url in page, "t0ken" in page) == (True, False)
 
 
+async def test_an_application_can_be_held_to_https_on_an_allowed_network_too(site):
+    await with_webhook(site)
+    strict, secure = {"webhook_https_only": True}, site.receiver.url.replace("http:", "https:")
+    refusal = await site.act("applications.edit_http", strict, application_id=1)
+    assert "receipt_url uses http://" in refusal.json()["errors"]["webhook_https_only"]
+    for name, body in ("set_webhooks", {"receipt_url": secure}), ("edit_http", strict):
+        assert (await site.act(f"applications.{name}", body, application_id=1)).is_success
+    refusal = await site.act("client_applications.set_webhooks", {"receipt_url": site.receiver.url}, application_id=1)
+    assert "must use https://" in refusal.json()["errors"]["receipt_url"]
+
+
 async def test_the_history_has_each_attempt_and_a_resend_needs_no_wait(site):
     site.stack.add_application("other", "100002")
     await site.stack.apply()

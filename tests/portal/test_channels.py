@@ -119,6 +119,17 @@ async def test_a_channel_that_cannot_log_in_says_why(site):
     assert link["since"][:19] <= link["heard_at"][:19] <= clock.in_beijing(clock.now()).isoformat()[:19]
 
 
+async def test_reconnects_and_the_last_try_outlast_the_node(site):
+    await site.stack.add_channel("b", Behaviour(refuse_logins=3), reconnect_seconds=[0.05])
+    await site.stack.apply()
+    stored = "FROM channel_states WHERE channel_id = 2"
+    await site.stack.until(f"SELECT reconnects > 2 AND redialled_at IS NOT NULL {stored}", [True])
+    assert "Last tried at" in (await site.admin.get("/admin/channels/2")).text
+    await site.database.execute("UPDATE channel_states SET reconnects = 1000 WHERE channel_id = 2")  # earlier nodes'
+    await site.stack.until(f"SELECT reconnects BETWEEN 1001 AND 2000 {stored}", [True])
+    assert (await site.read("channels.connections", channel_id=2))["reconnects"] > 1000
+
+
 async def test_a_group_that_an_application_uses_is_kept(site):
     refusal = await site.act("groups.delete", REASON, group_id=1)
     assert (refusal.status_code, "青山/web" in refusal.text) == (409, True)

@@ -269,6 +269,22 @@ async def test_old_months_of_the_audit_log_move_to_files_and_stay_if_that_fails(
     assert await database.fetchval("SELECT array_agg(subject_id) FROM audit_log") == [4]
 
 
+async def test_an_application_may_keep_its_uplinks_for_less_long(stack):
+    db, now = stack.database, clock.now()
+    stack.application["http"] = {"uplink_keep_days": 7}
+    await stack.apply()
+    old, young = (first_id(now - days * clock.DAY) for days in (8, 6))
+    for id_, application_id in (old, 1), (old + 1, 2), (young, 1):
+        await db.execute(
+            f"""INSERT INTO uplinks (id, carrier_id, channel_id, address, dest_id, service_id, fmt, udhi, content,
+                    parts, missing, status, candidates, hints, application_id)
+                VALUES ({id_}, 1, 1, '{NUMBER}', '1069', '', 8, false, '', 1, 0, 'matched', '{{}}', '{{}}',
+                    {application_id})"""
+        )
+    await expiry.expire_uplinks(db, now)
+    assert await stack.column("SELECT id FROM uplinks ORDER BY id") == [old + 1, young]
+
+
 async def test_the_system_log_expires(database):
     await database.execute(
         """INSERT INTO system_log (at, level, event, detail)

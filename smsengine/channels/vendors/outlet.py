@@ -52,7 +52,8 @@ class VendorChannel:
         self.breaker = Breaker(settings)
         self.answers: Counter[str] = Counter()
         self.links: tuple[()] = ()
-        self.round_trip = self.reconnects = 0
+        self.round_trip = self.reconnects = self.reconnects_saved = 0
+        self.redialled_at: int | None = None
         self.failure: tuple[str, str, int] | None = None  # the last one since a success: its kind, words and time
         self.is_throttled = False
         self._engine, self._journal, self._surroundings = engine, engine.journal, surroundings

@@ -244,6 +244,8 @@ CREATE TABLE http_settings (
     own_resends boolean NOT NULL DEFAULT true,      -- and resend a webhook
     uplink_days integer NOT NULL,
     uplink_page_size integer NOT NULL,
+    uplink_keep_days integer,       -- null for as long as the platform keeps their month
+    webhook_https_only boolean NOT NULL DEFAULT false,
     CHECK (webhook_secret IS NOT NULL OR coalesce(receipt_url, uplink_url) IS NULL)
 );
 
@@ -403,7 +405,11 @@ CREATE TABLE audit_log (
     request jsonb,                  -- at a portal: its method, path, status, ip and user_agent
     detail jsonb NOT NULL,
     tenant_id integer,              -- the actor's, whose own log shows the row
-    concerns integer                -- the tenant that acted, or whose thing the subject is
+    concerns integer,               -- the tenant that acted, or whose thing the subject is
+    -- A warning destroys something, lets data out, moves money or overrides the platform.
+    level text GENERATED ALWAYS AS (CASE WHEN action IN (
+        'removed', 'cancelled', 'revealed', 'exported', 'recharged', 'corrected', 'unlocked', 'restored'
+    ) THEN 'warning' ELSE 'info' END) STORED
 );
 CREATE INDEX audit_log_by_subject ON audit_log (kind, subject_id);
 CREATE INDEX audit_log_by_concern ON audit_log (concerns, id) WHERE concerns IS NOT NULL;
@@ -846,10 +852,11 @@ CREATE TABLE channel_states (
     links smallint NOT NULL,
     hindrance text,                 -- null, offline, stalled, tripped, daily_limit, disabled, throttled
     since bigint,
-    reconnects integer NOT NULL,
+    reconnects integer NOT NULL,    -- ever, on any node
     retry_at bigint,
     error_kind text,                -- auth_failed, connect_timeout, network_error, protocol_error, heartbeat_timeout
-    error text
+    error text,
+    redialled_at bigint             -- when a link was last dialled again
 );
 
 

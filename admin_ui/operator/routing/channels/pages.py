@@ -17,7 +17,7 @@ from smsengine.access.audit import Change
 from smsengine.access.inputs import Switch
 from smsengine.billing.money import Yuan
 from smsengine.channels import pool, testing
-from smsengine.channels.standing import Standing, standing, standing_elsewhere
+from smsengine.channels.standing import Standing, standing, standing_elsewhere, with_reconnects
 from smsengine.errors import say
 from smsengine.logs import mask
 from smsengine.routing import switches
@@ -54,31 +54,39 @@ class ChannelRow(Struct):
     oldest_waiting_seconds: int | None
 
 
-def _standing(visit: Visit, row: Row, states: dict[int, Row]) -> Standing:
-    running = visit.node.channels.running.get(row["id"])
-    if running is None and row["status"] == "active" and row["id"] in states:
-        return standing_elsewhere(states[row["id"]])
-    return standing(running, visit.node.engine.outlets, row["status"] == "active")
-
-
 async def _states(visit: Visit) -> dict[int, Row]:
     """Of the channels that other nodes run."""
     rows = await visit.database.fetch(pool.Q.states_elsewhere, node=visit.node.engine.journal.node)
     return {row["channel_id"]: row for row in rows}
 
 
+async def _standings(visit: Visit) -> Callable[[Row], Standing]:
+    elsewhere = await _states(visit)
+    stored = {row["channel_id"]: row for row in await visit.database.fetch(pool.Q.reconnects)}
+
+    def of(row: Row) -> Standing:
+        running = visit.node.channels.running.get(row["id"])
+        if running is None and row["status"] == "active" and row["id"] in elsewhere:
+            found = standing_elsewhere(elsewhere[row["id"]])
+        else:
+            found = standing(running, visit.node.engine.outlets, row["status"] == "active")
+        return with_reconnects(found, stored.get(row["id"]))
+
+    return of
+
+
 async def _row_maker(visit: Visit) -> Callable[[Row], ChannelRow]:
     quality = await figures.channel_quality_today(visit.database)
     queues = {queue.channel_id: queue for queue in await figures.queues(visit.database)}
 
-    states = await _states(visit)
+    standing_of = await _standings(visit)
 
     def make(row: Row) -> ChannelRow:
         queue = queues.get(row["id"]) or figures.Queue(row["id"], row["name"], 0, False, None)
         return shaped(
             ChannelRow,
             row,
-            standing=_standing(visit, row, states),
+            standing=standing_of(row),
             today=quality[row["id"]].messages if row["id"] in quality else figures.Counts(),
             waiting=queue.waiting,
             waiting_is_capped=queue.is_capped,
@@ -147,7 +155,7 @@ async def show(visit: Visit, channel_id: int) -> ChannelPage:
 
 @area.page(None, None, api=f"{ONE}/connections", title=say("Connections"), permission="view")
 async def connections(visit: Visit, channel_id: int) -> Standing:
-    return _standing(visit, await _any_channel(visit, channel_id), await _states(visit))
+    return (await _standings(visit))(await _any_channel(visit, channel_id))
 
 
 class Totals(Struct):
