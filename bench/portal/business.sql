@@ -55,6 +55,11 @@ UPDATE notification_templates SET status = 'pending' WHERE id % 10 = 2;
 INSERT INTO signatures (application_id, name, status, extension)
 SELECT id, '【新品牌' || id || '】', 'pending', '' FROM applications WHERE id % 5 = 0 AND name ^@ '应用';
 
+INSERT INTO signatures (application_id, name, status, extension, deleted_at)
+SELECT id, '【旧品牌' || id || '】', 'disabled', '', now() FROM applications WHERE name ^@ '应用';
+
+UPDATE templates SET status = 'disabled', deleted_at = now() WHERE id % 20 = 17;
+
 INSERT INTO links (application_id, signature_id, name, url, status)
 SELECT application_id, id, 'shop', 'shop.example/' || id, CASE id % 10 WHEN 0 THEN 'pending' ELSE 'approved' END
 FROM signatures WHERE name ^@ '【商户';

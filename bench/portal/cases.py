@@ -28,7 +28,7 @@ _IDS = {
     "tenant_id": "tenants WHERE name ^@ 'history'",
     "application_id": "applications WHERE id IN OWN",
     "channel_id": "channels WHERE name ^@ 'history'",
-    "signature_id": "signatures WHERE application_id IN OWN",
+    "signature_id": "signatures WHERE application_id IN OWN AND deleted_at IS NULL",
     "template_id": "templates WHERE application_id IN OWN AND status = 'approved'",
     "link_id": "links WHERE application_id IN OWN",
     "task_id": "tasks WHERE application_id IN OWN",
