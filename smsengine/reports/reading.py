@@ -10,7 +10,7 @@ from smsengine.billing.money import Yuan
 from smsengine.records.paging import bounded
 from smsengine.reports.building import Dimension
 from smsengine.statistics.calendar import date_of, day_number
-from smsengine.statistics.figures import days_between, today
+from smsengine.statistics.figures import days_between, success_percent, today
 from smsengine.storage.database import Db, Row
 from smsengine.storage.queries import load_queries
 
@@ -79,7 +79,7 @@ class Line(Struct, kw_only=True):
             unknown=sent - delivered - row["failed"],
             delivered=delivered,
             failed=row["failed"],
-            success_percent=round(100 * delivered / sent, 2) if sent else None,
+            success_percent=success_percent(sent, delivered, row["failed"]),
             arrival_seconds=round(row["timed_millis"] / row["timed"] / 1000, 3) if row["timed"] else None,
             income=Yuan(income),
             returned=Yuan(row["returned"]),

@@ -71,6 +71,11 @@ class Queue(Struct, frozen=True):
     oldest_at: int | None  # when the oldest of them came
 
 
+def success_percent(sent: int, delivered: int, failed: int) -> float | None:
+    """None while no outcome is known, as on a medium without receipts, where 0% would look like an outage."""
+    return round(100 * delivered / sent, 2) if sent and (delivered or failed) else None
+
+
 def today() -> date:
     return clock.in_beijing(clock.now()).date()
 

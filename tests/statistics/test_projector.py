@@ -178,3 +178,8 @@ async def test_a_range_of_days_must_run_forwards_and_span_a_year_at_most(databas
     for days in (-1, 366):
         with pytest.raises(Invalid, match="first_day"):
             await figures.by_day(database, Scope(first_day=figures.today() - timedelta(days)))
+
+
+def test_a_success_rate_needs_one_known_outcome():
+    rates = [figures.success_percent(*counts) for counts in ((0, 0, 0), (8, 0, 0), (8, 0, 1), (8, 2, 0))]
+    assert rates == [None, None, 0, 25]

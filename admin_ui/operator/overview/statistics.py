@@ -33,7 +33,7 @@ class Line(Struct, kw_only=True):
     delivered: int
     failed: int
     unknown: int
-    success_percent: Annotated[float, Meta(description="Delivered, of those sent")] | None
+    success_percent: Annotated[float, Meta(description="Delivered, of those sent. Null if no outcome is known")] | None
     arrival_seconds: float | None
     units: int
     spent: Yuan | None
@@ -54,7 +54,7 @@ def line(visit: Visit, found: Figures, by: str = "") -> Line:
         delivered=counts.delivered,
         failed=counts.failed,
         unknown=counts.unknown,
-        success_percent=round(100 * counts.delivered / counts.sent, 2) if counts.sent else None,
+        success_percent=figures.success_percent(counts.sent, counts.delivered, counts.failed),
         arrival_seconds=None if found.arrival_millis is None else found.arrival_millis / 1000,
         units=found.units.sent,
         spent=Yuan(found.spent) if sees_money else None,
