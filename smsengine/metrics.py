@@ -5,6 +5,7 @@ from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from operator import itemgetter
+from typing import TypeVar
 
 import trio
 from prometheus_client.core import Metric
@@ -24,7 +25,26 @@ from smsengine.storage.database import AWAY
 _STATUS, _FATE = itemgetter(8), itemgetter(11, 9)  # in a row of `outcomes`, and of `delivery_attempts`
 _TIMING = itemgetter(1, 2, 7, 10)  # in a row of `answers`
 _ANSWER_MILLIS = 5, 10, 25, 50, 100, 250, 500, 1000, 2000, 3000, 5000, 10_000, 30_000
+_RECEIPT_MILLIS = 1000, 2000, 5000, 10_000, 30_000, 60_000, 300_000, 1_800_000, 7_200_000, 86_400_000
 _TIMED_A_COMMIT = 4
+T = TypeVar("T")
+
+
+class _Times:
+    """By channel: a count for each bucket, one for the rest, and the sum."""
+
+    def __init__(self, bounds: tuple[int, ...]) -> None:
+        self._bounds = bounds
+        self._counts: defaultdict[int, list[int]] = defaultdict(lambda: [0] * (len(bounds) + 2))
+
+    def add(self, channel_id: int, millis: int, weight: int) -> None:
+        counts, millis = self._counts[channel_id], max(millis, 0)
+        counts[bisect_left(self._bounds, millis)] += weight
+        counts[-1] += weight * millis
+
+    def metric(self, name: str, meaning: str, channels: dict[str, Running]) -> Metric:
+        counts = {key: self._counts[channel.settings.id] for key, channel in channels.items()}
+        return histogram(name, meaning, self._bounds, counts, "channel")
 
 
 class Metrics(Keeper, Collector):
@@ -40,8 +60,7 @@ class Metrics(Keeper, Collector):
         self._outcomes: Counter[str] = Counter()
         self._deliveries: Counter[tuple[str, str]] = Counter()
         self._queue_ages: dict[int, float] = {}
-        # By channel: a count for each bucket, one for the rest, and the sum.
-        self._answer_times: defaultdict[int, list[int]] = defaultdict(lambda: [0] * (len(_ANSWER_MILLIS) + 2))
+        self._answer_times, self._receipt_times = _Times(_ANSWER_MILLIS), _Times(_RECEIPT_MILLIS)
 
     async def refresh(self) -> None:
         """Read what only the database knows. While it is away, the last figures stand."""
@@ -57,15 +76,19 @@ class Metrics(Keeper, Collector):
         counts["parked"] += sum(remark[3] == "parked" for remark in batch.remarks)
         self._outcomes.update(map(_STATUS, batch.outcomes))
         self._deliveries.update(map(_FATE, batch.delivery_attempts))
-        # Of a large commit only a few answers are timed, each standing for those that are skipped.
-        step = len(batch.answers) // _TIMED_A_COMMIT or 1
-        for written_at, at, channel_id, kind in map(
-            _TIMING, batch.answers[self._engine.journal.commits % step :: step]
-        ):
+        answers, weight = self._sample(batch.answers)
+        for written_at, at, channel_id, kind in map(_TIMING, answers):
             if written_at and kind != "inferred":
-                times, millis = self._answer_times[channel_id], max(at - written_at, 0)
-                times[bisect_left(_ANSWER_MILLIS, millis)] += step
-                times[-1] += step * millis
+                self._answer_times.add(channel_id, at - written_at, weight)
+        closed, weight = self._sample(batch.closed)
+        for message, state in closed:
+            if state.status == "delivered" and state.revision == 1:
+                self._receipt_times.add(state.channel_id, batch.now - message.send_at, weight)
+
+    def _sample(self, rows: list[T]) -> tuple[list[T], int]:
+        """Of a large commit only a few rows are timed. Returns them, and how many each stands for."""
+        step = len(rows) // _TIMED_A_COMMIT or 1
+        return rows[self._engine.journal.commits % step :: step], step
 
     def collect(self) -> Iterator[Metric]:
         engine, server, counts, journal = self._engine, self._server, self._counts, self._engine.journal
@@ -112,6 +135,7 @@ class Metrics(Keeper, Collector):
         yield counter("channel_link_failures", "Links lost and dials failed, by cause.", failures, "channel", "kind")
         answers = {(name, kind): n for name, channel in channels.items() for kind, n in channel.answers.items()}
         yield counter("channel_answers", "What became of SUBMITs and requests.", answers, "channel", "kind")
-        times = {name: self._answer_times[channel.settings.id] for name, channel in channels.items()}
         meaning = "From writing a SUBMIT or a request to its answer, or to giving up on one."
-        yield histogram("channel_answer_seconds", meaning, _ANSWER_MILLIS, times, "channel")
+        yield self._answer_times.metric("channel_answer_seconds", meaning, channels)
+        meaning = "From when a message was due to be sent to the receipt that says it arrived."
+        yield self._receipt_times.metric("channel_receipt_seconds", meaning, channels)

@@ -147,7 +147,7 @@ WITH RECURSIVE kinds (kind) AS (
 )
 SELECT kind FROM kinds WHERE kind IS NOT NULL;
 
--- name: list_system_log(id, search, events, level, tenant, application_id, channel_id, since, until, floor, after, limit)
+-- name: list_system_log(id, search, events, among, level, tenant, application_id, channel_id, since, until, floor, after, limit)
 -- `events` are those whose translation holds the search.
 SELECT l.*, t.name AS tenant, a.name AS application, c.name AS channel
 FROM system_log l LEFT JOIN applications a ON a.id = l.application_id LEFT JOIN tenants t ON t.id = a.tenant_id
@@ -155,6 +155,7 @@ FROM system_log l LEFT JOIN applications a ON a.id = l.application_id LEFT JOIN 
 WHERE (:id::bigint IS NULL OR l.id = :id) AND (:after::bigint IS NULL OR l.id < :after) AND l.id >= coalesce(:floor::bigint, 0)
   AND (:since::timestamptz IS NULL OR l.at >= :since) AND (:until::timestamptz IS NULL OR l.at < :until)
   AND (:level::text IS NULL OR l.level = :level) AND (:tenant::text = '' OR t.name = :tenant)
+  AND (:among::text[] IS NULL OR l.event = ANY (:among))
   AND (:application_id::integer IS NULL OR l.application_id = :application_id)
   AND (:channel_id::integer IS NULL OR l.channel_id = :channel_id)
   AND (:search::text = '' OR l.event = ANY(:events::text[])

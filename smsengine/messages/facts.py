@@ -19,6 +19,7 @@ class Facts(Struct, frozen=True):
     outcomes: list[Row]
     remarks: list[Row]
     delivery_attempts: list[Row]
+    deeds: list[Row]
     inbox: list[Row]
     outbox: Row  # None once it is closed
     deliveries: list[Row]
@@ -42,6 +43,7 @@ async def load_facts(db: Db, message_id: int) -> Facts:
         outcomes=await db.fetch(Q.outcomes, id=message_id),
         remarks=await db.fetch(Q.remarks, id=message_id),
         delivery_attempts=await db.fetch(Q.delivery_attempts, id=message_id),
+        deeds=await db.fetch(Q.deeds, id=message_id),
         inbox=await db.fetch(Q.inbox, id=message_id),
         outbox=await db.fetchrow(Q.outbox, id=message_id),
         deliveries=await db.fetch(Q.deliveries, id=message_id, application_id=message.application_id),

@@ -44,6 +44,11 @@ MOVES: Final = {
     "debit": say("{yuan} yuan charged."),
     "credit": say("{yuan} yuan refunded."),
 }
+_DEEDS: Final = {
+    "resent": say("Manual resend {n}, by {actor}."),
+    "claimed": say("Claimed by {actor}."),
+    "dismissed": say("Dismissed by {actor}."),
+}
 _DOORS: Final[dict[str, str]] = {"api": say("the HTTP API")}
 _PARENTS: Final = {"client": say("Made from a row of task {id}."), "notification": say("Made for notification {id}.")}
 
@@ -66,7 +71,7 @@ def timeline(facts: Facts, snapshot: Snapshot) -> list[Event]:
         before = sum(attempt["at"] < row["at"] for attempt in facts.attempts)
         placed.append((before, 5, _remark(snapshot, row)))
     placed += [(last, 0, _outcome(row)) for row in facts.outcomes]
-    placed += [(last, 1, delivery(row, say("the receipt"))) for row in facts.delivery_attempts]
+    placed += [(last, 1, event) for event in handing_over(facts.delivery_attempts, facts.deeds, say("the receipt"))]
     return [event for *_, event in sorted(placed, key=lambda item: (item[2].at, item[0], item[1]))]
 
 
@@ -261,8 +266,16 @@ def _outcome(row: Row) -> Event:
     return Event(row["at"], "outcome", joined(verdict(row), final, money), row["status"] in ("delivered", "accepted"))
 
 
-def delivery(row: Row, what: str) -> Event:
-    """One try at handing over `what`: a receipt or an uplink."""
+def handing_over(tries: list[Row], deeds: list[Row], what: str) -> list[Event]:
+    """Each try at giving the customer `what`, a receipt or an uplink, and what people did about it."""
+    events, resends = [], 0
+    for row in deeds:
+        resends += row["action"] == "resent"
+        events.append(Event(row["at"], "delivery", say(_DEEDS[row["action"]], actor=row["actor"], n=resends)))
+    return sorted(events + [_try(row, what) for row in tries], key=lambda event: event.at)
+
+
+def _try(row: Row, what: str) -> Event:
     where = say("try {n}", n=row["try"])
     if row["transport"] == "cmpp":
         what = say("{what} for Msg_Id {id}", what=what, id=unsigned(row["msg_id"]))

@@ -45,6 +45,11 @@ SELECT * FROM remarks WHERE message_id = :id ORDER BY at;
 -- name: delivery_attempts(id)
 SELECT * FROM delivery_attempts WHERE subject_id = :id ORDER BY at, delivery_id, try;
 
+-- name: deeds(id)
+-- What people did about the handing over of a message's receipts or of an uplink.
+SELECT (extract(epoch FROM at) * 1000)::bigint AS at, actor, action FROM audit_log
+WHERE action IN ('resent', 'claimed', 'dismissed') AND subject = :id::bigint::text ORDER BY id;
+
 -- name: outbox(id)
 SELECT * FROM outbox WHERE message_id = :id;
 

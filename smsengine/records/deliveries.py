@@ -1,8 +1,9 @@
 """Receipts and uplinks on their way to customers: what is still owed, and each try."""
 
-from typing import Final, Literal
+from typing import Final, Literal, TypeVar
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from smsengine.access.inputs import Id, checked
 from smsengine.records.paging import Filter, Keyword, Page, Proposal, Q, bounded, highest, source, walk
@@ -35,7 +36,12 @@ class TryFilter(_Wanted, kw_only=True):
     state: TryState | None = None
 
 
-class Delivery(Struct, frozen=True):
+class _Resent(Struct, frozen=True, kw_only=True):
+    resends: int = 0  # by hand, of its subject
+    resent_at: int | None = None
+
+
+class Delivery(_Resent, frozen=True):
     delivery_id: int
     subject_id: int  # the message or the uplink
     kind: Literal[Kind, "test"]  # a test event, or a test key's receipt, has no subject to look at
@@ -74,6 +80,15 @@ class Debt(Struct, frozen=True):
     since: int
 
 
+D = TypeVar("D", bound=Delivery)
+
+
+async def _with_resends(db: Db, page: Page[D]) -> Page[D]:
+    found = await db.fetch(Q.resends, ids=[row.subject_id for row in page.rows])
+    resends = {subject_id: {"resends": count, "resent_at": at} for subject_id, count, at in found}
+    return replace(page, rows=[replace(row, **resends.get(row.subject_id, {})) for row in page.rows])
+
+
 async def debts(db: Db, tenant_id: int | None = None) -> list[Debt]:
     """The longest wait first."""
     async with bounded(db) as reader:
@@ -96,7 +111,7 @@ async def owed(db: Db, wanted: OwedFilter) -> Page[Owed]:
         async def expand(ids: list[int]) -> list[tuple[int, int, Owed]]:
             return [(id_, 0, found[id_]) for id_ in ids]
 
-        return await walk(wanted, [propose], expand, any_time=True, brisk=True)
+        return await _with_resends(reader, await walk(wanted, [propose], expand, any_time=True, brisk=True))
 
 
 async def tried(db: Db, wanted: TryFilter) -> Page[Try]:
@@ -126,4 +141,4 @@ async def tried(db: Db, wanted: TryFilter) -> Page[Try]:
             sources = [*messages_of(reader, tenant_id, application_id, is_open=False), uplinks]
         else:
             sources = [source(reader, Q.tried)]
-        return await walk(wanted, sources, expand, brisk=True)
+        return await _with_resends(reader, await walk(wanted, sources, expand, brisk=True))

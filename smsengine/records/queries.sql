@@ -165,6 +165,31 @@ FROM applications a, unnest('{cmpp,receipt_webhook,uplink_webhook}'::text[]) w (
 WHERE :tenant_id::integer IS NULL OR a.tenant_id = :tenant_id
 GROUP BY 1, 2 ORDER BY min(d.id);
 
+-- name: resends(ids)
+SELECT subject::bigint, count(*), (extract(epoch FROM max(at)) * 1000)::bigint FROM audit_log
+WHERE action = 'resent' AND subject = ANY (:ids::bigint[]::text[]) GROUP BY subject;
+
+-- name: lately_tried(since, most)
+-- The tries at the newest subjects, each fate counted apart. Tries have no index by time, and need none for this.
+WITH newest AS (
+    SELECT * FROM (SELECT * FROM delivery_attempts WHERE kind = 'confirmed' ORDER BY subject_id DESC LIMIT :most) good
+    UNION ALL
+    SELECT bad.* FROM unnest('{refused,throttled,unanswered,expired}'::text[]) f (fate), LATERAL (
+        SELECT * FROM delivery_attempts WHERE kind <> 'confirmed' AND kind = f.fate ORDER BY subject_id DESC LIMIT :most
+    ) bad
+)
+SELECT application_id, transport, kind, at / 3600000 * 3600000 AS hour, count(*), count(*) FILTER (WHERE last),
+       sum(greatest(at - id_millis(delivery_id), 0))::bigint, max(at)
+FROM newest WHERE at >= :since GROUP BY 1, 2, 3, 4;
+
+-- name: uplink_figures(low, most)
+SELECT count(*) AS total, count(*) FILTER (WHERE status = 'matched') AS matched,
+       count(*) FILTER (WHERE status = 'claimed') AS claimed,
+       count(*) FILTER (WHERE status = 'claimed' AND application_id = ANY (candidates)) AS claimed_for_candidate,
+       count(*) FILTER (WHERE status IN ('ambiguous', 'unmatched')) AS unclaimed,
+       count(*) FILTER (WHERE status = 'dismissed') AS dismissed
+FROM (SELECT status, application_id, candidates FROM uplinks WHERE id >= :low ORDER BY id DESC LIMIT :most) newest;
+
 -- name: owed(tenant_id, application_id, number, kind, way, state, low, high, limit)
 SELECT d.id, d.subject_id,
        CASE WHEN d.address = '' OR EXISTS (SELECT FROM test_messages WHERE id = d.subject_id OFFSET 0) THEN 'test'

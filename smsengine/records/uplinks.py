@@ -1,8 +1,8 @@
-"""The search for uplinks."""
+"""The search for uplinks, and how many had to be claimed."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Final, Literal
 
-from msgspec import Meta
+from msgspec import Meta, Struct
 
 from smsengine.access.inputs import Id, checked
 from smsengine.records.paging import Filter, Keyword, Page, Q, bounded, source, walk
@@ -11,6 +11,7 @@ from smsengine.storage.database import Db
 from smsengine.uplinks.uplink import Uplink
 
 Status = Literal["unclaimed", "ambiguous", "unmatched", "matched", "claimed", "dismissed"]
+MOST_COUNTED: Final = 20_000
 
 
 class UplinkFilter(Filter, kw_only=True):
@@ -40,3 +41,18 @@ async def uplinks(db: Db, wanted: UplinkFilter) -> Page[Uplink]:
         else:
             found = source(reader, Q.uplinks, given_id=None, unclaimed=is_unclaimed, **indexed)
         return await walk(wanted, [found], expand, brisk=True)
+
+
+class Matching(Struct, frozen=True):
+    """Of the last 30 days' uplinks, the newest `MOST_COUNTED`."""
+
+    total: int
+    matched: int
+    claimed: int
+    claimed_for_candidate: int  # given to an application that the platform had suggested
+    unclaimed: int
+    dismissed: int
+
+
+async def matching(db: Db) -> Matching:
+    return Matching(*await db.fetchrow(Q.uplink_figures, low=Filter().ids()[0], most=MOST_COUNTED))

@@ -30,6 +30,8 @@ async def test_health_and_metrics_show_what_has_happened(config):
                 ("channel_link_failures_total", "a", "network_error"): 1,
                 ("channel_answers_total", "a", "accepted"): 1,
                 ("channel_answer_seconds_bucket", "a", "30.0"): 1,
+                ("channel_receipt_seconds_bucket", "a", "30.0"): 1,
+                ("channel_receipt_seconds_count", "a"): 1,
             }.items()
         )
 

@@ -3,7 +3,7 @@ import re
 from admin_ui.framework.language import translate
 from smsengine.messages.reasons import retold
 from smsengine.messages.wording import without_number
-from smsengine.records import paging
+from smsengine.records import delivery_figures, paging
 from tests.portal.browser import browse, screenshot
 from tests.portal.site import PORTAL
 from tests.portal.traffic import traffic
@@ -96,10 +96,20 @@ async def test_one_refusal_in_bulk_stops_no_other_and_the_bell_follows(site):
         assert (tally["done"], [each["id"] for each in tally["refused"]]) == (len(body["ids"]) - 1, [str(refused)])
     await site.stack.until("SELECT count(*) FROM inbox", [0])
     assert await bell() == (None, None)
+    counts = {"total": 3, "matched": 1, "claimed": 2, "claimed_for_candidate": 2, "unclaimed": 0, "dismissed": 0}
+    assert (await site.read("uplinks.figures"))["counts"] == counts
+    told = [each["text"] for each in (await site.read("uplinks.show", uplink_id=ids.ambiguous[0]))["timeline"]]
+    assert told == ["Dismissed by admin.", "Claimed by admin."]
 
 
-async def test_an_absent_customer_is_shown_with_what_it_is_owed_until_it_comes(site):
-    await traffic(site)
+async def test_an_absent_customer_is_shown_with_what_it_is_owed_until_it_comes(site, monkeypatch):
+    ids = await traffic(site)
+    await site.act("deliveries.resend", {"ids": [ids.failed]})
+    rows = (await site.read("deliveries.waiting"))["items"]
+    assert {int(row["subject_id"]): row["resends"] for row in rows} == {ids.failed: 2, ids.matched: 1}
+    assert (await site.read("messages.show", message_id=ids.failed))["timeline"][-1]["text"] == (
+        "Manual resend 2, by admin."
+    )
     [debt] = (await site.read("deliveries.index"))["items"]
     assert (debt["application"], debt["link"], debt["receipts"], debt["uplinks"]) == ("青山/web", "not_connected", 1, 1)
     for filters, count in (
@@ -112,6 +122,32 @@ async def test_an_absent_customer_is_shown_with_what_it_is_owed_until_it_comes(s
         assert (await customer.next_receipt()).stat == "MK:0012"
         await site.stack.until("SELECT count(*) FROM deliveries", [0])
     assert (await site.read("deliveries.index"))["items"] == []
+    rows = (await site.read("deliveries.tries"))["items"]
+    assert {int(row["subject_id"]) for row in rows if row["resends"]} == {ids.failed, ids.matched}
+
+    await site.database.execute(
+        "INSERT INTO delivery_attempts (subject_id, delivery_id, msg_id, at, try, kind, last, application_id)"
+        " SELECT $1, $1, 0, now_millis() - hours * 3600000, 1, kind, last, 2"
+        " FROM (VALUES (0, 'expired', true), (2, 'refused', false), (25, 'refused', true)) t (hours, kind, last)",
+        ids.delivered,
+    )
+    figures = await site.read("deliveries.figures")
+    names = "application_id", "confirmed", "refused", "expired", "given_up", "is_failing"
+    assert [[line[name] for name in names] for line in figures["lines"]] == [
+        [2, 1, 1, 1, 1, True],
+        [1, 6, 0, 0, 0, False],
+    ]
+    assert (figures["total"]["failed"], sum(hour["confirmed"] for hour in figures["hours"])) == (2, 7)
+    assert (len(figures["hours"]), figures["capped"]) == (24, [])
+    monkeypatch.setattr(delivery_figures, "MOST_COUNTED", 3)
+    figures = await site.read("deliveries.figures")
+    assert (figures["total"]["confirmed"], figures["total"]["failed"], figures["capped"]) == (3, 2, ["confirmed"])
+    assert "3+" in (await site.admin.get("/admin/deliveries/figures")).text
+
+    await site.stack.until("SELECT count(*) FROM system_log WHERE event = 'customer disconnected'", [3])
+    events = {row["event"] for row in (await site.read("logs.exchanges"))["items"]}
+    assert events == {"channel link is up", "customer connected", "customer disconnected"}
+    assert (await site.read("logs.exchanges", event="customer connected"))["total"] == 3
 
 
 async def test_an_operator_corrects_requeues_and_claims_in_a_browser(site):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from datetime import datetime
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, TypeVar, get_args
 
 import trio
 from msgspec import Struct
@@ -26,17 +26,24 @@ area = Area("logs")
 MOST_EXPORTED = 10_000
 _SIFTED_AT_ONCE = 10_000
 T = TypeVar("T")
+# The events that are packets or requests, and belong to no message.
+Exchange = Literal[
+    "customer connected", "customer disconnected", "login refused", "connection closed before a login",
+    "SUBMIT refused", "API request refused", "DELIVER_RESP matched nothing",
+    "channel link is up", "channel link is down", "unreadable report", "unexpected packet",
+    "receipt matched no message",
+]  # fmt: skip
 
 
 class _Log(Select[T]):
-    """No index finds a text, so a search reads a stretch at a time, and says how far it got when its time is up."""
+    """No index finds a text or an event, so a search reads a stretch at a time, and says how far it got in time."""
 
     def __init__(self, table: str, query: Query, make: Callable[[Row], T], /, **filters: Any) -> None:
         super().__init__(query, make, floor=None, **filters)
         self._edge = f"SELECT id, at FROM {table} WHERE id < $1 ORDER BY id DESC OFFSET $2 LIMIT 1"
 
     async def window(self, visit: Visit, after: Any, limit: int) -> tuple[Listed[T], object]:
-        if not (self.parameters["search"] or self.parameters.get("actor")):
+        if not any(map(self.parameters.get, ("search", "actor", "among"))):
             return await super().window(visit, after, limit)
         rows: list[Row] = []
         deadline = trio.current_time() + paging.BRISK_SECONDS
@@ -172,6 +179,10 @@ async def _tenants(visit: Visit) -> dict[str, object]:
     return {"tenants": [row["name"] for row in await visit.database.fetch(Q.tenant_names, with_archived=True)]}
 
 
+async def _exchange_choices(visit: Visit) -> dict[str, object]:
+    return await _tenants(visit) | {"events": {event: visit.translate(event) for event in get_args(Exchange)}}
+
+
 _EVENT_COLUMNS = {
     "at": say("Time"),
     "level": say("Level"),
@@ -194,6 +205,28 @@ _EVENT_COLUMNS = {
     export=Export(_EVENT_COLUMNS, MOST_EXPORTED),
 )
 async def system_log(visit: Visit, query: EventFilters) -> Select[EventRow]:
+    return _events(query, None)
+
+
+class ExchangeFilters(EventFilters):
+    event: Exchange | None = None
+
+
+@area.listing(
+    "/protocol-logs/logins",
+    "logs/exchanges.html",
+    api="/protocol-logs/logins",
+    title=say("Logins and refusals"),
+    permission="logs",
+    under="protocol.index",
+    extras=_exchange_choices,
+    export=Export(_EVENT_COLUMNS, MOST_EXPORTED),
+)
+async def exchanges(visit: Visit, query: ExchangeFilters) -> Select[EventRow]:
+    return _events(query, [query.event] if query.event else list(get_args(Exchange)))
+
+
+def _events(query: EventFilters, among: list[str] | None) -> Select[EventRow]:
     since, until = query.period()
     search = query.search.strip()
     return _Log(
@@ -203,6 +236,7 @@ async def system_log(visit: Visit, query: EventFilters) -> Select[EventRow]:
         id=None,
         search=search,
         events=originals(search),
+        among=among,
         level=query.level,
         tenant=query.tenant,
         application_id=query.application_id,

@@ -22,8 +22,9 @@ from smsengine.messages.facts import application_name
 from smsengine.messages.outlook import why_owed
 from smsengine.messages.reasons import retold
 from smsengine.messages.wording import span
-from smsengine.records import deliveries
+from smsengine.records import deliveries, delivery_figures
 from smsengine.records.deliveries import Debt, Kind, TryState, Way
+from smsengine.records.delivery_figures import Counts
 from smsengine.tenants import applications
 from smsengine.uplinks.service import resend_either
 
@@ -126,6 +127,8 @@ class DeliveryRow(Struct):
     number: str
     state: str
     tries: int
+    resends: int  # by hand, of its message or uplink
+    resent_at: datetime | None
 
 
 def _shared(found: deliveries.Delivery) -> dict[str, object]:
@@ -178,6 +181,7 @@ _COLUMNS = {
     "application": say("Application"),
     "number": say("Mobile"),
     "tries": say("Try"),
+    "resends": say("Manual resends"),
     "state": say("Result"),
     "result": say("Result code"),
     "error": say("Reason"),
@@ -199,6 +203,74 @@ async def tries(visit: Visit, query: TryFilters) -> Select[TryRow]:
         return shaped(TryRow, _shared(tried), error=tried.error and retold(tried.error))
 
     return Walk(deliveries.tried, deliveries.TryFilter, query, make)
+
+
+class Tries(Struct):
+    confirmed: int
+    failed: int  # the next four
+    refused: int
+    throttled: int
+    unanswered: int
+    expired: int
+    given_up: int
+    mean_wait: str | None  # from being owed to being confirmed
+
+
+class HourTries(Tries):
+    hour: datetime
+
+
+class LineTries(Tries):
+    application_id: int
+    application: str
+    transport: str
+    failed_at: datetime | None
+    is_failing: bool  # nothing has been confirmed since its last failure
+
+
+class FiguresPage(Struct):
+    total: Tries
+    hours: list[HourTries]
+    lines: list[LineTries]  # those that still fail first, then by failures
+    capped: list[str]  # the fates of which only the newest `most` were counted
+    most: int
+
+
+def _tries(counts: Counts) -> dict[str, object]:
+    wait = span(counts.waited // counts.confirmed) if counts.confirmed else None
+    return {**structs.asdict(counts), "failed": counts.failed, "mean_wait": wait}
+
+
+@area.page(
+    "/deliveries/figures",
+    "deliveries/figures.html",
+    api="/deliveries/figures",
+    title=say("Deliveries to customers"),
+    permission="view",
+    under="deliveries.index",
+)
+async def figures(visit: Visit) -> FiguresPage:
+    found = await delivery_figures.figures(visit.database)
+    # A line's confirmations may be among those that were not counted.
+    unknown = clock.now() if "confirmed" in found.capped else 0
+    lines = [
+        shaped(
+            LineTries,
+            _tries(counts),
+            application_id=application_id,
+            application=application_name(visit.snapshot, application_id),
+            transport=say(transport),
+            is_failing=(counts.failed_at or 0) > (counts.confirmed_at or unknown),
+        )
+        for (application_id, transport), counts in found.by_line.items()
+    ]
+    return FiguresPage(
+        shaped(Tries, _tries(found.total)),
+        [shaped(HourTries, _tries(counts), hour=clock.in_beijing(hour)) for hour, counts in found.by_hour.items()],
+        sorted(lines, key=lambda line: (not line.is_failing, -line.failed, -line.confirmed)),
+        found.capped,
+        delivery_figures.MOST_COUNTED,
+    )
 
 
 @area.action("POST", "/deliveries/resend", title=say("Resend"), permission="operate", result="messages/tally.html")

@@ -22,10 +22,10 @@ from smsengine.messages.deliveries import Resent
 from smsengine.messages.facts import application_name
 from smsengine.messages.outlook import why_owed
 from smsengine.messages.reasons import retold
-from smsengine.messages.timeline import delivery
+from smsengine.messages.timeline import handing_over
 from smsengine.messages.wording import conceal
 from smsengine.records.paging import DEFAULT_RANGE
-from smsengine.records.uplinks import Status, UplinkFilter, uplinks
+from smsengine.records.uplinks import MOST_COUNTED, Matching, Status, UplinkFilter, matching, uplinks
 from smsengine.sending.ids import moment_of
 from smsengine.uplinks import service
 from smsengine.uplinks.uplink import Uplink
@@ -100,6 +100,24 @@ async def index(visit: Visit, query: UplinkFilters) -> Select[UplinkRow]:
     return Walk(uplinks, UplinkFilter, query, partial(_row, visit))
 
 
+class FiguresPage(Struct):
+    counts: Matching
+    is_capped: bool  # older ones were not counted
+
+
+@area.page(
+    "/uplinks/figures",
+    "uplinks/figures.html",
+    api="/sms/uplinks/figures",
+    title=say("Matching and claims"),
+    permission="view",
+    under="uplinks.index",
+)
+async def figures(visit: Visit) -> FiguresPage:
+    counts = await matching(visit.database)
+    return FiguresPage(counts, counts.total == MOST_COUNTED)
+
+
 @area.pending(say("Unclaimed uplinks"), "uplinks.index", status="unclaimed")
 async def unclaimed(visit: Visit) -> int:
     return int(await visit.database.fetchval(service.Q.count_unclaimed, since=clock.now() - DEFAULT_RANGE))
@@ -144,10 +162,11 @@ async def show(visit: Visit, uplink_id: int) -> UplinkPage:
         uplink = await service.read(db, uplink_id)
         hints = await db.fetch(service.Q.hints, ids=uplink.hints)
         tries = await db.fetch(facts.Q.delivery_attempts, id=uplink_id)
+        deeds = await db.fetch(facts.Q.deeds, id=uplink_id)
         owed = await db.fetch(facts.Q.deliveries, id=uplink_id, application_id=uplink.application_id)
     owner = snapshot.applications.get(uplink.application_id or 0)
     waits = dict.fromkeys(why_owed(owner, row["transport"], row["tries"], row["due_at"]) for row in owed)
-    events = [delivery(row, say("the uplink")) for row in tries]
+    events = handing_over(tries, deeds, say("the uplink"))
     return UplinkPage(
         _row(visit, uplink),
         [Candidate(each, application_name(snapshot, each)) for each in uplink.candidates],

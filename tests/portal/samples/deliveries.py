@@ -19,5 +19,6 @@ async def samples(site):
         "deliveries.index": Sample(),
         "deliveries.waiting": Sample(),
         "deliveries.tries": Sample(),
+        "deliveries.figures": Sample(),
         "deliveries.resend": Sample(body={"ids": [ids.delivered, ids.matched]}),
     }

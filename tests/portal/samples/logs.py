@@ -1,9 +1,10 @@
 from typing import get_args
 
+from admin_ui.operator.system.logs import Exchange
 from smsengine.access.audit import Verb
 from tests.portal.site import MARKUP, Sample
 
-WORDS = [*get_args(Verb), "info", "warning", "error"]
+WORDS = [*get_args(Verb), *get_args(Exchange), "info", "warning", "error"]
 
 
 async def samples(site):
@@ -18,5 +19,6 @@ async def samples(site):
         "logs.audit_log": Sample(),
         "logs.audit_entry": Sample({"entry_id": change["operation_id"]}),
         "logs.system_log": Sample(),
+        "logs.exchanges": Sample(),
         "logs.system_entry": Sample({"entry_id": event}),
     }

@@ -13,6 +13,7 @@ async def samples(site):
     first, second = ids.ambiguous
     return {
         "uplinks.index": Sample(),
+        "uplinks.figures": Sample(),
         "uplinks.show": Sample({"uplink_id": second}),
         "uplinks.reveal": Sample({"uplink_id": second}),
         "uplinks.dismiss": Sample({"uplink_id": first}),
