@@ -22,7 +22,7 @@ from smsengine.intake import enquiries, register
 from smsengine.intake.parts import Joiner
 from smsengine.intake.session import Session
 from smsengine.intake.shared_parts import SharedJoiner
-from smsengine.intake.submits import SubmitReader
+from smsengine.intake.submits import SubmitReader, outline
 from smsengine.sending.admission import suspension
 from smsengine.sending.cluster import Key
 from smsengine.sending.engine import Engine
@@ -251,11 +251,12 @@ class CmppServer:
             del self._strangers[session]
             self.engine.log.note("connection closed before a login", peer=session.peer, reason=reason)
 
-    def refused(self, session: Session, result: int, reason: str) -> None:
+    def refused(self, session: Session, sequence: int, result: int, reason: str, packet: p.Submit | None) -> None:
         self.refusals[result] += 1
         self.engine.log.note(
             "SUBMIT refused", level="warning", application_id=session.application.id, connection=session.number,
-            result=result, reason=reason,
+            peer=session.peer, sequence=sequence, result=result, reason=reason,
+            **(outline(packet, session.application.password) if packet else {}),
         )  # fmt: skip
 
     def enquire(self, session: Session, packet: p.Query | p.Cancel) -> None:

@@ -43,7 +43,7 @@ class Door(Protocol):
 
     def enquire(self, session: "Session", packet: p.Query | p.Cancel) -> None: ...
 
-    def refused(self, session: "Session", result: int, reason: str) -> None: ...
+    def refused(self, session: "Session", sequence: int, result: int, reason: str, packet: Submit | None) -> None: ...
 
 
 class Session(Connection):
@@ -93,7 +93,7 @@ class Session(Connection):
                     self.pending.add(packet.sequence)
                     self.submitted_at = now
                 except BadSubmitError as error:
-                    self.refuse(packet.sequence, error.result, str(error))
+                    self.refuse(packet.sequence, error.result, str(error), packet)
             elif type(packet) is DeliverResp and self.courier.answered(packet, now):
                 confirmed = True
             else:
@@ -135,9 +135,9 @@ class Session(Connection):
         else:  # the protocol has no general error packet
             self.close(packet.reason if isinstance(packet, p.Malformed) else f"{type(packet).__name__} is not expected")
 
-    def refuse(self, sequence: int, result: int, reason: str) -> None:
+    def refuse(self, sequence: int, result: int, reason: str, packet: Submit | None = None) -> None:
         self.link.chatter += 1
-        self.door.refused(self, result, reason)
+        self.door.refused(self, sequence, result, reason, packet)
         self.send(SubmitResp(sequence, 0, result))
 
     def answer(self, response: Packet) -> None:

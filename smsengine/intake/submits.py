@@ -1,5 +1,6 @@
 """Reads a customer's SUBMIT into a request, or says with which result the protocol refuses it. No I/O."""
 
+import hmac
 from collections.abc import Mapping
 
 from smsengine.cmpp import text
@@ -80,6 +81,18 @@ class SubmitReader:
             if src_id.startswith(stem) and (not suffix or is_allowed):
                 return suffix
         raise BadSubmitError(Result.BAD_SRC_ID, f"Src_Id is not {stems[0]}")
+
+
+def outline(packet: Submit, password: str) -> dict[str, object]:
+    """What the log may say of a SUBMIT. The hash is keyed, or trying each one-time code would give the text away."""
+    return {
+        "src_id": string(packet.src_id),
+        "numbers": packet.count,
+        "fmt": packet.fmt,
+        "part": f"{packet.part_number}/{packet.part_total}",
+        "bytes": len(packet.content),
+        "hash": hmac.digest(password.encode(), packet.content, "sha256")[:8].hex(),
+    }
 
 
 def read_content(request: Request, content: bytes) -> None:
