@@ -412,6 +412,7 @@ CREATE TABLE audit_log (
     ) THEN 'warning' ELSE 'info' END) STORED
 );
 CREATE INDEX audit_log_by_subject ON audit_log (kind, subject_id);
+CREATE INDEX audit_log_deeds ON audit_log (subject) WHERE action IN ('resent', 'claimed', 'dismissed');
 CREATE INDEX audit_log_by_concern ON audit_log (concerns, id) WHERE concerns IS NOT NULL;
 
 -- Whose an audited thing is. The id of a task, a message or an uplink is too long for subject_id, and begins `subject`.
