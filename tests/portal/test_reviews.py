@@ -121,6 +121,8 @@ async def test_a_template_waits_for_its_signature_which_any_door_can_put_in_the_
         in (await site.act("reviews.approve", {}, review_id=template_review)).json()["detail"]
     )
     (waiting,) = (await site.read("reviews.signatures"))["items"]
+    reviewer = await site.logged_in("a reviewer", "reviewer")
+    assert '<ul class="pending">' in (await reviewer.get("/admin/")).text  # its work, in place of the admin's checklist
     assert (await site.admin.get(PORTAL.url("reviews.show", review_id=waiting["id"]))).status_code == 200
     for review_id in waiting["id"], template_review:
         assert (await site.act("reviews.approve", {}, review_id=review_id)).status_code == 200

@@ -39,7 +39,7 @@ class Dashboard(Struct, kw_only=True):
     signatures: list[Line]  # the busiest, by their messages without a link
     signatures_with_links: list[Line]
     pending: shell.Bell
-    setup: Progress | None  # until a message has been delivered
+    setup: Progress | None  # until a message has been delivered, for those who can take its steps
 
 
 async def _channels(visit: Visit) -> list[Health]:
@@ -79,5 +79,5 @@ async def index(visit: Visit) -> Dashboard:
         signatures=[line(visit, each, "signature") for each in plain],
         signatures_with_links=[line(visit, each, "signature") for each in linked],
         pending=await shell.bell(visit),
-        setup=await progress(db),
+        setup=await progress(db) if visit.may("configure") else None,
     )
