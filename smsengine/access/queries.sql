@@ -129,12 +129,12 @@ WHERE s.expires_at > now() AND s.kind = coalesce(:kind, s.kind) AND s.id < coale
       secs => CASE WHEN u.tenant_id IS NULL THEN :admin_idle::float8 ELSE :client_idle::float8 END))
 ORDER BY s.id DESC LIMIT :limit;
 
--- name: list_audit(id, search, actor, kind, subject_id, tenant_id, since, until, floor, after, limit)
+-- name: list_audit(id, search, level, actor, kind, subject_id, tenant_id, since, until, floor, after, limit)
 SELECT *, (SELECT t.name FROM tenants t WHERE t.id = concerns) AS tenant FROM audit_log
 WHERE (:id::bigint IS NULL OR id = :id) AND (:after::bigint IS NULL OR id < :after) AND id >= coalesce(:floor::bigint, 0)
   AND (:since::timestamptz IS NULL OR at >= :since) AND (:until::timestamptz IS NULL OR at < :until)
   AND (:actor::text = '' OR lower(actor) = lower(:actor)) AND (:kind::text = '' OR kind = :kind)
-  AND (:subject_id::integer IS NULL OR subject_id = :subject_id)
+  AND (:subject_id::integer IS NULL OR subject_id = :subject_id) AND (:level::text IS NULL OR level = :level)
   AND (:tenant_id::integer IS NULL OR concerns = :tenant_id)
   AND (:search::text = '' OR strpos(lower(concat_ws(' ', subject, detail, request)), lower(:search)) > 0)
 ORDER BY id DESC LIMIT :limit;
@@ -167,7 +167,7 @@ ORDER BY l.id DESC LIMIT :limit;
 -- Each log is read down its own index, as far as the page needs.
 WITH keyed AS NOT MATERIALIZED (
     SELECT *, ARRAY[(extract(epoch FROM at) * 1000000)::bigint, place] AS key FROM (
-        SELECT false AS is_event, id * 2 AS place, at, 'info' AS level, kind AS module, actor, action, subject_id, subject,
+        SELECT false AS is_event, id * 2 AS place, at, level, kind AS module, actor, action, subject_id, subject,
                detail, request ->> 'ip' AS ip, tenant_id, NULL::integer AS application_id
         FROM audit_log
         UNION ALL

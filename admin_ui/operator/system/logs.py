@@ -64,6 +64,7 @@ class _Log(Select[T]):
 
 class AuditFilters(Dated):
     search: Search = ""
+    level: Literal["info", "warning"] | None = None
     actor: Search = ""
     kind: Search = ""
     subject_id: Id | None = None
@@ -73,6 +74,7 @@ class AuditFilters(Dated):
 class AuditRow(Struct):
     id: int
     at: datetime
+    level: str
     actor: str
     action: str
     kind: str
@@ -85,7 +87,9 @@ class AuditRow(Struct):
 
 def _audit_row(row: Row) -> AuditRow:
     subject = say(row["subject"]) if row["action"] in ("requested", "exported") else row["subject"]  # a route's title
-    return shaped(AuditRow, row, action=say(row["action"]), kind=say(row["kind"]), subject=subject)
+    return shaped(
+        AuditRow, row, level=say(row["level"]), action=say(row["action"]), kind=say(row["kind"]), subject=subject
+    )
 
 
 async def _audit_choices(visit: Visit) -> dict[str, object]:
@@ -98,6 +102,7 @@ async def _audit_choices(visit: Visit) -> dict[str, object]:
 _AUDIT_COLUMNS = {
     "id": say("Operation number"),
     "at": say("Time"),
+    "level": say("Level"),
     "actor": say("Operator"),
     "action": say("Action"),
     "kind": say("Module"),
@@ -127,6 +132,7 @@ async def audit_log(visit: Visit, query: AuditFilters) -> Select[AuditRow]:
         _audit_row,
         id=None,
         search=query.search.strip(),
+        level=query.level,
         actor=query.actor.strip(),
         kind=query.kind,
         subject_id=query.subject_id,
