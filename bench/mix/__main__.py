@@ -45,7 +45,9 @@ def carry(engine: Engine, load: Load, settled: float) -> tuple[Result, float, di
         raise BenchError(f"the load ended before it was steady, with the faults {result.faults}")
     (first, cpu_before), (last, cpu) = steady[0], steady[-1]
     # Accepting is not enough: what goes in must also come out.
-    parts = min(last.accepted - first.accepted, (last.receipts - first.receipts) / (1 - SILENT))
+    taken, reported = last.accepted - first.accepted, (last.receipts - first.receipts) / (1 - SILENT)
+    click.echo(f"While it was steady, {taken:,} parts were accepted and {reported:,.0f} came to their end.", err=True)
+    parts = min(taken, reported)
     costs = {name: 1e6 * (cpu[name] - cpu_before[name]) / max(parts, 1) for name in cpu}
     return result, parts / (last.seconds - first.seconds), costs
 

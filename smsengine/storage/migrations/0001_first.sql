@@ -2314,7 +2314,11 @@ RETURNS TABLE (
     old_sent_at bigint,
     old_arrived_at bigint
 ) LANGUAGE sql STABLE AS $$
-    WITH ranges AS (SELECT * FROM unnest(firsts, lasts) r (first, last)),
+    -- The planner must expect one range, as in the projector's `fold`. Expecting millions of rows from many, it would
+    -- search `repeated` from its start for each sample.
+    WITH ranges AS (
+        SELECT * FROM unnest((SELECT firsts), (SELECT lasts)) r (first, last) WHERE (first <= last)::integer = 1
+    ),
     -- Each range is grouped by itself, so that its groups stay in the processor's cache. With no `fresh`, the planner
     -- drops all that concerns the old facts. Only an attempt with a repeated receipt has its receipts read again.
     tries AS MATERIALIZED (
