@@ -1,6 +1,7 @@
 """Deleted signatures and templates, and bringing them back."""
 
 from datetime import datetime
+from typing import Any
 
 from msgspec import Struct
 
@@ -33,8 +34,15 @@ class DeletedRow(Struct):
 
 
 def _select(kind: str, query: DeletedFilters) -> Select[DeletedRow]:
-    given = {"tenant_id": query.tenant_id, "application_id": query.application_id, "search": query.search.strip()}
-    return Select(restoring.Q.list_deleted, lambda row: shaped(DeletedRow, row), kind=kind, id=None, **given)
+    owner: dict[str, Any] = {"tenant_id": query.tenant_id, "application_id": query.application_id}
+    return Select(
+        restoring.Q.list_deleted,
+        lambda row: shaped(DeletedRow, row),
+        kind=kind,
+        id=None,
+        search=query.search.strip(),
+        **owner,
+    )
 
 
 @area.listing(
