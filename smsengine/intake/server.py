@@ -256,7 +256,7 @@ class CmppServer:
         self.engine.log.note(
             "SUBMIT refused", level="warning", application_id=session.application.id, connection=session.number,
             peer=session.peer, sequence=sequence, result=result, reason=reason,
-            **(outline(packet, session.application.password) if packet else {}),
+            **(outline(packet) if packet else {}),
         )  # fmt: skip
 
     def enquire(self, session: Session, packet: p.Query | p.Cancel) -> None:

@@ -1,6 +1,7 @@
 """Reads a customer's SUBMIT into a request, or says with which result the protocol refuses it. No I/O."""
 
 import hmac
+import secrets
 from collections.abc import Mapping
 
 from smsengine.cmpp import text
@@ -13,6 +14,7 @@ from smsengine.sending.snapshot import Application, Channel
 
 MOST_PARTS = 64  # a longer text is refused anyway; this bounds what is kept until it is known
 _NO_TIME = bytes(17)
+_HASH_KEY = secrets.token_bytes()  # or trying each one-time code would give a logged hash's text away
 
 
 class BadSubmitError(Exception):
@@ -83,15 +85,15 @@ class SubmitReader:
         raise BadSubmitError(Result.BAD_SRC_ID, f"Src_Id is not {stems[0]}")
 
 
-def outline(packet: Submit, password: str) -> dict[str, object]:
-    """What the log may say of a SUBMIT. The hash is keyed, or trying each one-time code would give the text away."""
+def outline(packet: Submit) -> dict[str, object]:
+    """What the log may say of a SUBMIT. The hash shows which of a run's refusals had the same text."""
     return {
         "src_id": string(packet.src_id),
         "numbers": packet.count,
         "fmt": packet.fmt,
         "part": f"{packet.part_number}/{packet.part_total}",
         "bytes": len(packet.content),
-        "hash": hmac.digest(password.encode(), packet.content, "sha256")[:8].hex(),
+        "hash": hmac.digest(_HASH_KEY, packet.content, "sha256")[:8].hex(),
     }
 
 

@@ -1,11 +1,10 @@
 """What an operator sees from outside: health, metrics and logs."""
 
-import hmac
-
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from smsengine.config import Networks
+from smsengine.intake.submits import outline
 from smsengine.logs import scrub
 from smsengine.simulator import Behaviour, LoginRefused
 from tests.support.stack import NUMBER, TEXT, fetch, open_stack, stat_of, tuned
@@ -18,9 +17,10 @@ async def test_health_and_metrics_show_what_has_happened(config):
         stack.carrier.cut_links()
         await stack.until("SELECT count(*) FROM system_log WHERE event = 'channel link is up'", [2])
         told = await stack.node.engine.database.fetchval("SELECT detail FROM system_log WHERE event = 'SUBMIT refused'")
-        content, key = TEXT.encode("utf-16-be"), stack.node.engine.router.snapshot.applications[1].password.encode()
+        content = TEXT.encode("utf-16-be")
         assert (told["sequence"], told["peer"], told["bytes"]) == (4, "127.0.0.1", len(content))
-        assert told["hash"] == scrub(hmac.new(key, content, "sha256").hexdigest()[:16])
+        same, other = (scrub(outline(*customer.packets(NUMBER, text))["hash"]) for text in (TEXT, TEXT + "。"))
+        assert same == told["hash"] != other
         assert [(await fetch(config, path))[0] for path in ("/healthz", "/readyz", "/other")] == [200, 200, 404]
 
         families = text_string_to_metric_families((await fetch(config, "/metrics"))[1])

@@ -17,7 +17,7 @@ def table_of(response):
 
 
 async def test_an_export_is_the_whole_of_what_the_filters_find(site, monkeypatch):
-    monkeypatch.setattr(listing, "_EXPORT_ROWS", 2)
+    monkeypatch.setattr(listing, "EXPORT_ROWS", 2)
     await give_history(site, clock.start_of(clock.day_of(clock.now()) - 7))
     listed = (await site.read("reports.profit", tenant_id=1))["items"]
     url = PORTAL.url("reports.profit", "export", tenant_id=1, limit=1)
