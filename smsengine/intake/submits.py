@@ -3,6 +3,7 @@
 import hmac
 import secrets
 from collections.abc import Mapping
+from typing import Any
 
 from smsengine.cmpp import text
 from smsengine.cmpp.packets import Result, Submit, string
@@ -85,7 +86,7 @@ class SubmitReader:
         raise BadSubmitError(Result.BAD_SRC_ID, f"Src_Id is not {stems[0]}")
 
 
-def outline(packet: Submit) -> dict[str, object]:
+def outline(packet: Submit) -> dict[str, Any]:
     """What the log may say of a SUBMIT. The hash shows which of a run's refusals had the same text."""
     return {
         "src_id": string(packet.src_id),

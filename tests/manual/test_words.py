@@ -51,7 +51,7 @@ def written_in(page):
 
 def unknown(command, words):
     """The subcommands and options that the parser lacks. Running text may leave out an argument."""
-    while isinstance(command, click.Group) and words and words[0] != "...":
+    while isinstance(command, click.Group) and words and not words[0].startswith(("...", "--")):
         name, *words = words
         if not (command := command.get_command(click.Context(command), name)):
             return [name]
