@@ -85,7 +85,12 @@ class Dispatcher(Keeper):
             heads = [(channel_id, lane.priority, lane.application_id, lane.cursor) for channel_id, lane in short]
             for (_, lane), row in zip(short, await db.fetch(Q.lane_pages, heads=heads, size=size), strict=True):
                 lane.extend(row[0], size)
-        if cold := [lane for _, lane in serving if lane.is_cold]:
+        cold, count = [], 0
+        for _, lane in serving:  # thousands of lanes may go cold together, when their channels go down
+            if lane.is_cold and count < _MOST_READ_AHEAD:
+                cold.append(lane)
+                count += len(lane.ids)
+        if cold:
             await self._outbox.load(db, [id_ for lane in cold for id_ in lane.ids])
             for lane in cold:
                 lane.is_cold = False

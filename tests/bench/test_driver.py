@@ -14,6 +14,7 @@ import pytest
 from bench.harness import kannel
 from bench.harness.load import Driver, Load, Ports, run_alone, why_no_driver
 from bench.harness.processes import LOOPBACK, BenchError
+from bench.mix.world import World
 
 SUBMIT, DELIVER, ACTIVE_TEST, RESPONSE = 4, 5, 8, 0x80000000
 SMALL = Load(connections=1, window=4, count=20, idle=0.5, linger=0.1)
@@ -75,6 +76,16 @@ def flip(index):
 def test_every_message_makes_the_loop_when_nothing_is_in_the_way(load):
     result = run_alone(replace(load, count=3000, linger=0))
     assert (result.sent, result.receipts, result.faults) == (3000, 3000, {})
+
+
+@pytest.mark.parametrize(("failing", "faults"), [(0, set()), (0.1, {"failure_receipts", "lost_messages"})])
+def test_a_mix_makes_the_loop_unless_nobody_fails_over(tmp_path, failing, faults):
+    World(applications=10).write_for_driver(tmp_path / "mix")
+    mix = Load(connections=10, mix=str(tmp_path / "mix"), skew=1, failing=failing, silent=0.1, receipt_spread=0.05)
+    result = run_alone(replace(mix, count=3000, linger=0))
+    assert set(result.faults) == faults
+    assert result.sent / result.messages == pytest.approx(1.25, abs=0.05)
+    assert result.unreported / result.messages == pytest.approx(0.1, abs=0.03)
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,7 @@
+from smsengine import clock
 from smsengine.channels import cmpp_reports
 from smsengine.sending import dispatch, lanes, outbox
+from smsengine.sending.ids import first_id
 from smsengine.simulator import Behaviour
 from tests.support.machine import eventually
 from tests.support.stack import NUMBER, SIGNATURE, TEXT, numbers, open_stack, post_each, stat_of, stats
@@ -116,6 +118,13 @@ async def test_a_scheduled_message_waits_for_its_time_across_a_restart(config):
         async with stack.customer() as customer:
             assert await stats(customer, 1) == ["DELIVRD"]
         assert await stack.column("SELECT at - id_millis(message_id) >= 1000 FROM attempts") == [True]
+
+
+def test_many_more_open_messages_stay_in_memory_while_they_are_young():
+    now = clock.now()
+    young, old = first_id(now - clock.MINUTE), first_id(now - clock.HOUR)
+    assert outbox.surplus(400_000, young, now) == outbox.surplus(100_000, old, now) == 0
+    assert outbox.surplus(600_000, young, now) == outbox.surplus(400_000, old, now) == 10_000
 
 
 async def test_a_backlog_far_beyond_memory_goes_out_once_and_in_order(config, monkeypatch):
