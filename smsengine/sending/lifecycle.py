@@ -291,7 +291,11 @@ def settled(message: Message, state: State, *, delivered: bool, reason: str) -> 
     if state.step != "sent":
         return state
     closed = _closed(message, state, "undelivered", Stat.UNDELIVERED, reason)
-    return replace(closed, status="delivered", stat=Stat.DELIVERED, money="charged") if delivered else closed
+    return _declared_delivered(closed) if delivered else closed
+
+
+def _declared_delivered(state: State) -> State:
+    return replace(state, status="delivered", stat=Stat.DELIVERED, money="charged")
 
 
 def corrected(message: Message, state: State, *, delivered: bool, reason: str) -> State:
@@ -302,7 +306,7 @@ def corrected(message: Message, state: State, *, delivered: bool, reason: str) -
         return state
     state = replace(state, revision=state.revision + 1, reason=reason)
     if delivered:
-        return replace(state, status="delivered", stat=Stat.DELIVERED, money="charged")
+        return _declared_delivered(state)
     return replace(state, status="undelivered", stat=Stat.UNDELIVERED, money=_after_failure(message, state.money))
 
 

@@ -60,13 +60,13 @@ def test_one_bad_figure_misses_its_own_target(change, named):
         ({}, 0),
         ({"ok": False}, 1),
         ({"messages": {"delivered": 100, "queued": 1}}, 1),
-        ({"tenants": [{"name": "bulk", "cash": "999995.4550", "frozen": "0.0000"}]}, 1),
-        ({"tenants": [{"name": "bulk", "cash": "999995.5000", "frozen": "0.0450"}]}, 1),
+        ({"tenants": [{"name": "bulk", "cash": "9999995.4550", "frozen": "0.0000"}]}, 1),
+        ({"tenants": [{"name": "bulk", "cash": "9999995.5000", "frozen": "0.0450"}]}, 1),
         ({"tenants": []}, 1),
     ],
 )
 def test_check_must_agree_with_the_receipts_that_each_tenant_got(change, count):
-    tenant = {"name": "bulk", "cash": "999995.5000", "frozen": "0.0000"}
+    tenant = {"name": "bulk", "cash": "9999995.5000", "frozen": "0.0000"}
     check = {"ok": True, "messages": {"delivered": 100, "failed": 0}, "tenants": [tenant]}
     assert len(disagreements(check | change, {"bulk": 100})) == count
 

@@ -38,7 +38,7 @@ async def test_texts_that_do_not_fit_are_refused(platform):
 
 async def test_direct_send_needs_a_signature_but_no_template(platform):
     await platform.apply()
-    message, refusal = await platform.admit("【青山资讯】任何内容", account="100002")
+    message, refusal = await platform.admit("【青山资讯】任何内容，拒收请回复R", account="100002")
     assert (refusal, message.template_id, message.message_class) == (None, None, "marketing")
     assert (await platform.admit("任何内容", account="100002"))[1].stat == Stat.NO_SIGNATURE
 
@@ -94,7 +94,10 @@ async def test_an_applications_blocklist_binds_it_alone(platform):
         ('"web"', f'"web"\nblocked_numbers = ["+86 {own}", {machine}]'), first=f"blocked_numbers = [{everyone}]"
     )
     neighbours = str(int(own) + SHARDS), str(int(own) - SHARDS)
-    for account, text, blocked in ("100001", CODE, {own, everyone, machine}), ("100002", "【青山资讯】好", {everyone}):
+    for account, text, blocked in (
+        ("100001", CODE, {own, everyone, machine}),
+        ("100002", "【青山资讯】好，拒收请回复R", {everyone}),
+    ):
         for number in own, everyone, machine, *neighbours:
             _, refusal = await platform.admit(text, number, account)
             assert (refusal and (refusal.stat, refusal.status)) == (

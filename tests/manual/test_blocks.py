@@ -4,7 +4,9 @@ A Chinese page has the same blocks as its original: see test_chinese.py.
 """
 
 import re
+import tempfile
 import tomllib
+from pathlib import Path
 
 import pytest
 import trio
@@ -139,17 +141,24 @@ async def follow(each, then, reader, site):
         pytest.fail(f"{each} is of no kind that can be run. See docs/extending.md.")
 
 
-async def test_a_reader_can_follow_the_whole_manual(tmp_path):
+@pytest.fixture
+def home():
+    """Short enough for psql to name the socket in it, which pytest's own folder is not."""
+    with tempfile.TemporaryDirectory() as folder:
+        yield Path(folder)
+
+
+async def test_a_reader_can_follow_the_whole_manual(home):
     for program in "bash", "curl", "psql":
         needs(program)
     listed = {block(*key) for key in NOT_RUN | SAMPLES}
     carrier = Carrier(passwords={"700001": "from-the-carrier"})
     async with trio.open_nursery() as nursery:
         await nursery.start(carrier.serve)
-        with Reader(tmp_path) as reader:
+        with Reader(home) as reader:
             site = Site(reader, carrier)
             for page in [*FIRST, *(page for page in ENGLISH if page not in FIRST + LAST), *LAST]:
-                reader.open_terminal(tmp_path if page in FROM_THE_SOURCE_FOLDER else site.folder)
+                reader.open_terminal(home if page in FROM_THE_SOURCE_FOLDER else site.folder)
                 wanted = [each for each in blocks(page) if each not in listed]
                 for each, then in zip(wanted, [*(each.kind for each in wanted[1:]), ""], strict=False):
                     await follow(each, then, reader, site)

@@ -89,7 +89,7 @@ async def test_the_export_button_saves_the_filtered_rows_and_names_its_operation
             page.get_by_role("link", name="Export").click()
         assert re.fullmatch(r"audit_log-[\d-]+\.csv", download.value.suggested_filename)
         lines = download.value.path().read_text("utf-8-sig").splitlines()
-        assert [line.split(",")[4] for line in lines] == ["Module", "channel"]
+        assert [line.split(",")[5] for line in lines] == ["Module", "channel"]
         expect(page.get_by_role("status")).to_contain_text("Rows exported: 1. Operation number")
         assert page.evaluate("""linesOf(new Blob(['a,b\\r\\n"two\\nlines","a ""word""\\n"\\r\\n']))""") == 2
 

@@ -133,7 +133,9 @@ async def by_hand(db):
             **{name: found[name] for name in ("income", "returned", "cost")},
             "profit": profit,
             "margin_percent": round(100 * profit / found["income"], 2) if found["income"] else 0,
-            "success_percent": round(100 * found["delivered"] / found["sent"], 2) if found["sent"] else None,
+            "success_percent": round(100 * found["delivered"] / found["sent"], 2)
+            if found["delivered"] + found["failed"]
+            else None,
             "arrival_seconds": round(sum(kept) / len(kept) / 1000, 3) if kept else None,
         }
     return figures
