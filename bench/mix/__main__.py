@@ -127,7 +127,7 @@ def measure(world: World, keep: Path | None, latest: int, seconds: int, skew: fl
 
 @click.command(help=__doc__, context_settings={"show_default": True})
 @click.option("--latest", default=60, type=click.IntRange(2, 120), help="Seconds that the slowest receipt takes.")
-@click.option("--seconds", default=30, type=click.IntRange(4, 300), help="How long to measure, once it is steady.")
+@click.option("--seconds", default=60, type=click.IntRange(4, 300), help="How long to measure, once it is steady.")
 @click.option("--skew", default=1.0, type=click.FloatRange(0, 1), help="The nth application's share is 1 / n**SKEW.")
 @click.option("--rounds", default=3, type=click.IntRange(1, 10), help="Runs of the plain loop, before and after.")
 @click.option("--blocked", default=World.blocked, type=click.IntRange(0, 10**7), help="Blocked numbers.")

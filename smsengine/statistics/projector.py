@@ -24,8 +24,18 @@ from smsengine.storage.queries import load_queries
 Q = load_queries(__file__, "projector.sql")
 
 PAUSE_SECONDS: Final = 2.0
+STEP_SECONDS: Final = 0.06
 MOST_BATCHES: Final = 2000
 MOST_IDS: Final = 100_000
+
+
+def next_pause(pause: float, took: float) -> float:
+    """A step takes a core from sending, so under load they come oftener and are brief.
+
+    Where a step is dear whatever it folds, as with many applications or late receipts, they come seldom instead.
+    """
+    brief = min(pause * STEP_SECONDS / max(took, 0.001), PAUSE_SECONDS)
+    return min(max(brief, 4 * took, PAUSE_SECONDS / 5), 3 * PAUSE_SECONDS)
 
 
 class Projector:
@@ -33,12 +43,13 @@ class Projector:
         self._database = database
 
     async def run(self) -> None:
+        pause = PAUSE_SECONDS
         while True:
             began = monotonic()
             is_behind = await self.step()
             took = monotonic() - began
-            # With many applications a step is dear whatever it folds, since each has its rows. So take fewer.
-            await trio.sleep(took if is_behind else min(max(8 * took, PAUSE_SECONDS), 3 * PAUSE_SECONDS))
+            pause = next_pause(pause, took)
+            await trio.sleep(took if is_behind else pause)
 
     async def catch_up(self) -> None:
         while await self.step(wait=0):

@@ -183,3 +183,13 @@ async def test_a_range_of_days_must_run_forwards_and_span_a_year_at_most(databas
 def test_a_success_rate_needs_one_known_outcome():
     rates = [figures.success_percent(*counts) for counts in ((0, 0, 0), (8, 0, 0), (8, 0, 1), (8, 2, 0))]
     assert rates == [None, None, 0, 25]
+
+
+@pytest.mark.parametrize(
+    ("fixed", "share", "settles_at"), [(0.003, 0, 2), (0.01, 0.1, 0.5), (0.01, 0.13, 0.4), (0.3, 0.25, 6)]
+)
+def test_steps_come_oftener_under_load_unless_each_is_dear(fixed, share, settles_at):
+    pause = 6
+    for _ in range(30):
+        pause = projector.next_pause(pause, fixed + share * pause)
+    assert pause == pytest.approx(settles_at, abs=0.01)
