@@ -11,7 +11,9 @@ SPACING_SECONDS = 0.004  # between commits, unless someone is held up: committin
 FULL_ENOUGH = 32  # events that are worth a commit at once
 LEAST_SHARE = 32  # submissions that are never worth splitting over two commits
 LARGE_WINDOW = 128  # attempts that one commit may always begin on a channel with room for them
-SLOW_SECONDS = 0.004  # a small commit that takes longer has mostly waited for the disk
+# A small commit has mostly waited for the disk if it took this long, and so many times as long as deciding it did.
+# Without the second, a slow processor would pass for a slow disk.
+SLOW_SECONDS, SLOW_TIMES = 0.004, 7
 GATHER_SECONDS = 0.001  # that those whom such a commit has answered get to come back in time for the next
 
 
@@ -46,7 +48,8 @@ class Tempo:
         self.began, self._next_turn = monotonic(), math.inf
 
     def committed(self, batch: Batch, seconds: float) -> None:
-        self._was_slow = seconds > SLOW_SECONDS and len(batch.touched) <= LARGE_WINDOW
+        deciding = monotonic() - seconds - self.began
+        self._was_slow = seconds > max(SLOW_SECONDS, SLOW_TIMES * deciding) and len(batch.touched) <= LARGE_WINDOW
 
     def share_out(self, batch: Batch, in_flight: int) -> None:
         """With all that customers have in flight in one batch, we and the database would only take turns.
