@@ -16,7 +16,7 @@ class Pace:
         self._tokens = 1.0
         self._filled_at = now
         self._spent: deque[tuple[float, int]] = deque()
-        self._in_span = 0
+        self._in_span = self._leaving = 0
 
     def available(self, now: float) -> int:
         self._refill(now)
@@ -35,11 +35,13 @@ class Pace:
         self._tokens -= parts
         self._in_span += parts
         self._spent.append((now, parts))
+        self._leaving += 1
 
     def left_at(self, now: float) -> None:
-        """What was spent last left only now."""
-        if self._spent:
-            self._spent[-1] = now, self._spent[-1][1]
+        """All that was spent since the last call left only now. One turn of the loop may spend several times."""
+        for back in range(1, min(self._leaving, len(self._spent)) + 1):
+            self._spent[-back] = now, self._spent[-back][1]
+        self._leaving = 0
 
     def wait(self, now: float) -> float:
         """The seconds until one more may go."""
